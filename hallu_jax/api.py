@@ -1,0 +1,100 @@
+"""Loading models, and the tables of which detectors, tasks and data sets exist.
+
+The tables hold import paths, so that a command imports only what it uses.
+"""
+
+from __future__ import annotations
+
+import pkgutil
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from hallu_jax.errors import HalluError
+
+if TYPE_CHECKING:
+    from hallu_jax.inference.detector import Detector
+    from hallu_jax.inference.model import Model
+    from hallu_jax.io.model_folder import ModelFolder
+
+# By the `kind` in a model folder's manifest.
+CLAIM_DETECTORS = {
+    "claim_support": "hallu_jax.claims.support:SupportDetector",
+    "claim_classifier": "hallu_jax.claims.classifier:ClassifierDetector",
+    "claim_nli": "hallu_jax.claims.baselines:NliDetector",
+    "claim_verbatim": "hallu_jax.claims.baselines:VerbatimDetector",
+    "claim_entities": "hallu_jax.claims.baselines:EntityDetector",
+}
+NAVIGATION_DETECTORS = {
+    "navigation_airbert": "hallu_jax.navigation.detector:AirbertDetector",
+}
+# Detectors that need no folder; each function returns a `ModelFolder`.
+BUILT_IN_MODELS = {
+    "default": "hallu_jax.claims.built_in:default",
+    "verbatim": "hallu_jax.claims.built_in:verbatim",
+    "entity-overlap": "hallu_jax.claims.built_in:entity_overlap",
+    "nli-document": "hallu_jax.claims.built_in:nli_document",
+    "summac-zs": "hallu_jax.claims.built_in:summac_zs",
+}
+# By a config's `task`.
+TASKS = {
+    "claim_classifier": "hallu_jax.claims.classifier_task:ClassifierTask",
+    "saliency": "hallu_jax.claims.saliency_task:SaliencyTask",
+    "navigation_pairs": "hallu_jax.navigation.pairs_task:PairsTask",
+}
+# TFDS builders, by the name that `hallu-jax prepare` takes.
+DATASETS = {
+    "factcc": "hallu_jax.claims.datasets.factcc:Factcc",
+    "synthetic_claims": "hallu_jax.claims.datasets.synthetic_claims:SyntheticClaims",
+    "provo": "hallu_jax.claims.datasets.provo:Provo",
+    "geco": "hallu_jax.claims.datasets.geco:Geco",
+    "zuco": "hallu_jax.claims.datasets.zuco:Zuco",
+    "iitb_hgc": "hallu_jax.claims.datasets.iitb_hgc:IitbHgc",
+    "r2r_pairs": "hallu_jax.navigation.datasets.r2r_pairs:R2rPairs",
+}
+
+
+def load(
+    model_dir: str | Path | None = None,
+    *,
+    connectivity: str | Path | None = None,
+    observations: str | Path | None = None,
+) -> Detector:
+    """The detector in a model folder, a built-in one by name, or the default claim detector.
+
+    A navigation model also needs the buildings' graphs and what is seen at each viewpoint.
+    """
+    folder = _open(model_dir or "default")
+    if folder.kind in CLAIM_DETECTORS:
+        if connectivity or observations:
+            raise HalluError(
+                "connectivity and observations are for navigation models; this one checks claims"
+            )
+        return pkgutil.resolve_name(CLAIM_DETECTORS[folder.kind])(folder)
+    if folder.kind in NAVIGATION_DETECTORS:
+        if not (connectivity and observations):
+            raise HalluError("a navigation model needs --connectivity DIR and --observations PATH")
+        detector_class = pkgutil.resolve_name(NAVIGATION_DETECTORS[folder.kind])
+        return detector_class(folder, connectivity=Path(connectivity), observations=Path(observations))
+    raise HalluError(
+        f"{model_dir} holds a model of kind '{folder.kind}', which is not a detector; "
+        "train one from it with `hallu-jax train CONFIG --config.init_from=DIR`"
+    )
+
+
+def load_model(model_dir: str | Path, *, component: str | None = None, dtype: str = "float32") -> Model:
+    """One network of a model folder, by default its main one, computing in float32 or bfloat16."""
+    from hallu_jax.inference.model import Model
+
+    components = _open(model_dir).components
+    name = component or next(iter(components), None)
+    if name not in components:
+        raise HalluError(f"{model_dir} has no component '{name}'; it has: {', '.join(components) or 'none'}")
+    return Model(components[name], dtype=dtype)
+
+
+def _open(model: str | Path) -> ModelFolder:
+    from hallu_jax.io.model_folder import is_model_folder, load_model_folder
+
+    if str(model) in BUILT_IN_MODELS and not is_model_folder(model):
+        return pkgutil.resolve_name(BUILT_IN_MODELS[str(model)])()
+    return load_model_folder(model)

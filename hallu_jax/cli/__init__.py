@@ -1,0 +1,1 @@
+"""The `hallu-jax` command: parse arguments, call one function, print."""

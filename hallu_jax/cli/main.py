@@ -1,0 +1,73 @@
+"""The entry point. Command modules import nothing heavy until they run, so `--help` is instant."""
+
+import argparse
+import importlib
+import logging
+import os
+import sys
+from collections.abc import Sequence
+
+from hallu_jax import __version__
+from hallu_jax.errors import HalluError
+from hallu_jax.io.locations import cache_dir
+
+# Each is a module here with `add_arguments(parser)` and `run(arguments) -> exit status`.
+COMMANDS = {
+    "check": "score each claim or instruction in a file",
+    "evaluate": "measure a detector on a labelled file",
+    "calibrate": "fit a threshold on a labelled file and save the model with it",
+    "convert": "turn a PyTorch checkpoint into a model folder",
+    "prepare": "build a data set, or list them",
+    "train": "train a model from a config",
+    "gaze": "analyse eye-tracking data, or score a saliency model on it",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    argv = sys.argv[1:] if argv is None else argv
+    arguments = _parse(argv)
+    _configure_process()
+    try:
+        return arguments.run(arguments)
+    except HalluError as error:
+        print(f"hallu-jax: error: {error}", file=sys.stderr)
+        return error.exit_status
+    except BrokenPipeError:  # The reader, such as `head`, has what it wants.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except OSError as error:
+        print(f"hallu-jax: error: {error}", file=sys.stderr)
+        return HalluError.exit_status
+    except KeyboardInterrupt:
+        print("hallu-jax: interrupted", file=sys.stderr)
+        return 130
+
+
+def _parse(argv: Sequence[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="hallu-jax", description="Find hallucinations in generated text.")
+    parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        if name in argv[:1]:
+            module = importlib.import_module(f"hallu_jax.cli.{name}")
+            module.add_arguments(command)
+            command.set_defaults(run=module.run)
+    arguments, unknown = parser.parse_known_args(argv)
+    # A command with a default for `overrides` takes flags that only its config knows.
+    if hasattr(arguments, "overrides"):
+        arguments.overrides = unknown
+    elif unknown:
+        parser.error(f"unrecognized arguments: {' '.join(unknown)}")
+    return arguments
+
+
+def _configure_process() -> None:
+    # Through the environment, which JAX reads when it is imported and where a user's setting wins.
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache_dir("compiled")))
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.2")
+    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+    logger = logging.getLogger("hallu_jax")
+    logger.handlers = [logging.StreamHandler(sys.stderr)]
+    logger.setLevel(logging.INFO)
+    logger.propagate = False

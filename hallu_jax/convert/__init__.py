@@ -1,0 +1,1 @@
+"""PyTorch state dicts to Flax parameters, as rule tables."""

@@ -1,0 +1,71 @@
+"""What a converter takes and gives.
+
+A converter is a module with `recognises(names) -> bool` and `convert(source, options) -> Conversion`.
+"""
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar
+
+from tokenizers import Tokenizer
+
+from hallu_jax.convert.rules import Ledger, Tensors
+from hallu_jax.errors import HalluError
+from hallu_jax.io.model_folder import ModelFolder, Threshold
+
+Value = TypeVar("Value")
+
+
+@dataclass(frozen=True)
+class Source:
+    """A checkpoint: unwrapped, without `module.` prefixes, and with `gamma` and `beta` renamed."""
+
+    tensors: Tensors
+    directory: Path
+    config: Mapping[str, Any] | None  # From --config or the config.json beside it.
+    tokenizer: Tokenizer | None  # From --tokenizer or the vocabulary beside it.
+
+
+@dataclass(frozen=True)
+class Conversion:
+    folder: ModelFolder
+    ledger: Ledger
+    notes: tuple[str, ...] = ()  # What had to be assumed.
+    # Each layer's largest relative difference from PyTorch; None if transformers lacks the architecture.
+    verify: Callable[[], dict[str, float]] | None = None
+
+
+@dataclass
+class Options:
+    """The `--set` values. It records each choice, so that defaults are printed and typos refused."""
+
+    given: Mapping[str, str] = field(default_factory=dict)
+    chosen: dict[str, Any] = field(default_factory=dict)
+
+    def get(
+        self,
+        key: str,
+        default: Value,
+        parse: Callable[[str], Value],
+        choices: Collection[Value] | None = None,
+    ) -> Value:
+        try:
+            value = parse(self.given[key]) if key in self.given else default
+        except ValueError as error:
+            raise HalluError(f"--set {key}={self.given[key]}: {error}") from error
+        if choices is not None and value not in choices:
+            raise HalluError(f"--set {key}={value}: choose from {', '.join(map(str, choices))}")
+        self.chosen[key] = value
+        return value
+
+    def threshold(self, default: float, origin: str) -> Threshold:
+        value = self.get("threshold", default, float)
+        if not 0 <= value <= 1:
+            raise HalluError(f"--set threshold={value}: it must be from 0 to 1")
+        return Threshold(value, "set at conversion" if "threshold" in self.given else origin)
+
+    def refuse_unknown(self) -> None:
+        if unknown := [key for key in self.given if key not in self.chosen]:
+            known = ", ".join(self.chosen) or "none"
+            raise HalluError(f"--set {unknown[0]} does not apply to this checkpoint; its settings: {known}")

@@ -1,0 +1,27 @@
+"""Scores beside their labels: what metrics and thresholds are computed from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from hallu_jax.results import Result, Span
+
+
+@dataclass(frozen=True, kw_only=True)
+class Outcome:
+    """One labelled claim, word or span."""
+
+    row: int
+    item: int | None = None
+    span: Span | None = None  # Which part of the row was labelled; None for the whole of it.
+    score: float  # p_hallucinated.
+    hallucinated: bool  # The label.
+    group: str  # Intervals resample whole groups: a document or an instruction.
+    subset: str | None = None  # Metrics are also reported for each subset, such as a word type.
+
+
+@dataclass(frozen=True)
+class Judged:
+    """A labelled file, scored. Error rows have a result and no outcome."""
+
+    results: Sequence[Result]
+    outcomes: Sequence[Outcome]

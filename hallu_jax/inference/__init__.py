@@ -1,0 +1,1 @@
+"""Tokenise, batch and run models under jit."""

@@ -1,0 +1,70 @@
+"""What every detector offers, whatever it reads."""
+
+import abc
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, ClassVar, Literal
+
+from hallu_jax.errors import HalluError
+from hallu_jax.evaluation.outcome import Judged
+from hallu_jax.io.model_folder import ModelFolder
+from hallu_jax.io.record import Record
+from hallu_jax.results import Result
+
+
+class Detector(abc.ABC):
+    """`check` and `threshold` are public; the rest serves the commands."""
+
+    # What a threshold is fitted for, as in the papers.
+    threshold_metric: ClassVar[Literal["balanced_accuracy", "f1"]]
+    # The fields that a table must have, each as its accepted names.
+    columns: ClassVar[tuple[tuple[str, ...], ...]]
+    # Records scored together: enough to fill batches, few enough to bound memory and lost work.
+    chunk_size: ClassVar[int] = 256
+
+    def __init__(self, folder: ModelFolder) -> None:
+        self.folder = folder
+        self.threshold = folder.threshold.value if folder.threshold else 0.5
+
+    def check(
+        self,
+        rows: Iterable[Mapping[str, Any]],
+        *,
+        threshold: float | None = None,
+        batch_size: int | None = None,
+    ) -> list[Result]:
+        """One result for each claim or instruction, in order. A bad row gives an error result."""
+        if isinstance(rows, Mapping | str):
+            raise HalluError("check takes a list of rows; put a single row in a list")
+        records = (
+            Record(index, row) if isinstance(row, Mapping) else Record(index, {}, "the row is not a mapping")
+            for index, row in enumerate(rows)
+        )
+        return list(self.stream(records, threshold=threshold, batch_size=batch_size))
+
+    def stream(
+        self, records: Iterable[Record], *, threshold: float | None = None, batch_size: int | None = None
+    ) -> Iterator[Result]:
+        threshold = self.threshold if threshold is None else threshold
+        if not 0 <= threshold <= 1:
+            raise HalluError(f"the threshold must be from 0 to 1, not {threshold}")
+        if batch_size is not None and batch_size < 1:
+            raise HalluError(f"the batch size must be at least 1, not {batch_size}")
+        remaining = iter(records)
+        while chunk := list(itertools.islice(remaining, self.chunk_size)):
+            yield from self.score(chunk, threshold, batch_size)
+
+    @abc.abstractmethod
+    def score(self, records: Sequence[Record], threshold: float, batch_size: int | None) -> Iterable[Result]:
+        """At least one result for each record, in order; an error result if it cannot be scored."""
+
+    @abc.abstractmethod
+    def judge(
+        self,
+        records: Sequence[Record],
+        *,
+        hallucinated_label: str | None = None,
+        batch_size: int | None = None,
+        advance: Callable[[], None] = lambda: None,
+    ) -> Judged:
+        """Score labelled records, calling `advance` after each. Labels are read before any scoring."""

@@ -1,0 +1,1 @@
+"""Row files, model folders and hub downloads."""

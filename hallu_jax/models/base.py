@@ -1,0 +1,51 @@
+"""What every network that can be stored in a model folder has in common."""
+
+import pkgutil
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jax.typing import DTypeLike
+
+Batch = Mapping[str, Any]
+Params = dict[str, Any]
+
+# These names are stored in model folders.
+ARCHITECTURES = {
+    "text": "hallu_jax.models.text:TextModel",
+    "saliency": "hallu_jax.models.gaze:SaliencyModel",
+    "gaze_classifier": "hallu_jax.models.gaze:GazeClassifier",
+    "airbert": "hallu_jax.models.airbert:Airbert",
+}
+
+
+class Network(nn.Module):
+    """Called as `network(batch, train=False)`; returns a `flax.struct` of float32 arrays.
+
+    `dtype` is the type of the computation. Parameters are always float32.
+    """
+
+    config_class: ClassVar[type]
+
+    config: Any
+    dtype: DTypeLike = jnp.float32
+    remat: bool = False
+
+    @nn.nowrap
+    def example_batch(self) -> Batch:
+        """A smallest input that reaches every parameter."""
+        raise NotImplementedError
+
+    @nn.nowrap
+    def init_params(self, key: jax.Array) -> Params:
+        return self.init(key, self.example_batch())["params"]
+
+    @nn.nowrap
+    def param_shapes(self) -> Params:
+        return jax.eval_shape(self.init_params, jax.random.key(0))
+
+
+def network_class(architecture: str) -> type[Network]:
+    return pkgutil.resolve_name(ARCHITECTURES[architecture])

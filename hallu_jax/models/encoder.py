@@ -1,0 +1,76 @@
+"""BERT and its relatives, which differ only in how they represent positions."""
+
+import flax.linen as nn
+import jax.numpy as jnp
+import numpy as np
+from jax.typing import DTypeLike
+from jaxtyping import Array, Float, Int
+
+from hallu_jax.models.base import Batch
+from hallu_jax.models.encoder_config import EncoderConfig
+from hallu_jax.models.layers import block_class, embed, layer_norm
+from hallu_jax.models.relative import bias_buckets, distance_rows
+from hallu_jax.models.t5 import T5Encoder
+
+
+class Embeddings(nn.Module):
+    config: EncoderConfig
+    dtype: DTypeLike = jnp.float32
+    train: bool = False
+
+    @nn.compact
+    def __call__(
+        self, input_ids: Int[Array, "B T"], token_type_ids: Int[Array, "B T"] | None = None
+    ) -> Float[Array, "B T D"]:
+        config = self.config
+        x = embed(config.vocab_size, config.width, name="words")(input_ids)
+        if config.family != "deberta":
+            positions = jnp.arange(input_ids.shape[1])[None]
+            if config.first_position:
+                real = input_ids != config.pad_id
+                positions = jnp.cumsum(real, axis=1) * real + config.pad_id
+            x += embed(config.max_positions, config.width, name="positions")(positions)
+        if config.token_types:
+            if token_type_ids is None or config.token_types == 1:
+                token_type_ids = jnp.zeros_like(input_ids)
+            x += embed(config.token_types, config.width, name="types")(token_type_ids)
+        x = layer_norm(epsilon=config.block.epsilon, dtype=self.dtype, name="norm")(x)
+        return nn.Dropout(config.block.dropout, deterministic=not self.train)(x)
+
+
+class Encoder(nn.Module):
+    """Reads `input_ids`, `attention_mask` and optionally `token_type_ids`, all [B, T]."""
+
+    config: EncoderConfig
+    dtype: DTypeLike = jnp.float32
+    remat: bool = False
+
+    @nn.compact
+    def __call__(self, batch: Batch, *, train: bool = False) -> list[Float[Array, "B T D"]]:
+        """The embeddings, then the state after each layer."""
+        config = self.config
+        input_ids, mask = batch["input_ids"], batch["attention_mask"].astype(bool)
+        if config.family == "t5":
+            return T5Encoder(config, self.dtype, self.remat, train, name="t5")(input_ids, mask)
+
+        bias = distances = None
+        relative = (input_ids.shape[1], config.relative_buckets, config.relative_max_distance)
+        if config.family == "mpnet":
+            table = embed(config.relative_buckets, config.block.heads, name="relative")
+            bias = table(bias_buckets(*relative)).transpose(2, 0, 1)[None]
+        elif config.family == "deberta":
+            table = embed(2 * config.relative_buckets, config.width, name="relative")
+            norm = layer_norm(epsilon=config.block.epsilon, dtype=self.dtype, name="relative_norm")
+            distances = norm(table(distance_rows(*relative)))
+
+        embeddings = Embeddings(config, self.dtype, train, name="embeddings")
+        states = [embeddings(input_ids, batch.get("token_type_ids"))]
+        for index in range(config.layers):
+            block = block_class(self.remat)(config.block, self.dtype, train, name=f"layer_{index}")
+            states.append(block(states[-1], mask, bias=bias, distances=distances))
+        return states
+
+
+def example_text_batch(length: int = 2) -> Batch:
+    ones = np.ones((1, length), np.int32)
+    return {"input_ids": ones, "attention_mask": ones, "token_type_ids": np.zeros_like(ones)}

@@ -1,0 +1,41 @@
+"""The description of a text encoder."""
+
+import dataclasses
+from dataclasses import dataclass
+from typing import Literal, Self
+
+from hallu_jax.models.layers import BlockConfig
+
+Family = Literal["bert", "roberta", "mpnet", "deberta", "t5"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class EncoderConfig:
+    family: Family = "bert"
+    vocab_size: int
+    layers: int
+    block: BlockConfig
+    max_positions: int = 512
+    token_types: int = 2
+    pad_id: int = 0
+    relative_buckets: int = 0  # MPNet, DeBERTa and T5.
+    relative_max_distance: int = 0
+    head_width: int | None = None  # T5, whose heads need not divide its width.
+    gated_mlp: bool = False  # T5 v1.1.
+
+    @property
+    def width(self) -> int:
+        return self.block.width
+
+    @property
+    def first_position(self) -> int:
+        """RoBERTa and MPNet number positions from after their padding id."""
+        return self.pad_id + 1 if self.family in ("roberta", "mpnet") else 0
+
+    @property
+    def max_length(self) -> int:
+        return self.max_positions - self.first_position
+
+    def with_dropout(self, rate: float) -> Self:
+        block = dataclasses.replace(self.block, dropout=rate, attention_dropout=rate)
+        return dataclasses.replace(self, block=block)

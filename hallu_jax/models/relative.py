@@ -1,0 +1,49 @@
+"""Relative positions: the buckets of T5 and MPNet, and DeBERTa's disentangled attention."""
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int
+
+
+def bias_buckets(length: int, buckets: int, max_distance: int) -> Int[np.ndarray, "T T"]:
+    """The bucket of each (query, key) pair: exact when near, logarithmic when far, half for each side."""
+    offset = np.arange(length)[None, :] - np.arange(length)[:, None]
+    side, exact = buckets // 2, buckets // 4
+    distance = np.abs(offset)
+    # In float32, as the weights were trained: some distances fall exactly on a bucket's edge.
+    ratio = np.log(np.maximum(distance, 1).astype(np.float32) / exact) / np.float32(
+        np.log(max_distance / exact)
+    )
+    far = np.minimum(exact + (ratio * (side - exact)).astype(int), side - 1)
+    return (offset > 0) * side + np.where(distance < exact, distance, far)
+
+
+def distance_rows(length: int, buckets: int, max_distance: int) -> Int[np.ndarray, "R"]:
+    """DeBERTa's table row for each query-minus-key distance, from `length - 1` down to `1 - length`."""
+    offset = np.arange(length - 1, -length, -1)
+    exact = buckets // 2
+    distance = np.maximum(np.abs(offset), exact).astype(np.float32)
+    ratio = np.log(distance / exact) / np.log(np.float32((max_distance - 1) / exact))
+    far = np.sign(offset) * (np.ceil(ratio * (exact - 1)).astype(int) + exact)
+    return np.clip(np.where(np.abs(offset) <= exact, offset, far) + buckets, 0, 2 * buckets - 1)
+
+
+def disentangled_scores(
+    query: Float[Array, "B T N H"],
+    key: Float[Array, "B T N H"],
+    distance_query: Float[Array, "R N H"],
+    distance_key: Float[Array, "R N H"],
+) -> Float[Array, "B N T T"]:
+    """Content-to-position plus position-to-content scores, for distances ordered as in `distance_rows`."""
+    to_position = _skew(jnp.einsum("BTNH,RNH->NBTR", query, distance_key))
+    from_position = _skew(jnp.einsum("BSNH,RNH->NBSR", key, distance_query[::-1]))
+    return (to_position + from_position.swapaxes(-1, -2)).swapaxes(0, 1)
+
+
+def _skew(scores: Float[Array, "N B T R"]) -> Float[Array, "N B T T"]:
+    """`out[i, j] = scores[i, j - i + T - 1]`, by a reshape, which is cheaper than a gather."""
+    *leading, length, distances = scores.shape
+    if length == 1:
+        return scores
+    flat = scores.reshape(*leading, -1)[..., length - 1 : -1]
+    return flat.reshape(*leading, length, distances - 1)[..., :length]

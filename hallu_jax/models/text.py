@@ -1,0 +1,92 @@
+"""An encoder with the heads of a published checkpoint: a classifier, or a sentence embedding."""
+
+from dataclasses import dataclass
+from typing import ClassVar, Literal
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from flax import struct
+from jaxtyping import Array, Bool, Float
+
+from hallu_jax.models.base import Batch, Network
+from hallu_jax.models.encoder import Encoder, example_text_batch
+from hallu_jax.models.encoder_config import EncoderConfig
+from hallu_jax.models.layers import ACTIVATIONS, dense
+
+Pooling = Literal["cls", "max", "mean", "mean_sqrt_len"]
+
+
+@dataclass(frozen=True)
+class Stage:
+    """A step after pooling, as in sentence-transformers."""
+
+    kind: Literal["dense", "normalize"]
+    width: int = 0
+    bias: bool = True
+    activation: str = "identity"
+
+
+@dataclass(frozen=True, kw_only=True)
+class TextConfig:
+    encoder: EncoderConfig
+    pooler: str | None = None  # The activation after a dense layer on the first token, if there is one.
+    labels: tuple[str, ...] = ()  # The classes of a sequence-classification head.
+    pooling: tuple[Pooling, ...] = ("mean",)  # Several are concatenated.
+    stages: tuple[Stage, ...] = ()
+    sentence_length: int | None = None  # The most tokens that a sentence encoder is meant to read.
+
+
+@struct.dataclass
+class TextOutput:
+    hidden: Float[Array, "B T D"]
+    layers: tuple[Float[Array, "B T D"], ...]  # The embeddings, then each layer's output.
+    embedding: Float[Array, "B E"]
+    pooled: Float[Array, "B D"] | None
+    logits: Float[Array, "B C"] | None
+
+
+class TextModel(Network):
+    config_class: ClassVar[type] = TextConfig
+
+    @nn.compact
+    def __call__(self, batch: Batch, *, train: bool = False) -> TextOutput:
+        config: TextConfig = self.config
+        encoder = Encoder(config.encoder, self.dtype, self.remat, name="encoder")
+        layers = tuple(state.astype(jnp.float32) for state in encoder(batch, train=train))
+        hidden, mask = layers[-1], batch["attention_mask"].astype(bool)
+
+        pooled = logits = None
+        if config.pooler:
+            pooled = ACTIVATIONS[config.pooler](dense(config.encoder.width, name="pooler")(hidden[:, 0]))
+        if config.labels:
+            drop = nn.Dropout(config.encoder.block.dropout, deterministic=not train)
+            summary = hidden[:, 0] if pooled is None else pooled
+            logits = dense(len(config.labels), name="classifier")(drop(summary))
+
+        embedding = jnp.concatenate([pool(hidden, mask, mode) for mode in config.pooling], axis=-1)
+        for index, stage in enumerate(config.stages):
+            if stage.kind == "dense":
+                projected = dense(stage.width, use_bias=stage.bias, name=f"stage_{index}")(embedding)
+                embedding = ACTIVATIONS[stage.activation](projected)
+            else:
+                embedding = unit_length(embedding)
+        return TextOutput(hidden=hidden, layers=layers, embedding=embedding, pooled=pooled, logits=logits)
+
+    @nn.nowrap
+    def example_batch(self) -> Batch:
+        return example_text_batch()
+
+
+def pool(hidden: Float[Array, "B T D"], mask: Bool[Array, "B T"], mode: Pooling) -> Float[Array, "B D"]:
+    if mode == "cls":
+        return hidden[:, 0]
+    if mode == "max":
+        return jnp.where(mask[..., None], hidden, -1e9).max(axis=1)
+    count = jnp.maximum(mask.sum(axis=1, keepdims=True), 1)
+    total = jnp.where(mask[..., None], hidden, 0).sum(axis=1)
+    return total / (count if mode == "mean" else jnp.sqrt(count))
+
+
+def unit_length(x: Float[Array, "B E"]) -> Float[Array, "B E"]:
+    return x * jax.lax.rsqrt(jnp.maximum(jnp.square(x).sum(axis=-1, keepdims=True), 1e-24))

@@ -1,0 +1,1 @@
+"""Which words of a route instruction contradict the path?"""

@@ -1,0 +1,1 @@
+"""Results as people read them: the terminal view, HTML and plots."""

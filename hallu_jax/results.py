@@ -1,0 +1,70 @@
+"""What a detector returns. Offsets count code points in the user's unchanged string."""
+
+import dataclasses
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+WordType = Literal["direction", "room", "object", "other"]
+
+# Fields that only some detectors or rows have; the others are written even when null.
+_OPTIONAL_FIELDS = frozenset({"item", "error", "sentences", "type", "saliency"})
+
+
+@dataclass(frozen=True)
+class Span:
+    start: int
+    end: int
+    text: str
+
+
+@dataclass(frozen=True)
+class Sentence(Span):
+    """A sentence of a claim. The offsets of its evidence index the context."""
+
+    p_hallucinated: float
+    hallucinated: bool
+    evidence: tuple[Span, ...] = ()
+
+
+@dataclass(frozen=True)
+class Word(Span):
+    """A word or phrase. `saliency` is where a gaze model looks, not a sign of error."""
+
+    p_hallucinated: float | None = None
+    hallucinated: bool | None = None
+    type: WordType | None = None
+    saliency: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result:
+    """The verdict on one claim or instruction; an error row has no score and no verdict."""
+
+    row: int
+    item: int | None = None
+    id: Any = None
+    status: Literal["ok", "error"] = "ok"
+    error: str | None = None
+    p_hallucinated: float | None = None
+    hallucinated: bool | None = None
+    threshold: float
+    sentences: tuple[Sentence, ...] | None = None
+    words: tuple[Word, ...] = ()
+    input: Mapping[str, Any] = field(default_factory=dict)
+    # What the offsets index. Views need them; output rows do not repeat them.
+    text: str = field(default="", repr=False, compare=False)
+    context: str = field(default="", repr=False, compare=False)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The row as `hallu-jax check --output` writes it."""
+        return _plain(self)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return [_plain(item) for item in value]
+    if not dataclasses.is_dataclass(value):
+        return value
+    fields = ((f.name, getattr(value, f.name)) for f in dataclasses.fields(value) if f.repr)
+    return {name: _plain(item) for name, item in fields if item is not None or name not in _OPTIONAL_FIELDS}
