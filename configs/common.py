@@ -1,0 +1,45 @@
+"""Every key that the trainer reads, with its default. A config starts here and adds its task's keys."""
+
+from ml_collections import ConfigDict
+
+
+def base_config() -> ConfigDict:
+    config = ConfigDict()
+    config.task = ""  # A key of `api.TASKS`, or `module:Class`.
+    config.init_from = ""  # A model folder, a checkpoint or a hub name; the task says what "" means.
+    config.seed = 0
+    config.num_steps = 1000  # Optimizer updates.
+    config.batch_size = 32  # Examples per update, over all devices and accumulation steps.
+    config.dropout = 0.1
+    config.frozen = ""  # Parameter subtrees, separated by commas: "encoder/embeddings,encoder/layer_[0-3]".
+
+    config.data = data = ConfigDict()
+    data.train = ""  # Files or prepared NAME:SPLIT, separated by commas.
+    data.dev = ""  # Likewise; it picks the best checkpoint.
+    data.dir = ""  # Where `hallu-jax prepare` wrote, if not to its default folder.
+    data.buckets = 4  # The most lengths that batches are padded to. Each is compiled once.
+
+    config.optimizer = optimizer = ConfigDict()  # AdamW.
+    optimizer.learning_rate = 2e-5  # The peak.
+    optimizer.warmup_fraction = 0.1  # The share of the schedule that rises from 0 to the peak.
+    optimizer.decay = "linear"  # Or "cosine" or "constant".
+    optimizer.final_fraction = 0.0  # Where the decay ends, as a share of the peak.
+    optimizer.schedule_steps = 0  # The length of the schedule; 0 is `num_steps`.
+    optimizer.beta1 = 0.9
+    optimizer.beta2 = 0.999
+    optimizer.epsilon = 1e-8
+    optimizer.weight_decay = 0.01  # On matrices and embeddings, not on biases and norms.
+    optimizer.clip_norm = 1.0  # The largest global norm of the gradient; 0 turns clipping off.
+
+    config.parallel = "pmap"  # Or "fsdp", which shards the parameters and the optimizer state.
+    config.accumulation_steps = 1  # Each device works through its share of a batch in this many parts.
+    config.precision = "float32"  # Or "bfloat16": the type of the computation. The state stays float32.
+    config.remat = False  # Recompute each block's activations in the backward pass, to save memory.
+    config.platform = ""  # "gpu" stops a run that would otherwise fall back to the CPU.
+    config.num_devices = 0  # Over all hosts; the run stops if there are fewer. 0 takes all there are.
+
+    config.log_every = 10
+    config.checkpoint_every = 200  # The development data is scored at each checkpoint.
+    config.keep_checkpoints = 2  # The latest ones; the best is kept as well.
+    config.profile_steps = 0  # Write a profiler trace of this many steps.
+    return config
