@@ -1,0 +1,95 @@
+"""Which words of an instruction are worth scoring: directions, rooms and other nouns."""
+
+import functools
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from hallu_jax.inference.spacy_model import TAGGER, load_english
+from hallu_jax.navigation.lexicon import DIRECTIONS, ROOMS
+from hallu_jax.results import Span, WordType
+
+# The paper's annotators, and HEAR's, also labelled these, alone or in phrases such as "stop by".
+_MOVEMENT_WORDS = frozenset(
+    "across ahead along around at away behind beside between by go in near next on out over "  # noqa: SIM905
+    "stop straight to toward turn wait walk".split()
+)
+# They label one word at a time, so "living room" can arrive as "living" and as "room".
+_ROOM_WORDS = frozenset({"dining", "laundry", "living", "room"})
+
+
+@dataclass(frozen=True)
+class Candidate(Span):
+    type: WordType
+
+
+def find_candidates(instruction: str, nouns: Sequence[str] | None = None) -> list[Candidate]:
+    """The candidates in order. None overlap, and a listed phrase such as "out of" is one candidate.
+
+    `nouns` is a fixed list of words or phrases to use instead of spaCy's tagger.
+    """
+    return find_all_candidates([instruction], nouns)[0]
+
+
+def find_all_candidates(
+    instructions: Sequence[str], nouns: Sequence[str] | None = None
+) -> list[list[Candidate]]:
+    """`find_candidates` for many instructions, which the tagger handles faster together."""
+    if nouns is None:
+        found = _tagged_nouns(instructions)
+    else:
+        found = [_phrase_offsets(text, tuple(nouns)) for text in instructions]
+    return [_with_listed_words(text, offsets) for text, offsets in zip(instructions, found, strict=True)]
+
+
+def word_type(text: str) -> WordType:
+    """The type of a word or phrase that is known to be a candidate, such as a labelled one."""
+    phrase = normal_form(text)
+    if phrase in ROOMS or phrase in _ROOM_WORDS:
+        return "room"
+    words = phrase.split()
+    if phrase in DIRECTIONS or any(word in DIRECTIONS or word in _MOVEMENT_WORDS for word in words):
+        return "direction"
+    return "room" if words and (words[-1] in ROOMS or words[-1] in _ROOM_WORDS) else "object"
+
+
+def normal_form(text: str) -> str:
+    """A word or phrase as the lists spell it."""
+    return " ".join(text.casefold().split())
+
+
+def _with_listed_words(text: str, nouns: Iterable[tuple[int, int]]) -> list[Candidate]:
+    """Listed directions and rooms count whatever their tag: the tagger often misreads imperatives."""
+    listed = _phrase_offsets(text, (*DIRECTIONS, *ROOMS))
+    taken = {position for start, end in listed for position in range(start, end)}
+    offsets = listed + [(start, end) for start, end in nouns if taken.isdisjoint(range(start, end))]
+    return [
+        Candidate(start, end, text[start:end], word_type(text[start:end])) for start, end in sorted(offsets)
+    ]
+
+
+def _tagged_nouns(instructions: Sequence[str]) -> list[list[tuple[int, int]]]:
+    return [
+        [
+            (token.idx, token.idx + len(token))
+            for token in document
+            if token.pos_ in ("NOUN", "PROPN") and _can_be_noun(token.text, token.pos_)
+        ]
+        for document in load_english(*TAGGER).pipe(instructions)
+    ]
+
+
+def _can_be_noun(word: str, tag: str) -> bool:
+    """Rules out stray symbols, and capitalised commands ("Walk", "Stop") that were taken for names."""
+    return any(map(str.isalpha, word)) and not (tag == "PROPN" and word.casefold() in _MOVEMENT_WORDS)
+
+
+def _phrase_offsets(text: str, phrases: tuple[str, ...]) -> list[tuple[int, int]]:
+    return [match.span() for match in _phrase_pattern(phrases).finditer(text) if match.group()]
+
+
+@functools.lru_cache(maxsize=8)
+def _phrase_pattern(phrases: tuple[str, ...]) -> re.Pattern[str]:
+    longest_first = sorted(phrases, key=len, reverse=True)
+    options = "|".join(r"\s+".join(map(re.escape, phrase.split())) for phrase in longest_first)
+    return re.compile(rf"\b(?:{options})\b", re.IGNORECASE)
