@@ -1,0 +1,36 @@
+"""Fitting a threshold on development labels."""
+
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from hallu_jax.errors import HalluError
+from hallu_jax.evaluation.metrics import Ranking
+
+
+def fit_threshold(
+    *, labels: ArrayLike, scores: ArrayLike, metric: Literal["balanced_accuracy", "f1"]
+) -> float:
+    """The best threshold for scores from 0 to 1, midway between two neighbouring scores.
+
+    Of equally good ones it takes that in the widest gap, which rounding is least likely to cross.
+    """
+    ranking = Ranking(labels=labels, scores=scores)
+    counts = ranking.counts()
+    faithful, hallucinated = counts.sum(1)
+    if not (faithful and hallucinated):
+        raise HalluError(
+            "a threshold needs both hallucinated and faithful labels; "
+            f"there are {hallucinated} hallucinated and {faithful} faithful"
+        )
+    fp, tp = counts.cumsum(1)
+    quality = {
+        "balanced_accuracy": tp * faithful - fp * hallucinated,  # Scaled to integers, so ties are exact.
+        "f1": 2 * tp / (tp + fp + hallucinated),
+    }[metric]
+    upper = ranking.scores
+    lower = np.append(upper[1:], min(0.0, upper[-1]))
+    best = np.lexsort((upper - lower, quality))[-1]
+    middle = (upper[best] + lower[best]) / 2
+    return float(middle if middle > lower[best] else upper[best])  # Adjacent floats have no middle.

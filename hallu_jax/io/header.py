@@ -1,0 +1,65 @@
+"""The header of a table: finding it under a title, and naming the cells of the rows below it."""
+
+import textwrap
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from hallu_jax.errors import HalluError
+
+Columns = Sequence[Sequence[str]]  # The fields that are needed, each as its accepted names.
+Parsed = tuple[dict[str, Any], str | None]  # A record's fields, and what is wrong with it.
+
+ROWS_SEARCHED = 100  # How far down a header may be.
+
+
+def plain_name(name: object) -> str:
+    return str(name).strip().lower()
+
+
+def is_blank(cells: Iterable[str]) -> bool:
+    return not any(cell.strip() for cell in cells)
+
+
+def missing_columns(names: Iterable[str], columns: Columns) -> list[Sequence[str]]:
+    present = {plain_name(name) for name in names}
+    return [accepted for accepted in columns if present.isdisjoint(map(plain_name, accepted))]
+
+
+def is_header(cells: Sequence[str], columns: Columns) -> bool:
+    return not is_blank(cells) and not missing_columns(cells, columns)
+
+
+def no_header(candidates: Iterable[Sequence[str]], columns: Columns) -> HalluError:
+    """The error for a table that lacks a column, worded for the row that looks most like its header."""
+    names = max(candidates, key=lambda cells: (-len(missing_columns(cells, columns)), len(cells)), default=[])
+    lacking = " and ".join(f"no {'/'.join(accepted)} column" for accepted in missing_columns(names, columns))
+    found = textwrap.shorten(", ".join(repr(name[:30]) for name in names), 200) or "nothing"
+    return HalluError(f"it has {lacking or 'no header'} (found {found})")
+
+
+class Header:
+    def __init__(self, cells: Sequence[str], columns: Columns) -> None:
+        self._cells = [cell.strip() for cell in cells]
+        plain = [plain_name(cell) for cell in cells]
+        needed = [next(n for n in map(plain_name, accepted) if n in plain) for accepted in columns]
+        if repeated := [name for name in needed if plain.count(name) > 1]:
+            raise HalluError(f"it has more than one '{repeated[0]}' column; rename the others")
+        self._fewest_cells = max((plain.index(name) + 1 for name in needed), default=0)
+        self._names = [
+            f"{cell or 'column'}_{place + 1}" if not cell or plain.index(plain[place]) < place else cell
+            for place, cell in enumerate(self._cells)
+        ]
+
+    def __len__(self) -> int:
+        return len(self._cells)
+
+    def holds_data(self, cells: Sequence[str]) -> bool:
+        """False for a blank row, and for the header again, as in files joined end to end."""
+        return not is_blank(cells) and [cell.strip() for cell in cells] != self._cells
+
+    def parse(self, cells: Sequence[str], line: int) -> Parsed:
+        if len(cells) < self._fewest_cells or not is_blank(cells[len(self) :]):
+            return {}, f"line {line} has {len(cells)} cells, but the header has {len(self)}"
+        padded = [*cells, *[""] * (len(self) - len(cells))]
+        named = zip(self._names, self._cells, padded, strict=False)
+        return {name: cell for name, heading, cell in named if heading or cell}, None

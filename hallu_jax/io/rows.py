@@ -1,0 +1,113 @@
+"""Records from a file as people have it: JSON Lines, JSON, CSV, TSV, Parquet, Excel or standard input."""
+
+import contextlib
+import gzip
+import io
+import itertools
+import sys
+import zlib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import IO
+
+from hallu_jax.errors import HalluError
+from hallu_jax.io.binary_tables import excel_rows, parquet_rows
+from hallu_jax.io.delimited import delimited_rows
+from hallu_jax.io.header import Columns, Parsed, plain_name
+from hallu_jax.io.json_rows import json_rows
+from hallu_jax.io.record import Record
+
+STANDARD_INPUT = "-"
+_JSON_LINES = (".jsonl", ".ndjson")
+_SPREADSHEETS_NOT_READ = (".xls", ".xlsb", ".ods", ".numbers")
+
+
+def read_records(
+    path: str | Path,
+    *,
+    columns: Columns = (),
+    encoding: str = "utf-8",
+    sheet: str | None = None,
+    rename: Mapping[str, str] | None = None,
+) -> Iterator[Record]:
+    """The records of a file, one at a time. A malformed line gives a record with an `error`.
+
+    `columns` are the fields that a table must have, each as its accepted names; they locate the
+    header under a title. `rename` maps our name for a field to the file's. Cells of CSV, TSV and
+    Excel files are always text.
+    """
+    rename = rename or {}
+    wanted = tuple((rename[names[0]],) if names[0] in rename else names for names in columns)
+    try:
+        for row, (fields, error) in enumerate(_rows(path, wanted, encoding, sheet)):
+            yield Record(row, _renamed(fields, rename) if rename else fields, error)
+    except UnicodeError as error:
+        raise HalluError(
+            f"{display_name(path)} is not {encoding} text ({getattr(error, 'reason', error)}); "
+            "name its encoding with --encoding, such as cp1252 or utf-16"
+        ) from error
+    except (HalluError, OSError, EOFError, zlib.error) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise HalluError(f"cannot read {display_name(path)}: {reason}") from error
+
+
+def display_name(path: str | Path) -> str:
+    return "standard input" if str(path) == STANDARD_INPUT else str(path)
+
+
+def _rows(path: str | Path, columns: Columns, encoding: str, sheet: str | None) -> Iterator[Parsed]:
+    suffix = Path(str(path).lower().removesuffix(".gz")).suffix
+    if suffix in _SPREADSHEETS_NOT_READ:
+        raise HalluError(f"{suffix} files are not read; save it as .xlsx or .csv")
+    with _open(path) as stream:
+        if suffix in (".xlsx", ".xlsm"):
+            yield from excel_rows(stream, columns, sheet)
+        elif sheet is not None:
+            raise HalluError("only an Excel file has sheets")
+        elif suffix in (".parquet", ".pq"):
+            yield from parquet_rows(stream, columns)
+        else:
+            yield from _text_rows(_lines(stream, encoding), suffix, columns)
+
+
+def _open(path: str | Path) -> contextlib.AbstractContextManager:
+    if str(path) == STANDARD_INPUT:
+        return contextlib.nullcontext(sys.stdin.buffer)
+    return gzip.open(path) if str(path).lower().endswith(".gz") else Path(path).open("rb")
+
+
+def _lines(stream: IO[bytes], encoding: str) -> Iterator[str]:
+    try:
+        text = io.TextIOWrapper(stream, encoding=encoding, newline="")
+    except LookupError as error:
+        raise HalluError(f"'{encoding}' is not a known text encoding") from error
+    # On any line, since files joined end to end keep their byte-order marks.
+    return (line.removeprefix("\ufeff") for line in text)
+
+
+def _text_rows(lines: Iterator[str], suffix: str, columns: Columns) -> Iterator[Parsed]:
+    head = []
+    for line in lines:
+        head.append(line)
+        if line.strip():
+            break
+    start = "".join(head).lstrip()
+    if not start:
+        return
+    if "\0" in start:
+        raise UnicodeError("it holds NUL characters")
+    lines = itertools.chain(head, lines)
+    if suffix in (".json", *_JSON_LINES) or (suffix not in (".csv", ".tsv") and start[0] in "{["):
+        yield from json_rows(lines, one_per_line=suffix in _JSON_LINES)
+    else:
+        yield from delimited_rows(lines, columns)
+
+
+def _renamed(fields: Mapping[str, object], rename: Mapping[str, str]) -> dict[str, object]:
+    ours = {plain_name(theirs): name for name, theirs in rename.items()}
+    renamed = {}
+    for name, value in fields.items():
+        # A field that already has one of our names makes way for the chosen one.
+        displaced = f"original_{name}" if plain_name(name) in rename else name
+        renamed[ours.get(plain_name(name), displaced)] = value
+    return renamed
