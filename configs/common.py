@@ -21,6 +21,7 @@ def base_config() -> ConfigDict:
 
     config.optimizer = optimizer = ConfigDict()  # AdamW.
     optimizer.learning_rate = 2e-5  # The peak.
+    optimizer.multipliers = ""  # Other rates for subtrees, named as in `frozen`: "classifier=10,pooler=10".
     optimizer.warmup_fraction = 0.1  # The share of the schedule that rises from 0 to the peak.
     optimizer.decay = "linear"  # Or "cosine" or "constant".
     optimizer.final_fraction = 0.0  # Where the decay ends, as a share of the peak.

@@ -1,0 +1,64 @@
+"""`hallu-jax prepare`: build a data set, or list them."""
+
+import argparse
+import pkgutil
+from typing import Any
+
+from hallu_jax.api import DATASETS
+from hallu_jax.errors import HalluError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("dataset", nargs="?", metavar="DATASET", help=f"one of: {', '.join(DATASETS)}")
+    parser.add_argument("--source", metavar="PATH", help="a local copy of the published files")
+    parser.add_argument("--data-dir", metavar="DIR", help="where data sets are kept (default: the cache)")
+    parser.add_argument(
+        "--set", action="extend", nargs="+", default=[], metavar="KEY=VALUE", help="an option of the data set"
+    )
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from hallu_jax.training.datasets import data_folder, prepare
+    from hallu_jax.training.settings import unknown_key
+
+    folder = data_folder(arguments.data_dir)
+    if arguments.dataset is None:
+        if arguments.source or arguments.set:
+            raise HalluError(f"name the data set to prepare: {', '.join(DATASETS)}")
+        print(f"Data sets in {folder}")
+        for path in DATASETS.values():
+            print(f"\n{_describe(pkgutil.resolve_name(path), folder)}")
+        return 0
+
+    name = arguments.dataset.lower().replace("-", "_")
+    if name not in DATASETS:
+        raise unknown_key(arguments.dataset, DATASETS, "a data set")
+    if malformed := [setting for setting in arguments.set if "=" not in setting]:
+        raise HalluError(f"--set takes KEY=VALUE, not '{malformed[0]}'")
+    builder = pkgutil.resolve_name(DATASETS[name])
+    prepare(builder, arguments.source, folder, dict(setting.split("=", 1) for setting in arguments.set))
+    print(f"Prepared in {folder}\n\n{_describe(builder, folder)}")
+    return 0
+
+
+def _describe(builder: Any, folder: Any) -> str:
+    from hallu_jax.training.datasets import receipt
+
+    facts = receipt(builder.name, folder)
+    if facts is None:
+        status = "not prepared"
+    elif facts["version"] != str(builder.VERSION):
+        status = f"out of date (version {facts['version']}, now {builder.VERSION}); prepare it again"
+    else:
+        status = "ready: " + ", ".join(f"{split} {size:,}" for split, size in facts["sizes"].items())
+    options = facts["options"] if facts else builder.defaults
+    lines = {
+        "status": status,
+        "published": builder.homepage,
+        "--source": builder.source_help + ("; downloaded if not given" if builder.downloads else ""),
+        "--set": " ".join(f"{key}={value}" for key, value in options.items()),
+        "terms": builder.terms,
+        "credit": builder.credit,
+    }
+    details = [f"  {label:<10} {text}" for label, text in lines.items() if text]
+    return "\n".join([f"{builder.name}: {builder.summary}", *details])

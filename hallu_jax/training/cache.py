@@ -1,0 +1,87 @@
+"""A task's costly per-row work, streamed to disk once and then read by index."""
+
+import array
+import contextlib
+import logging
+import shutil
+import threading
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from array_record.python.array_record_module import ArrayRecordReader, ArrayRecordWriter
+from filelock import FileLock
+from flax import serialization
+from rich.console import Console
+from rich.progress import Progress, SpinnerColumn, TimeElapsedColumn
+
+from hallu_jax.errors import HalluError
+from hallu_jax.io.locations import cache_dir
+from hallu_jax.training.fingerprint import fingerprint
+from hallu_jax.training.task import Example
+
+FORMAT_VERSION = 1
+RECORDS, LENGTHS = "examples.array_record", "lengths.npy"
+
+logger = logging.getLogger(__name__)
+
+
+class CachedExamples:
+    """`Examples` on disk."""
+
+    def __init__(self, folder: Path) -> None:
+        self.lengths = np.load(folder / LENGTHS, mmap_mode="r")
+        self._reader = ArrayRecordReader(str(folder / RECORDS), options="readahead_buffer_size:0")
+        self._reading = threading.Lock()  # A reader serves one thread at a time.
+        if not self._reader.ok() or self._reader.num_records() != len(self.lengths):
+            raise ValueError("the records do not match their lengths")
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    def __getitem__(self, index: int) -> Example:
+        with self._reading:
+            (record,) = self._reader.read([range(len(self))[index]])
+        return serialization.msgpack_restore(record)
+
+
+def cached_examples(
+    key: Any, generate: Callable[[], Iterable[Example]], length_of: Callable[[Example], int]
+) -> CachedExamples:
+    """The examples that `generate()` yields, which is called only if none are stored under `key`.
+
+    `key` holds all that they depend on, in any form that `fingerprint` takes: the source's identity,
+    the tokenizer, the settings, and a version to raise when the generating code changes.
+    An example is a dict of arrays, numbers, strings, and lists (not tuples) or dicts of these.
+    """
+    folder = cache_dir("examples") / fingerprint([FORMAT_VERSION, key])
+    if not folder.exists():
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(folder.with_suffix(".lock")):
+            if not folder.exists():  # Another process may have held the lock for the same work.
+                _write(generate(), length_of, folder)
+    try:
+        return CachedExamples(folder)
+    except (OSError, ValueError, EOFError) as error:
+        raise HalluError(f"the cached examples in {folder} are damaged ({error}); delete it") from error
+
+
+def _write(examples: Iterable[Example], length_of: Callable[[Example], int], folder: Path) -> None:
+    logger.info("Encoding examples, once, into %s", folder)
+    staged = folder.with_suffix(".partial")
+    staged.mkdir(exist_ok=True)
+    lengths = array.array("i")
+    console = Console(stderr=True)
+    columns = (SpinnerColumn(), "{task.completed} examples", TimeElapsedColumn())
+    progress = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
+    try:
+        writer = ArrayRecordWriter(str(staged / RECORDS), "group_size:1,uncompressed")
+        with contextlib.closing(writer), progress:
+            for example in progress.track(examples):
+                lengths.append(length_of(example))
+                writer.write(serialization.msgpack_serialize(dict(example), in_place=True))
+        np.save(staged / LENGTHS, np.asarray(lengths, np.int32))
+        staged.rename(folder)
+    finally:
+        shutil.rmtree(staged, ignore_errors=True)

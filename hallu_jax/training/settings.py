@@ -1,0 +1,36 @@
+"""Settings typed on a command line, read as the type of their defaults."""
+
+import ast
+import difflib
+from collections.abc import Iterable
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from hallu_jax.errors import HalluError
+
+TYPE_NAMES = {bool: "true or false", int: "a whole number", float: "a number"}
+
+
+def parse_value(key: str, text: str, default: Any) -> Any:
+    if default is None or isinstance(default, str):
+        return text
+    kind = type(default)
+    try:
+        return TypeAdapter(kind).validate_python(text if kind in TYPE_NAMES else ast.literal_eval(text))
+    except (ValueError, SyntaxError) as error:
+        expected = TYPE_NAMES.get(kind, f"a value such as {default!r}")
+        raise HalluError(f"{key} must be {expected}, not '{text}'") from error
+
+
+def unknown_key(key: str, known: Iterable[str], what: str) -> HalluError:
+    """The error for a misspelt or misplaced key, naming the nearest real one."""
+
+    def likeness(candidate: str) -> float:
+        spellings = (candidate, candidate.rpartition(".")[2])
+        return max(difflib.SequenceMatcher(None, key.lower(), spelling).ratio() for spelling in spellings)
+
+    nearest = max(known, key=likeness, default=None)
+    return HalluError(
+        f"'{key}' is not {what}; " + (f"the nearest is '{nearest}'" if nearest else "it has none")
+    )

@@ -1,0 +1,41 @@
+"""The records that a task learns from: a user's file, or a prepared `NAME:SPLIT`."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from hallu_jax.errors import HalluError
+from hallu_jax.io.record import Record
+from hallu_jax.training.fingerprint import file_fingerprint
+
+PREPARED = re.compile(r"[a-z][a-z0-9_]+:[^/\\]+")
+
+
+@dataclass(frozen=True)
+class Source:
+    """Iterating streams the records in order, and can be repeated."""
+
+    name: str
+    identity: str  # Changes when the content does, and not when it moves: for cache keys.
+    read: Callable[[], Iterable[Record]]
+
+    def __iter__(self) -> Iterator[Record]:
+        return iter(self.read())
+
+
+def open_source(spec: str, data_dir: str | Path | None = None, **reader_options: Any) -> Source:
+    """`reader_options`, such as `columns=`, go to `io.rows.read_records` when `spec` is a file."""
+    path = Path(spec).expanduser()
+    if path.is_file():
+        from hallu_jax.io.rows import read_records
+
+        return Source(spec, file_fingerprint(path), lambda: read_records(path, **reader_options))
+    if not PREPARED.fullmatch(spec):
+        raise HalluError(f"{spec} is neither a file nor a prepared NAME:SPLIT")
+
+    from hallu_jax.training.datasets import open_split
+
+    split = open_split(spec, data_dir)
+    return Source(spec, split.identity, lambda: (Record(row, fields) for row, fields in enumerate(split)))
