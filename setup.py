@@ -16,7 +16,7 @@ setup(
     package_dir={"hallu_jax.configs": "configs", "hallu_jax.examples": "examples"},
     package_data={
         "": ["py.typed", "*.json", "templates/*"],
-        "hallu_jax.configs": ["*/*.json"],
+        "hallu_jax.configs": ["*.txt"],
         "hallu_jax.examples": ["*.*", "*/*.*", "*/*/*.*"],
     },
     exclude_package_data={"": ["*.pyc"]},
@@ -33,6 +33,7 @@ setup(
         "lmdb",
         "matplotlib",
         "ml-collections",
+        "ml-dtypes",
         "networkx",
         "numpy",
         "openpyxl",

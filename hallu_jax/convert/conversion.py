@@ -69,3 +69,9 @@ class Options:
         if unknown := [key for key in self.given if key not in self.chosen]:
             known = ", ".join(self.chosen) or "none"
             raise HalluError(f"--set {unknown[0]} does not apply to this checkpoint; its settings: {known}")
+
+    def describe(self) -> list[str]:
+        return [
+            f"{key} = {value}" + ("" if key in self.given else f" (default; change it with --set {key}=...)")
+            for key, value in self.chosen.items()
+        ]

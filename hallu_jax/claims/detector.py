@@ -1,0 +1,115 @@
+"""What all claim detectors share: reading rows, applying the threshold, and pairing scores with labels."""
+
+import abc
+import hashlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
+from hallu_jax.claims.lexical import is_verbatim
+from hallu_jax.claims.rows import CLAIM_NAMES, CONTEXT_NAMES, Case, other_fields, read_case
+from hallu_jax.errors import RowError
+from hallu_jax.evaluation.labels import parse_label
+from hallu_jax.evaluation.outcome import Judged, Outcome
+from hallu_jax.inference.detector import Detector
+from hallu_jax.io.record import Record
+from hallu_jax.results import Result, Sentence, Span, Word
+
+_AGGREGATIONS: dict[str, Callable[[Sequence[float]], float]] = {"max": max, "mean": fmean}
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A scored part of a claim, before any threshold. Its words' offsets index the whole claim."""
+
+    span: Span
+    p_hallucinated: float
+    evidence: tuple[Span, ...] = ()
+    words: tuple[Word, ...] = ()
+
+
+Assessment = Sequence[Finding] | RowError
+
+
+class ClaimDetector(Detector):
+    """`settings["aggregation"]` makes the row's score from its sentences' scores."""
+
+    threshold_metric = "balanced_accuracy"
+    columns = (CLAIM_NAMES, CONTEXT_NAMES)
+
+    @abc.abstractmethod
+    def assess(self, cases: Sequence[Case], batch_size: int | None) -> Sequence[Assessment]:
+        """For each case, findings that cover its claim, or the reason why it cannot be scored."""
+
+    def score(self, records: Sequence[Record], threshold: float, batch_size: int | None) -> Iterator[Result]:
+        read = [_case_or_error(record) for record in records]
+        cases = list(dict.fromkeys(case for case in read if isinstance(case, Case)))
+        assessments = dict(zip(cases, self.assess(cases, batch_size) if cases else [], strict=True))
+        for record, case in zip(records, read, strict=True):
+            yield self._result(record, assessments[case] if isinstance(case, Case) else case, threshold)
+
+    def judge(
+        self,
+        records: Sequence[Record],
+        *,
+        hallucinated_label: str | None = None,
+        batch_size: int | None = None,
+        advance: Callable[[], None] = lambda: None,
+    ) -> Judged:
+        labels, checked = {}, []
+        for record in records:
+            try:
+                if not record.error:
+                    labels[record.row] = parse_label(record.get("label"), hallucinated_label)
+                checked.append(record)
+            except RowError as error:
+                checked.append(Record(record.row, record.fields, str(error)))
+
+        results, outcomes = [], []
+        for result in self.stream(checked, batch_size=batch_size):
+            results.append(result)
+            if result.p_hallucinated is not None:
+                outcome = Outcome(
+                    row=result.row,
+                    score=result.p_hallucinated,
+                    hallucinated=labels[result.row],
+                    group=hashlib.sha256(result.context.encode()).hexdigest()[:16],
+                    subset="verbatim" if is_verbatim(result.text, result.context) else "not verbatim",
+                )
+                outcomes.append(outcome)
+            advance()
+        return Judged(results, outcomes)
+
+    def _result(self, record: Record, assessment: Assessment, threshold: float) -> Result:
+        claim, context = record.get(*CLAIM_NAMES), record.get(*CONTEXT_NAMES)
+        common = {
+            "row": record.row,
+            "id": record.get("id"),
+            "threshold": threshold,
+            "input": other_fields(record),
+            "text": claim if isinstance(claim, str) else "",
+        }
+        if isinstance(assessment, RowError):
+            return Result(**common, status="error", error=str(assessment), sentences=())
+        aggregate = _AGGREGATIONS[self.folder.settings.get("aggregation", "max")]
+        score = float(aggregate([finding.p_hallucinated for finding in assessment]))
+        return Result(
+            **common,
+            context=context,
+            p_hallucinated=score,
+            hallucinated=score >= threshold,
+            sentences=tuple(_sentence(finding, threshold) for finding in assessment),
+            words=tuple(word for finding in assessment for word in finding.words),
+        )
+
+
+def _case_or_error(record: Record) -> Case | RowError:
+    try:
+        return read_case(record)
+    except RowError as error:
+        return error
+
+
+def _sentence(finding: Finding, threshold: float) -> Sentence:
+    span, score = finding.span, float(finding.p_hallucinated)
+    return Sentence(span.start, span.end, span.text, score, score >= threshold, finding.evidence)

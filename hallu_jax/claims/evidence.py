@@ -1,0 +1,102 @@
+"""Evidence selection: the gaze paper's global attention bias (its section 4.1.1)."""
+
+from collections import Counter, OrderedDict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float
+
+from hallu_jax.claims.lexical import TermIndex, terms
+from hallu_jax.claims.segments import split_passages
+from hallu_jax.inference.embedding import SentenceEncoder
+from hallu_jax.io.model_folder import Component
+from hallu_jax.results import Span
+
+# Documents are kept for later rows until their passages number this many.
+REMEMBERED_PASSAGES = 50_000
+# Similarities are rounded, so that a tie does not turn on the shape of the batch that embedded it.
+_DECIMALS = 4
+
+
+@dataclass(frozen=True)
+class Document:
+    passages: list[Span]
+    embeddings: list[Float[np.ndarray, "passages E"]]  # One array for each encoder.
+
+
+@dataclass(frozen=True)
+class Search:
+    """How well each passage of a context matches one claim."""
+
+    passages: list[Span]
+    cosines: Float[np.ndarray, "encoders passages"]
+    overlap: Float[np.ndarray, "passages"]  # The share of the claim's terms that the passage has.
+    index: TermIndex
+
+    def best(self, method: str) -> int:
+        """The first of the best passages."""
+        if method == "vote":
+            return vote(self.cosines, [passage.text for passage in self.passages])
+        return int(self.scores(method).argmax())
+
+    def scores(self, method: str) -> Float[np.ndarray, "passages"]:
+        if method == "lexical":
+            return self.overlap
+        return self.cosines.mean(axis=0) + (self.overlap if method == "hybrid" else 0)
+
+
+def vote(cosines: Float[np.ndarray, "encoders passages"], texts: Sequence[str]) -> int:
+    """The passage that most encoders put first. A tie goes to the choice of the earliest encoder."""
+    choices = cosines.argmax(axis=1).tolist()
+    votes = Counter(texts[choice] for choice in choices)
+    return max(choices, key=lambda choice: votes[texts[choice]])
+
+
+class EvidenceSelector:
+    """`settings` and `components` are those of `convert.evidence.evidence_parts`."""
+
+    def __init__(self, settings: Mapping[str, Any], components: Mapping[str, Component]) -> None:
+        self.method: str = settings["method"]
+        self._encoders = [SentenceEncoder(components[name]) for name in settings["encoders"]]
+        self._documents: OrderedDict[str, Document] = OrderedDict()
+
+    def select(self, claims: Sequence[str], contexts: Sequence[str]) -> list[Span]:
+        """For each claim, the best passage of its context. Every context must have a word."""
+        return [search.passages[search.best(self.method)] for search in self.search(claims, contexts)]
+
+    def search(self, claims: Sequence[str], contexts: Sequence[str]) -> list[Search]:
+        documents = self._read(list(dict.fromkeys(contexts)))
+        indexes = {
+            context: TermIndex([passage.text for passage in document.passages])
+            for context, document in documents.items()
+        }
+        queries = [encoder.embed(claims) for encoder in self._encoders]
+        searches = []
+        for row, (claim, context) in enumerate(zip(claims, contexts, strict=True)):
+            document, wanted = documents[context], terms(claim)
+            cosines = [keys @ query[row] for keys, query in zip(document.embeddings, queries, strict=True)]
+            overlap = indexes[context].count(wanted) / max(len(wanted), 1)
+            searches.append(
+                Search(document.passages, np.round(cosines, _DECIMALS), overlap, indexes[context])
+            )
+        return searches
+
+    def _read(self, contexts: Sequence[str]) -> dict[str, Document]:
+        new = {context: split_passages(context) for context in contexts if context not in self._documents}
+        texts = [passage.text for passages in new.values() for passage in passages]
+        embeddings = [encoder.embed(texts) for encoder in self._encoders]
+        start = 0
+        for context, passages in new.items():
+            rows = slice(start, start + len(passages))
+            self._documents[context] = Document(passages, [array[rows].copy() for array in embeddings])
+            start = rows.stop
+
+        for context in contexts:
+            self._documents.move_to_end(context)
+        documents = {context: self._documents[context] for context in contexts}
+        held = sum(len(document.passages) for document in self._documents.values())
+        while held > REMEMBERED_PASSAGES and len(self._documents) > len(documents):
+            held -= len(self._documents.popitem(last=False)[1].passages)
+        return documents

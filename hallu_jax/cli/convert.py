@@ -1,0 +1,71 @@
+"""`hallu-jax convert`."""
+
+import argparse
+import sys
+from collections.abc import Mapping, Sequence
+
+from hallu_jax.errors import HalluError, RunError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "source", metavar="SOURCE", help="a checkpoint file, a folder with one, or a hub name"
+    )
+    parser.add_argument("destination", metavar="DEST", help="the model folder to write")
+    parser.add_argument("--config", metavar="FILE", help="default: the config.json beside the checkpoint")
+    parser.add_argument("--tokenizer", metavar="NAME_OR_DIR", help="default: the vocabulary beside it")
+    parser.add_argument(
+        "--set",
+        dest="settings",
+        metavar="KEY=VALUE",
+        nargs="+",
+        action="extend",
+        default=[],
+        help="what weights cannot tell: threshold, evidence, supported_label, role, max_regions",
+    )
+    parser.add_argument("--verify", action="store_true", help="compare each layer with PyTorch")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from hallu_jax.convert.checkpoint import convert_checkpoint
+    from hallu_jax.io.model_folder import check_destination, save_model_folder
+
+    settings = _parse_settings(arguments.settings)
+    check_destination(arguments.destination)
+    conversion = convert_checkpoint(
+        arguments.source, config=arguments.config, tokenizer=arguments.tokenizer, settings=settings
+    )
+    ledger = conversion.ledger
+    print(f"{len(ledger.used)} tensors used, {len(ledger.dropped)} dropped, {len(ledger.new)} parameters new")
+    for line in [*(f"dropped: {name}" for name in ledger.dropped), *(f"new: {name}" for name in ledger.new)]:
+        print(f"  {line}")
+    for note in conversion.notes:
+        print(note)
+    if any(component.tokenizer is None for component in conversion.folder.components.values()):
+        print(
+            "No vocabulary was found, so the model cannot read text; --tokenizer adds one.", file=sys.stderr
+        )
+    if arguments.verify and conversion.verify:
+        _report_differences(conversion.verify())
+    elif arguments.verify:
+        print("Not verified: transformers does not have this architecture.")
+    save_model_folder(conversion.folder, arguments.destination)
+    print(f"Wrote {arguments.destination} (kind: {conversion.folder.kind})")
+    return 0
+
+
+def _parse_settings(settings: Sequence[str]) -> dict[str, str]:
+    if malformed := [setting for setting in settings if "=" not in setting]:
+        raise HalluError(f"--set takes KEY=VALUE, not '{malformed[0]}'")
+    return dict(setting.split("=", 1) for setting in settings)
+
+
+def _report_differences(differences: Mapping[str, float]) -> None:
+    from hallu_jax.convert.verify import TOLERANCE
+
+    print("Largest difference from PyTorch, relative to the layer's scale:")
+    for name, difference in differences.items():
+        print(f"  {name:<12}{difference:.1e}")
+    if failed := [name for name, difference in differences.items() if not difference <= TOLERANCE]:
+        raise RunError(f"{failed[0]} differs from PyTorch by more than {TOLERANCE:g}; nothing was written")
+    print(f"Verified: every layer is within {TOLERANCE:g}.")

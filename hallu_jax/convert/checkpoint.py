@@ -1,0 +1,79 @@
+"""From a file, a folder or a hub name to a converted model."""
+
+import dataclasses
+import importlib
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from flax.traverse_util import flatten_dict
+
+from hallu_jax.convert.conversion import Conversion, Options, Source
+from hallu_jax.convert.state_dict import find_checkpoint, read_tensors
+from hallu_jax.convert.tokenizer import find_tokenizer, named_tokenizer
+from hallu_jax.errors import HalluError
+from hallu_jax.io import hub
+
+# The papers' models first: each contains a plain encoder.
+CONVERTERS = ("airbert", "gaze", "text")
+
+
+def convert_checkpoint(
+    source: str | Path,
+    *,
+    config: str | Path | None = None,
+    tokenizer: str | Path | None = None,
+    settings: Mapping[str, str] | None = None,
+) -> Conversion:
+    """Recognise the architecture from the tensors' names and convert it, writing nothing."""
+    checkpoint = _read_source(source, config, tokenizer)
+    options = Options(settings or {})
+    for name in CONVERTERS:
+        converter = importlib.import_module(f"hallu_jax.convert.{name}")
+        if converter.recognises(checkpoint.tensors.keys()):
+            conversion = converter.convert(checkpoint, options)
+            options.refuse_unknown()
+            _check_vocabulary(conversion)
+            return dataclasses.replace(conversion, notes=(*conversion.notes, *options.describe()))
+    raise HalluError(
+        f"{source} is not BERT, RoBERTa, MPNet, DeBERTa-v3, T5, Airbert or a gaze model; "
+        f"its first tensors are {', '.join(list(checkpoint.tensors)[:3])}"
+    )
+
+
+def _read_source(source: str | Path, config: str | Path | None, tokenizer: str | Path | None) -> Source:
+    path = Path(source).expanduser()
+    if not path.exists():
+        path = hub.download(str(source))
+    if path.is_dir():
+        path = find_checkpoint(path)
+    beside = path.with_name("config.json")
+    config = config or (beside if beside.is_file() else None)
+    return Source(
+        config=_read_config(Path(config)) if config else None,
+        tokenizer=named_tokenizer(str(tokenizer)) if tokenizer else find_tokenizer(path.parent),
+        tensors=read_tensors(path),
+        directory=path.parent,
+    )
+
+
+def _read_config(path: Path) -> dict[str, Any]:
+    try:
+        config = json.loads(path.read_bytes())
+    except (OSError, ValueError) as error:
+        raise HalluError(f"cannot read the config {path}: {error}") from error
+    if not isinstance(config, dict):
+        raise HalluError(f"the config {path} is not a JSON object")
+    return config
+
+
+def _check_vocabulary(conversion: Conversion) -> None:
+    """JAX gives NaN, not an error, for an id past the end of an embedding table."""
+    component = next(iter(conversion.folder.components.values()))
+    tables = [array for path, array in flatten_dict(component.params).items() if path[-2] == "words"]
+    if component.tokenizer and tables and component.tokenizer.get_vocab_size() > len(tables[0]):
+        raise HalluError(
+            f"the tokenizer has {component.tokenizer.get_vocab_size()} pieces and the model only "
+            f"{len(tables[0])}; pass the model's own with --tokenizer"
+        )

@@ -1,0 +1,74 @@
+"""The stages that a sentence-transformers folder puts after its encoder."""
+
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hallu_jax.convert.state_dict import find_checkpoint, read_tensors
+from hallu_jax.errors import HalluError
+from hallu_jax.models.layers import ACTIVATIONS
+from hallu_jax.models.text import Pooling, Stage
+
+# In the order in which sentence-transformers concatenates them.
+_POOLING: dict[str, Pooling] = {
+    "pooling_mode_cls_token": "cls",
+    "pooling_mode_max_tokens": "max",
+    "pooling_mode_mean_tokens": "mean",
+    "pooling_mode_mean_sqrt_len_tokens": "mean_sqrt_len",
+}
+
+
+@dataclass
+class SentenceHead:
+    pooling: tuple[Pooling, ...] = ("mean",)
+    stages: list[Stage] = field(default_factory=list)
+    tensors: dict[str, np.ndarray] = field(default_factory=dict)  # Named `stage_N.linear.*`.
+    length: int | None = None
+
+
+def read_sentence_head(folder: Path) -> SentenceHead:
+    """Mean pooling alone where the folder has no modules.json."""
+    head = SentenceHead()
+    try:
+        head.length = _read(folder / "sentence_bert_config.json", {}).get("max_seq_length")
+        for module in _read(folder / "modules.json", []):
+            _add_module(head, module["type"].rpartition(".")[2], folder / module["path"])
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise HalluError(f"cannot read the sentence-transformers modules of {folder}: {error!r}") from error
+    return head
+
+
+def _add_module(head: SentenceHead, kind: str, folder: Path) -> None:
+    if kind == "Pooling":
+        head.pooling = _pooling(json.loads((folder / "config.json").read_bytes()))
+    elif kind == "Dense":
+        config = json.loads((folder / "config.json").read_bytes())
+        activation = config["activation_function"].rpartition(".")[2].lower()
+        if activation not in ACTIVATIONS:
+            raise HalluError(f"the activation {activation} of {folder.name} is not supported")
+        tensors = read_tensors(find_checkpoint(folder))
+        head.tensors |= {f"stage_{len(head.stages)}.{name}": tensor for name, tensor in tensors.items()}
+        head.stages.append(Stage("dense", config["out_features"], config["bias"], activation))
+    elif kind == "Normalize":
+        head.stages.append(Stage("normalize"))
+    elif kind != "Transformer":
+        raise HalluError(f"the sentence-transformers module {kind} is not supported")
+
+
+def _pooling(config: dict[str, Any]) -> tuple[Pooling, ...]:
+    flagged = [key for key in config if key.startswith("pooling_mode_") and config[key]]
+    modes = config.get("pooling_mode") or [
+        *(mode for key, mode in _POOLING.items() if key in flagged),
+        *(key for key in flagged if key not in _POOLING),
+    ]
+    modes = [mode.removesuffix("_tokens") for mode in ([modes] if isinstance(modes, str) else modes)]
+    if not modes or not set(modes) <= set(_POOLING.values()):
+        raise HalluError(f"the pooling {modes} is not supported")
+    return tuple(modes)
+
+
+def _read(path: Path, default: Any) -> Any:
+    return json.loads(path.read_bytes()) if path.is_file() else default

@@ -1,0 +1,125 @@
+"""Reading PyTorch checkpoints into NumPy, without running code from them."""
+
+import argparse
+import json
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import ml_dtypes  # noqa: F401  Teaches NumPy bfloat16, which safetensors may ask of it.
+import numpy as np
+import safetensors.numpy
+
+from hallu_jax.convert.rules import Tensors
+from hallu_jax.errors import HalluError
+
+_STANDARD_NAMES = (
+    "model.safetensors",
+    "model.safetensors.index.json",
+    "pytorch_model.bin",
+    "pytorch_model.bin.index.json",
+)
+_SUFFIXES = (".safetensors", ".bin", ".pt", ".pth", ".ckpt")
+_WRAPPER_KEYS = ("model_state_dict", "state_dict", "model")
+_ZIP_AND_PICKLE = (b"PK\x03\x04", b"\x80\x02\x8a\x0a")
+
+
+def find_checkpoint(folder: Path) -> Path:
+    """The one checkpoint in a folder: a file, or the index of its shards."""
+    files = sorted(path for path in folder.iterdir() if path.is_file() and path.name != "training_args.bin")
+    found = [path for path in files if path.suffix in _SUFFIXES or _is_torch_file(path)]
+    standard = [folder / name for name in _STANDARD_NAMES if (folder / name).is_file()]
+    if standard or len(found) == 1:
+        return (standard or found)[0]
+    if not found:
+        raise HalluError(f"{folder} holds no checkpoint ({', '.join(_SUFFIXES)})")
+    raise HalluError(
+        f"{folder} holds several checkpoints; name one: {', '.join(path.name for path in found)}"
+    )
+
+
+def read_tensors(path: Path) -> Tensors:
+    """The state dict in a file or a set of shards, under today's names for its tensors."""
+    tensors: dict[str, np.ndarray] = {}
+    for shard in _shards(path):
+        for name, tensor in _read_file(shard).items():
+            current = _current_name(name)
+            if current in tensors:
+                raise HalluError(f"{path} holds {current} twice")
+            tensors[current] = tensor
+    return tensors
+
+
+def _current_name(name: str) -> str:
+    name = re.sub(r"^(module\.|_orig_mod\.)+", "", name)  # Left by DataParallel and torch.compile.
+    return re.sub(r"\.beta$", ".bias", re.sub(r"\.gamma$", ".weight", name))
+
+
+def _shards(path: Path) -> list[Path]:
+    if not path.name.endswith(".index.json"):
+        return [path]
+    try:
+        names = sorted(set(json.loads(path.read_bytes())["weight_map"].values()))
+    except (ValueError, KeyError, TypeError) as error:
+        raise HalluError(f"{path} is not an index of shards: {error}") from error
+    shards = [path.with_name(Path(name).name) for name in names]
+    if missing := [shard.name for shard in shards if not shard.is_file()]:
+        raise HalluError(f"{path} lists shards that are not beside it: {', '.join(missing)}")
+    return shards
+
+
+def _is_torch_file(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(4) in _ZIP_AND_PICKLE and path.suffix not in (".npz", ".zip", ".xlsx")
+
+
+def _read_file(path: Path) -> Tensors:
+    if _is_torch_file(path):
+        return _read_torch(path)
+    try:
+        return safetensors.numpy.load_file(path)
+    except (safetensors.SafetensorError, TypeError, AttributeError) as error:
+        raise HalluError(f"{path} is not a whole safetensors or PyTorch checkpoint ({error})") from error
+
+
+def _read_torch(path: Path) -> Tensors:
+    try:
+        import torch
+    except ImportError as error:
+        raise HalluError(f"reading {path.name} needs PyTorch: pip install 'torch>=2.6'") from error
+    if torch.__version__ < "2.6":
+        raise HalluError("PyTorch before 2.6 can run code from a checkpoint: pip install 'torch>=2.6'")
+
+    # Plain data that training scripts often store beside the weights.
+    scalar = np.float64(0).__reduce__()[0]
+    dtypes = [type(np.dtype(name)) for name in ("float32", "float64", "int32", "int64")]
+    harmless = [argparse.Namespace, np.dtype, *dtypes, scalar, (scalar, "numpy.core.multiarray.scalar")]
+    try:
+        with torch.serialization.safe_globals(harmless), path.open("rb") as file:
+            loaded = torch.load(file, map_location="cpu", weights_only=True)
+    except Exception as error:  # A damaged file can raise nearly anything from the unpickler.
+        refused = re.search(r"GLOBAL (\S+)", str(error))
+        reason = f"it refers to {refused[1]}" if refused else f"it is damaged: {type(error).__name__}"
+        raise HalluError(f"{path} cannot be read as weights alone ({reason})") from error
+
+    found = dict(_state_dicts(loaded, torch.Tensor, ""))
+    keys = [key for key in found if key.rpartition("/")[2] in _WRAPPER_KEYS] or list(found)
+    if len(keys) != 1:
+        raise HalluError(f"{path} should hold one state dict, and holds: {', '.join(keys) or 'none'}")
+    return {
+        name: (tensor.float() if tensor.is_floating_point() else tensor).detach().numpy()
+        for name, tensor in found[keys[0]].items()
+        if isinstance(tensor, torch.Tensor)
+    }
+
+
+def _state_dicts(value: Any, tensor_type: type, key: str) -> Iterator[tuple[str, Mapping[str, Any]]]:
+    """Each nested mapping of dotted names to tensors, with the keys that lead to it."""
+    if not isinstance(value, Mapping):
+        return
+    if any("." in str(name) and isinstance(item, tensor_type) for name, item in value.items()):
+        yield key, value
+        return
+    for name, item in value.items():
+        yield from _state_dicts(item, tensor_type, f"{key}/{name}".lstrip("/"))

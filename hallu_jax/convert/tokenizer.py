@@ -1,0 +1,63 @@
+"""Importing a checkpoint's tokenizer as one `tokenizers` object."""
+
+import json
+from pathlib import Path
+
+from tokenizers import BertWordPieceTokenizer, Tokenizer
+
+from hallu_jax.errors import HalluError
+from hallu_jax.io import hub
+
+_VOCABULARIES = (
+    "tokenizer.json",
+    "vocab.txt",
+    "vocab.json",
+    "spiece.model",
+    "spm.model",
+    "sentencepiece.bpe.model",
+)
+
+
+def find_tokenizer(folder: Path) -> Tokenizer | None:
+    files = [folder / name for name in _VOCABULARIES if (folder / name).is_file()]
+    return _read(files[0]) if files else None
+
+
+def named_tokenizer(name: str) -> Tokenizer:
+    """From a vocabulary file, a folder or a hub name."""
+    path = Path(name)
+    if path.is_file():
+        return _read(path)
+    tokenizer = find_tokenizer(path if path.is_dir() else hub.download(name, weights=False))
+    if tokenizer is None:
+        raise HalluError(f"{name} holds no vocabulary ({', '.join(_VOCABULARIES)})")
+    return tokenizer
+
+
+def _read(path: Path) -> Tokenizer:
+    try:
+        if path.name.endswith("tokenizer.json"):
+            tokenizer = Tokenizer.from_file(str(path))
+        elif path.suffix == ".txt" and _settings(path).get("tokenizer_class", "Bert").startswith("Bert"):
+            # Directly, since transformers refuses a folder whose config has no model type, as Airbert's has not.
+            lowercase = _settings(path).get("do_lower_case", _is_uncased(path))
+            tokenizer = Tokenizer.from_str(BertWordPieceTokenizer(str(path), lowercase=lowercase).to_str())
+        else:
+            from transformers import AutoTokenizer
+
+            tokenizer = AutoTokenizer.from_pretrained(path.parent, trust_remote_code=False).backend_tokenizer
+    except Exception as error:  # tokenizers raises the base class.
+        raise HalluError(f"cannot read the tokenizer {path}: {str(error).splitlines()[0]}") from error
+    tokenizer.no_truncation()
+    tokenizer.no_padding()
+    return tokenizer
+
+
+def _settings(vocabulary: Path) -> dict:
+    path = vocabulary.with_name("tokenizer_config.json")
+    return json.loads(path.read_bytes()) if path.is_file() else {}
+
+
+def _is_uncased(vocabulary: Path) -> bool:
+    pieces = vocabulary.read_text(encoding="utf-8").split()
+    return not any(piece.isascii() and piece.isalpha() and not piece.islower() for piece in pieces)

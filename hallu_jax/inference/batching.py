@@ -1,0 +1,77 @@
+"""Running sequences of any lengths in a few fixed shapes, with little padding."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from hallu_jax.inference.tokens import Tokens
+from hallu_jax.models.base import Batch
+
+# Each length is one compilation, so the steps grow with it.
+BUCKETS = (16, 32, 48, 64, 80, 96, 128, 160, 192, 256, 384, 512)
+# Enough to reach a processor's matrix-product rate; an accelerator needs more.
+CPU_BATCH_TOKENS = 1024
+ACCELERATOR_BATCH_TOKENS = 16384
+
+
+def run_bucketed(
+    run: Callable[[Batch], Any],
+    examples: Sequence[Tokens],
+    *,
+    pad_id: int,
+    max_length: int,
+    batch_size: int | None = None,
+) -> list[Any]:
+    """What `run` gives for each example, in order, as NumPy. Per-token outputs keep their padding."""
+    lengths = [len(example["input_ids"]) for example in examples]
+    if max(lengths, default=0) > max_length:
+        raise ValueError(f"a sequence of {max(lengths)} tokens exceeds the limit of {max_length}")
+    # All batches are dispatched before any result is read, so that padding overlaps the computation.
+    pending = [
+        (indices, run(pad_batch([examples[index] for index in indices], rows, length, pad_id)))
+        for indices, rows, length in _plan(lengths, max_length, batch_size)
+    ]
+    results: list[Any] = [None] * len(examples)
+    for indices, outputs in pending:
+        leaves, structure = jax.tree.flatten(jax.device_get(outputs))
+        for row, index in enumerate(indices):
+            results[index] = structure.unflatten([leaf[row] for leaf in leaves])
+    return results
+
+
+def bucket_length(length: int, max_length: int) -> int:
+    return min(next((bucket for bucket in BUCKETS if bucket >= length), max_length), max_length)
+
+
+def pad_batch(examples: Sequence[Tokens], rows: int, length: int, pad_id: int) -> dict[str, np.ndarray]:
+    """Arrays of [rows, length], and their `attention_mask`."""
+    batch = {
+        name: np.full((rows, length), pad_id if name == "input_ids" else 0, array.dtype)
+        for name, array in examples[0].items()
+    }
+    batch["attention_mask"] = np.zeros((rows, length), np.int32)
+    for row, example in enumerate(examples):
+        count = len(example["input_ids"])
+        batch["attention_mask"][row, :count] = 1
+        for name, array in example.items():
+            batch[name][row, :count] = array
+    return batch
+
+
+def _plan(
+    lengths: Sequence[int], max_length: int, batch_size: int | None
+) -> Iterator[tuple[list[int], int, int]]:
+    """The examples, rows and length of each batch. Longest first, so that only the last is part full."""
+    tokens = CPU_BATCH_TOKENS if jax.default_backend() == "cpu" else ACCELERATOR_BATCH_TOKENS
+    order = sorted(range(len(lengths)), key=lambda index: -lengths[index])
+    start = 0
+    while start < len(order):
+        length = bucket_length(lengths[order[start]], max_length)
+        rows = batch_size or max(tokens // length, 1)
+        remaining = len(order) - start
+        if start == 0:  # A small job should not pay for a large batch.
+            rows = min(rows, 1 << (remaining - 1).bit_length())
+        yield order[start : start + rows], rows, length
+        start += rows

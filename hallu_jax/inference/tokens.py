@@ -1,0 +1,50 @@
+"""Text to token arrays."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from tokenizers import Encoding, Tokenizer
+
+from hallu_jax.errors import HalluError
+
+Tokens = dict[str, np.ndarray]  # Arrays with one entry per token, `input_ids` among them.
+
+
+class TextTokenizer:
+    """Never truncates, and reads a `[SEP]` in a user's text as text."""
+
+    def __init__(self, tokenizer: Tokenizer | None) -> None:
+        if tokenizer is None:
+            raise HalluError("the model has no tokenizer; convert it again with --tokenizer")
+        self._tokenizer = Tokenizer.from_str(tokenizer.to_str())
+        self._tokenizer.no_truncation()
+        self._tokenizer.no_padding()
+        self._tokenizer.encode_special_tokens = True
+
+    def encode(self, texts: Sequence[str] | Sequence[tuple[str, str]]) -> list[Encoding]:
+        """Texts or pairs of texts, with the model's special tokens around them."""
+        return self._tokenizer.encode_batch(list(texts))
+
+    def windows(
+        self, text: str, length: int, *, second: str | None = None, overlap: int = 0
+    ) -> list[Encoding]:
+        """All of `text` in sequences of at most `length` tokens, each ending with all of `second`.
+
+        There are none if `second` leaves no room.
+        """
+        room = length - len(self._tokenizer.encode("", second))
+        if room < 1:
+            return []
+        self._tokenizer.enable_truncation(length, stride=min(overlap, room // 2), strategy="only_first")
+        try:
+            encoding = self._tokenizer.encode(text, second)
+        finally:
+            self._tokenizer.no_truncation()
+        return [encoding, *encoding.overflowing]
+
+
+def token_arrays(encoding: Encoding) -> Tokens:
+    return {
+        "input_ids": np.array(encoding.ids, np.int32),
+        "token_type_ids": np.array(encoding.type_ids, np.int32),
+    }

@@ -1,0 +1,47 @@
+"""Downloads from the Hugging Face hub."""
+
+import re
+from pathlib import Path
+
+from hallu_jax.errors import HalluError
+
+_HUB_NAME = re.compile(r"\w[\w.-]*(/[\w.-]+)?(@[\w.-]+)?")
+_SMALL_FILES = ["*.json", "vocab.txt", "merges.txt", "*.model"]
+_OTHER_RUNTIMES = ["onnx/*", "openvino/*", "coreml/*"]
+
+
+def is_hub_name(name: str) -> bool:
+    return bool(_HUB_NAME.fullmatch(name)) and not name.endswith((".pt", ".pth", ".bin", ".safetensors"))
+
+
+def download(name: str, *, weights: bool = True) -> Path:
+    """The local folder of `owner/model` or `owner/model@revision`, with one copy of its weights."""
+    if not is_hub_name(name):
+        raise HalluError(f"there is no file or folder {name}")
+    folder = _snapshot(name, [*_SMALL_FILES, "*model*.safetensors"] if weights else _SMALL_FILES)
+    if weights:
+        # sentence-transformers keeps each dense stage in a folder of its own, in either format.
+        for part in [folder, *folder.glob("*_Dense")]:
+            if not any(part.glob("*.safetensors")):
+                _snapshot(name, [(part.relative_to(folder) / "pytorch_model*.bin").as_posix()])
+    return folder
+
+
+def _snapshot(name: str, patterns: list[str]) -> Path:
+    from huggingface_hub import snapshot_download
+
+    repository, _, revision = name.partition("@")
+    try:
+        return Path(
+            snapshot_download(
+                repository,
+                revision=revision or None,
+                allow_patterns=patterns,
+                ignore_patterns=_OTHER_RUNTIMES,
+            )
+        )
+    except Exception as error:  # The client's errors and its HTTP library's share no base class.
+        raise HalluError(
+            f"{repository} is not a local path and could not be downloaded from huggingface.co "
+            f"({type(error).__name__}); check the name and the network"
+        ) from error
