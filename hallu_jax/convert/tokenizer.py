@@ -39,7 +39,7 @@ def _read(path: Path) -> Tokenizer:
         if path.name.endswith("tokenizer.json"):
             tokenizer = Tokenizer.from_file(str(path))
         elif path.suffix == ".txt" and _settings(path).get("tokenizer_class", "Bert").startswith("Bert"):
-            # Directly, since transformers refuses a folder whose config has no model type, as Airbert's has not.
+            # Directly: transformers refuses a config with no model type, such as Airbert's.
             lowercase = _settings(path).get("do_lower_case", _is_uncased(path))
             tokenizer = Tokenizer.from_str(BertWordPieceTokenizer(str(path), lowercase=lowercase).to_str())
         else:

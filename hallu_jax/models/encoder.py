@@ -20,10 +20,15 @@ class Embeddings(nn.Module):
 
     @nn.compact
     def __call__(
-        self, input_ids: Int[Array, "B T"], token_type_ids: Int[Array, "B T"] | None = None
+        self,
+        input_ids: Int[Array, "B T"],
+        token_type_ids: Int[Array, "B T"] | None = None,
+        added: Float[Array, "B T D"] | None = None,
     ) -> Float[Array, "B T D"]:
         config = self.config
         x = embed(config.vocab_size, config.width, name="words")(input_ids)
+        if added is not None:
+            x += added
         if config.family != "deberta":
             positions = jnp.arange(input_ids.shape[1])[None]
             if config.first_position:
@@ -46,12 +51,14 @@ class Encoder(nn.Module):
     remat: bool = False
 
     @nn.compact
-    def __call__(self, batch: Batch, *, train: bool = False) -> list[Float[Array, "B T D"]]:
-        """The embeddings, then the state after each layer."""
+    def __call__(
+        self, batch: Batch, *, train: bool = False, added: Float[Array, "B T D"] | None = None
+    ) -> list[Float[Array, "B T D"]]:
+        """The embeddings, then the state after each layer. `added` is summed into the word embeddings."""
         config = self.config
         input_ids, mask = batch["input_ids"], batch["attention_mask"].astype(bool)
         if config.family == "t5":
-            return T5Encoder(config, self.dtype, self.remat, train, name="t5")(input_ids, mask)
+            return T5Encoder(config, self.dtype, self.remat, train, name="t5")(input_ids, mask, added)
 
         bias = distances = None
         relative = (input_ids.shape[1], config.relative_buckets, config.relative_max_distance)
@@ -64,7 +71,7 @@ class Encoder(nn.Module):
             distances = norm(table(distance_rows(*relative)))
 
         embeddings = Embeddings(config, self.dtype, train, name="embeddings")
-        states = [embeddings(input_ids, batch.get("token_type_ids"))]
+        states = [embeddings(input_ids, batch.get("token_type_ids"), added)]
         for index in range(config.layers):
             block = block_class(self.remat)(config.block, self.dtype, train, name=f"layer_{index}")
             states.append(block(states[-1], mask, bias=bias, distances=distances))

@@ -49,12 +49,15 @@ class T5Encoder(nn.Module):
     train: bool
 
     @nn.compact
-    def __call__(self, input_ids: Int[Array, "B T"], mask: Bool[Array, "B T"]) -> list[Float[Array, "B T D"]]:
+    def __call__(
+        self, input_ids: Int[Array, "B T"], mask: Bool[Array, "B T"], added: Float[Array, "B T D"] | None
+    ) -> list[Float[Array, "B T D"]]:
         config = self.config
         drop = nn.Dropout(config.block.dropout, deterministic=not self.train)
         buckets = bias_buckets(input_ids.shape[1], config.relative_buckets, config.relative_max_distance)
         bias = embed(config.relative_buckets, config.block.heads, name="relative")(buckets)
-        states = [drop(embed(config.vocab_size, config.width, name="words")(input_ids))]
+        words = embed(config.vocab_size, config.width, name="words")(input_ids)
+        states = [drop(words if added is None else words + added)]
         block_class = nn.remat(T5Block) if self.remat else T5Block
         for index in range(config.layers):
             block = block_class(config, self.dtype, self.train, name=f"layer_{index}")
