@@ -1,0 +1,133 @@
+"""Converts a checkpoint of Airbert, or of HEAR, which fine-tunes it."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from hallu_jax.convert.conversion import Conversion, Options, Source
+from hallu_jax.convert.encoder import block_rules, encoder_config
+from hallu_jax.convert.rules import Rule, apply_rules, dense, norm, table
+from hallu_jax.errors import HalluError
+from hallu_jax.io.model_folder import Component, ModelFolder
+from hallu_jax.models.airbert import FULL_SIZE, Airbert, AirbertConfig
+from hallu_jax.models.layers import ACTIVATIONS, BlockConfig
+
+# The kind of model folder for each role. They share one architecture, but only the first one's score
+# says whether a word is hallucinated: HEAR's type classifier says whether an error is intrinsic.
+KINDS = {"detector": "navigation_airbert", "type": "airbert_type_classifier", "pretrained": "airbert"}
+
+# The pre-training heads, two layers that the authors build but never call, and a buffer.
+_UNUSED = (r"cls\..*", r".*\.biOutput\.q_dense[12]\..*", r".*\.position_ids")
+# Switches in the authors' config that change the computation without changing a tensor.
+_REQUIRED = {"with_coattention": True, "in_batch_pairs": False}
+
+
+def recognises(names: Collection[str]) -> bool:
+    return any(name.startswith(("bert.v_embeddings.", "bert.encoder.c_layer.")) for name in names)
+
+
+def convert(source: Source, options: Options) -> Conversion:
+    role = options.get("role", "detector", str, KINDS)
+    max_regions = options.get("max_regions", 101, _positive)
+    threshold = None
+    if role == "detector":
+        threshold = options.threshold(0.5, "the authors' default; `hallu-jax calibrate` fits one")
+
+    config = FULL_SIZE if source.config is None else airbert_config(source.config)
+    new = ["score/.*"] if role == "pretrained" else []
+    try:
+        params, ledger = apply_rules(source.tensors, Airbert(config), _rules(), dropped=_UNUSED, new=new)
+    except HalluError as error:
+        if source.config is not None:
+            raise
+        raise HalluError(
+            "there is no config.json beside the checkpoint, and it does not fit the published full-size "
+            f"config ({str(error).splitlines()[1].strip()}); pass its own with --config"
+        ) from error
+
+    notes = []
+    if source.config is None:
+        notes.append(
+            "No config file: the published full-size config was assumed. Every shape fits it, but shapes "
+            "do not tell the numbers of heads or the co-attention schedule; pass --config if they differ."
+        )
+    settings = {"role": role, "observations": "regions", "max_regions": max_regions, "row_score": "max"}
+    components = {"airbert": Component("airbert", config, params, source.tokenizer)}
+    return Conversion(ModelFolder(KINDS[role], components, settings, threshold), ledger, tuple(notes))
+
+
+def airbert_config(config: Mapping[str, Any]) -> AirbertConfig:
+    """From the authors' JSON. Heads and schedule must be stated: their code's defaults are not Airbert's."""
+    for key, supported in _REQUIRED.items():
+        if config.get(key, supported) != supported:
+            raise HalluError(f"Airbert is supported with {key}={supported}, not {config[key]}")
+    try:
+        vision = BlockConfig(
+            width=config["v_hidden_size"],
+            heads=config["v_num_attention_heads"],
+            mlp_width=config["v_intermediate_size"],
+            activation=config.get("v_hidden_act", "gelu"),
+            dropout=config.get("v_hidden_dropout_prob", 0.1),
+            attention_dropout=config.get("v_attention_probs_dropout_prob", 0.1),
+        )
+        fusion = config.get("fusion_method", "mul")
+        if vision.activation not in ACTIVATIONS or fusion not in ("mul", "sum"):
+            raise ValueError(f"v_hidden_act {vision.activation} with fusion_method {fusion} is not supported")
+        if len(config["t_biattention_id"]) != len(config["v_biattention_id"]):
+            raise ValueError("t_biattention_id and v_biattention_id differ in length")
+        return AirbertConfig(
+            text=encoder_config({**config, "layer_norm_eps": 1e-12}),  # Fixed in the authors' code.
+            vision=vision,
+            vision_layers=config["v_num_hidden_layers"],
+            schedule=tuple(zip(config["t_biattention_id"], config["v_biattention_id"], strict=True)),
+            co_width=config["bi_hidden_size"],
+            co_heads=config["bi_num_attention_heads"],
+            feature_size=config["v_feature_size"],
+            fusion=fusion,
+        )
+    except KeyError as error:
+        raise HalluError(f"the config lacks {error}; pass Airbert's own with --config") from error
+    except (TypeError, ValueError) as error:
+        raise HalluError(f"the config is not valid for Airbert: {error}") from error
+
+
+def _rules() -> list[Rule]:
+    words, regions = r"bert\.embeddings\.", r"bert\.v_embeddings\."
+    return [
+        *table(f"{words}word_embeddings", "embeddings/words"),
+        *table(f"{words}position_embeddings", "embeddings/positions"),
+        *table(f"{words}token_type_embeddings", "embeddings/types"),
+        *norm(f"{words}LayerNorm", "embeddings/norm"),
+        *dense(f"{regions}image_embeddings", "region_embeddings/features"),
+        *dense(f"{regions}image_location_embeddings", "region_embeddings/box"),
+        *dense(f"{regions}image_(orientation|next_orientation)_embeddings", r"region_embeddings/\1"),
+        *table(f"{regions}image_sequence_embeddings", "region_embeddings/steps"),
+        *norm(f"{regions}LayerNorm", "region_embeddings/norm"),
+        *block_rules(r"bert\.encoder\.layer\.(\d+)", r"layer_\1"),
+        *block_rules(r"bert\.encoder\.v_layer\.(\d+)", r"vision_layer_\1"),
+        *_co_attention_rules("vision", prefix="v", own=1, other=2),
+        *_co_attention_rules("text", prefix="t", own=2, other=1),
+        *dense(r"bert\.t_pooler\.dense", "text_pooler"),
+        *dense(r"bert\.v_pooler\.dense", "vision_pooler"),
+        *dense("vil_logit", "score"),
+    ]
+
+
+def _co_attention_rules(stream: str, *, prefix: str, own: int, other: int) -> list[Rule]:
+    """The authors number a projection by the stream it reads; a `Block` owns those it attends with."""
+    source, target = r"bert\.encoder\.c_layer\.(\d+)", rf"co_{stream}_\1"
+    return [
+        *dense(rf"{source}\.biattention\.query{own}", f"{target}/query"),
+        *dense(rf"{source}\.biattention\.key{other}", f"{target}/key"),
+        *dense(rf"{source}\.biattention\.value{other}", f"{target}/value"),
+        *dense(rf"{source}\.biOutput\.dense{own}", f"{target}/attention_out"),
+        *norm(rf"{source}\.biOutput\.LayerNorm{own}", f"{target}/attention_norm"),
+        *dense(rf"{source}\.{prefix}_intermediate\.dense", f"{target}/mlp_in"),
+        *dense(rf"{source}\.{prefix}_output\.dense", f"{target}/mlp_out"),
+        *norm(rf"{source}\.{prefix}_output\.LayerNorm", f"{target}/mlp_norm"),
+    ]
+
+
+def _positive(text: str) -> int:
+    if int(text) < 1:
+        raise ValueError("it must be at least 1")
+    return int(text)
