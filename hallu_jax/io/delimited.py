@@ -8,11 +8,11 @@ from collections.abc import Iterator
 from hallu_jax.io.header import ROWS_SEARCHED, Columns, Header, Parsed, is_header, no_header
 
 _DELIMITERS = ",\t;|"
-_LARGEST_CELL = 2**31 - 1  # The csv module's default, 128 KB, is less than a book.
+LARGEST_CELL = 2**31 - 1  # The csv module's default, 128 KB, is less than a book.
 
 
 def delimited_rows(lines: Iterator[str], columns: Columns) -> Iterator[Parsed]:
-    csv.field_size_limit(_LARGEST_CELL)
+    csv.field_size_limit(LARGEST_CELL)
     number, line, delimiter = _find_header(lines, columns)
     source = _Lines(itertools.chain([line], lines), number)
     # Spaces after the header's delimiters mean a hand-typed file, where quotes may follow a space.

@@ -34,7 +34,13 @@ def no_header(candidates: Iterable[Sequence[str]], columns: Columns) -> HalluErr
     names = max(candidates, key=lambda cells: (-len(missing_columns(cells, columns)), len(cells)), default=[])
     lacking = " and ".join(f"no {'/'.join(accepted)} column" for accepted in missing_columns(names, columns))
     found = textwrap.shorten(", ".join(repr(name[:30]) for name in names), 200) or "nothing"
-    return HalluError(f"it has {lacking or 'no header'} (found {found})")
+    return HalluError(f"it has {lacking or 'no header'} (found {found}){_flag_hint(names, columns)}")
+
+
+def _flag_hint(names: Sequence[str], columns: Columns) -> str:
+    fields = [accepted[0] for accepted in missing_columns(names, columns)]
+    flags = [f"--{field}-column" for field in fields if field in ("claim", "context", "label", "instruction")]
+    return f"; name yours with {' and '.join(flags)}" if flags else ""
 
 
 class Header:

@@ -38,9 +38,21 @@ def read_records(
     """
     rename = rename or {}
     wanted = tuple((rename[names[0]],) if names[0] in rename else names for names in columns)
-    try:
+    with _explained(path, encoding):
         for row, (fields, error) in enumerate(_rows(path, wanted, encoding, sheet)):
             yield Record(row, _renamed(fields, rename) if rename else fields, error)
+
+
+def read_text(path: str | Path, *, encoding: str = "utf-8") -> str:
+    """A plain text file, with its line endings as they are."""
+    with _explained(path, encoding), _open(path) as stream:
+        return "".join(_lines(stream, encoding))
+
+
+@contextlib.contextmanager
+def _explained(path: str | Path, encoding: str) -> Iterator[None]:
+    try:
+        yield
     except UnicodeError as error:
         raise HalluError(
             f"{display_name(path)} is not {encoding} text ({getattr(error, 'reason', error)}); "

@@ -1,0 +1,42 @@
+"""`hallu-jax calibrate`: fit a threshold on a labelled file and save the model with it."""
+
+import argparse
+import dataclasses
+import os
+from pathlib import Path
+
+from hallu_jax.cli import options
+from hallu_jax.errors import HalluError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", metavar="FILE", help=f"development data: {options.FILE_HELP}")
+    parser.add_argument("--save", metavar="DIR", type=Path, required=True, help="the new model folder")
+    options.add_model_options(parser)
+    options.add_input_options(parser, labelled=True)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from hallu_jax.cli.labelled import LabelledFile
+    from hallu_jax.evaluation.summary import summarise
+    from hallu_jax.io.model_folder import Threshold, check_destination, save_model_folder
+    from hallu_jax.report import tables, terminal
+
+    check_destination(arguments.save)
+    parent = next(folder for folder in arguments.save.absolute().parents if folder.exists())
+    if not (parent.is_dir() and os.access(parent, os.W_OK)):
+        raise HalluError(f"cannot write {arguments.save}: {parent} is not a writable folder")
+    dev = LabelledFile(arguments.file, arguments)
+    detector = options.load_detector(arguments.model, arguments)
+    judged = dev.judge(detector)
+    threshold, origin = dev.fit(detector, judged)
+    save_model_folder(
+        dataclasses.replace(detector.folder, threshold=Threshold(threshold, origin)), arguments.save
+    )
+
+    fitted = summarise(judged, model=arguments.model, threshold=threshold, threshold_origin=origin)
+    console = terminal.plain_console()
+    console.print("\n".join(map(terminal.printable, tables.evaluation_lines(fitted))), soft_wrap=True)
+    tables.metrics_table("On the fitted rows, which flatters the model", fitted.overall).print(console)
+    console.print(f"\nSaved to {arguments.save}; the threshold was {detector.threshold:.4g}.", soft_wrap=True)
+    return 1 if fitted.error_rows else 0

@@ -1,0 +1,102 @@
+"""A command's input file. Whatever is wrong with it as a whole comes out before a model is loaded."""
+
+import argparse
+import contextlib
+import dataclasses
+import itertools
+import logging
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from hallu_jax.claims import rows as claim_rows
+from hallu_jax.cli.options import RENAMABLE
+from hallu_jax.errors import HalluError, RowError
+from hallu_jax.evaluation.labels import parse_label
+from hallu_jax.io.header import Columns, missing_columns, no_header, plain_name
+from hallu_jax.io.record import Record
+from hallu_jax.io.rows import STANDARD_INPUT, display_name, read_records
+from hallu_jax.navigation import rows as navigation_rows
+
+logger = logging.getLogger(__name__)
+
+_CLAIM_COLUMNS = (claim_rows.CLAIM_NAMES, claim_rows.CONTEXT_NAMES)
+
+
+class Input:
+    def __init__(self, path: str, arguments: argparse.Namespace, *, labelled: bool = False) -> None:
+        self.path = path
+        self.name = display_name(path)
+        self._arguments = arguments
+        self._navigation = bool(arguments.connectivity or arguments.observations)
+        self._columns: Columns = navigation_rows.COLUMNS
+        if not self._navigation:
+            self._columns = (*_CLAIM_COLUMNS, ("label",)) if labelled else _CLAIM_COLUMNS
+        chosen = {field: getattr(arguments, f"{field}_column", None) for field in RENAMABLE}
+        self._rename = {field: name for field, name in chosen.items() if name}
+        if len(set(map(plain_name, self._rename.values()))) < len(self._rename):
+            raise HalluError("two of the --...-column flags name the same column")
+
+    def stream(self, group_by: str | None) -> tuple[Iterator[Record], int | None]:
+        """The records and their number. A pipe can be read only once, so its length is unknown."""
+        if self.path != STANDARD_INPUT and Path(self.path).is_file():
+            total = self._survey(self._read(), group_by)
+            return self._read(), total
+        records = self._read()
+        first = list(itertools.islice(records, 1))
+        if not first:
+            raise HalluError(f"{self.name} has no rows")
+        return itertools.chain(first, records), None
+
+    def labelled_records(self, group_by: str | None = None) -> list[Record]:
+        records = list(self._read())
+        self._survey(records, group_by)
+        if not self._navigation:
+            self._check_labels(records)
+        return records
+
+    def texts(self, record: Record) -> list[tuple[str, str]]:
+        """The text and context of each result that the record gives; none if it is a bad row."""
+        with contextlib.suppress(RowError):
+            if self._navigation:
+                return [(item.text, "") for item in navigation_rows.list_items(record) if item.text]
+            return [dataclasses.astuple(claim_rows.read_case(record))]
+        return []
+
+    def _read(self) -> Iterator[Record]:
+        encoding, sheet = self._arguments.encoding, self._arguments.sheet
+        return read_records(
+            self.path, columns=self._columns, encoding=encoding, sheet=sheet, rename=self._rename
+        )
+
+    def _survey(self, records: Iterable[Record], group_by: str | None) -> int:
+        names: dict[str, None] = {}
+        total, first_error = 0, None
+        for record in records:
+            total += 1
+            first_error = first_error or record.error
+            names |= dict.fromkeys(record.fields)
+        if not names:
+            raise HalluError(
+                f"{self.name} has no rows" + (f" that can be read: {first_error}" if first_error else "")
+            )
+        if absent := [theirs for ours, theirs in self._rename.items() if ours not in names]:
+            raise HalluError(f"cannot read {self.name}: {no_header([list(names)], [absent[:1]])}")
+        if missing_columns(names, self._columns):
+            scene = "; instructions need --connectivity and --observations" if "scan" in names else ""
+            raise HalluError(f"cannot read {self.name}: {no_header([list(names)], self._columns)}{scene}")
+        if group_by and missing_columns(names, [[group_by]]):
+            raise HalluError(f"--group-by: {no_header([list(names)], [[group_by]])}")
+        return total
+
+    def _check_labels(self, records: list[Record]) -> None:
+        chosen = self._arguments.hallucinated_label
+        labels, problems = set(), []
+        for record in records:
+            try:
+                labels.add(parse_label(record.get("label"), chosen))
+            except RowError as error:
+                problems.append(f"row {record.row}: {record.error or error}")
+        if not labels:
+            raise HalluError(f"{self.name} has no usable label ({problems[0]})")
+        if chosen is not None and True not in labels:
+            logger.warning("warning: no row of %s has the label %r", self.name, chosen)

@@ -1,0 +1,69 @@
+"""Scoring a labelled file and fitting a threshold on it, for `evaluate` and `calibrate`."""
+
+import argparse
+import hashlib
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+
+from hallu_jax.cli.inputs import Input
+from hallu_jax.errors import HalluError, RunError
+from hallu_jax.evaluation.metrics import METRICS
+from hallu_jax.evaluation.outcome import Judged
+from hallu_jax.evaluation.thresholds import fit_threshold
+from hallu_jax.inference.detector import Detector
+from hallu_jax.io.output import to_json
+from hallu_jax.report import terminal
+
+logger = logging.getLogger(__name__)
+
+_ERRORS_LISTED = 5
+
+
+class LabelledFile:
+    def __init__(self, path: str, arguments: argparse.Namespace, *, group_by: str | None = None) -> None:
+        source = Input(path, arguments, labelled=True)
+        self.name = source.name
+        self._arguments = arguments
+        self.records = source.labelled_records(group_by)
+        labelled = [(*texts, str(r.get("label")).strip()) for r in self.records for texts in source.texts(r)]
+        self.cases = {(text, context) for text, context, _ in labelled}
+        # The same for the same rows in any order or file format.
+        digests = sorted({hashlib.sha256(to_json(row).encode(errors="replace")).digest() for row in labelled})
+        self.fingerprint = hashlib.sha256(b"".join(digests)).hexdigest()[:12]
+        if not self.cases:
+            raise HalluError(f"{self.name} has no row that can be scored; `hallu-jax check` says why")
+
+    def judge(self, detector: Detector) -> Judged:
+        with terminal.progress("Scoring", len(self.records), terminal.plain_console(stderr=True)) as advance:
+            judged = detector.judge(
+                self.records,
+                hallucinated_label=self._arguments.hallucinated_label,
+                batch_size=self._arguments.batch_size,
+                advance=advance,
+            )
+        errors = [f"{terminal.row_name(r)}: {r.error}" for r in judged.results if r.status == "error"]
+        self._log_errors(errors)
+        if not judged.outcomes:
+            raise RunError(f"no labelled row of {self.name} could be scored")
+        return judged
+
+    def fit(self, detector: Detector, judged: Judged) -> tuple[float, str]:
+        """The best threshold for this file, and its origin in words."""
+        threshold = fit_threshold(
+            labels=[outcome.hallucinated for outcome in judged.outcomes],
+            scores=[outcome.score for outcome in judged.outcomes],
+            metric=detector.threshold_metric,
+        )
+        metric = METRICS[detector.threshold_metric].replace("Balanced", "balanced")
+        name = Path(self.name).name  # A model folder is shared, and its maker's paths should not be.
+        return (
+            threshold,
+            f"fitted for {metric} on {len(judged.outcomes):,} labels of {name}, content {self.fingerprint}",
+        )
+
+    def _log_errors(self, errors: Sequence[str]) -> None:
+        for error in errors[:_ERRORS_LISTED]:
+            logger.warning("%s: not scored: %s", self.name, terminal.printable(error))
+        if len(errors) > _ERRORS_LISTED:
+            logger.warning("%s: %d more rows were not scored", self.name, len(errors) - _ERRORS_LISTED)

@@ -1,0 +1,74 @@
+"""The flags that `check`, `evaluate` and `calibrate` share."""
+
+from __future__ import annotations
+
+import argparse
+import math
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from hallu_jax import api
+
+if TYPE_CHECKING:
+    from hallu_jax.inference.detector import Detector
+
+RENAMABLE = ("claim", "context", "instruction", "label", "id")
+FILE_HELP = "JSON Lines, JSON, CSV, TSV, Parquet or Excel; - reads standard input"
+
+
+def add_model_options(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("model")
+    group.add_argument(
+        "--model",
+        metavar="DIR",
+        default="default",
+        help=f"a model folder, or: {', '.join(api.BUILT_IN_MODELS)}",
+    )
+    group.add_argument("--batch-size", metavar="N", type=_count, help="inputs run through a network at once")
+    group.add_argument("--connectivity", metavar="DIR", help="the buildings' graphs (navigation models)")
+    group.add_argument("--observations", metavar="PATH", help="features or captions (navigation models)")
+
+
+def add_input_options(parser: argparse.ArgumentParser, *, labelled: bool) -> None:
+    group = parser.add_argument_group("reading the file")
+    for field in RENAMABLE:
+        if labelled or field != "label":
+            group.add_argument(f"--{field}-column", metavar="NAME", help=f"the column that holds the {field}")
+    if labelled:
+        group.add_argument(
+            "--hallucinated-label",
+            metavar="VALUE",
+            help="the label of a hallucination; needed for 0/1 labels",
+        )
+    group.add_argument("--encoding", metavar="NAME", default="utf-8", help="such as cp1252 (default: utf-8)")
+    group.add_argument("--sheet", metavar="NAME", help="the sheet of an Excel file")
+
+
+def add_report_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--report", metavar="FILE.html", type=Path, help="write a self-contained web page")
+    parser.add_argument("--group-by", metavar="COLUMN", help="also give figures for each value of a column")
+
+
+def load_detector(model: str, arguments: argparse.Namespace) -> Detector:
+    return api.load(model, connectivity=arguments.connectivity, observations=arguments.observations)
+
+
+def threshold_origin(detector: Detector) -> str:
+    stored = detector.folder.threshold
+    return stored.origin if stored else "a default, as the model has none; `hallu-jax calibrate` fits one"
+
+
+def probability(text: str) -> float:
+    try:
+        value = float(text)
+    except ValueError:
+        value = math.nan
+    if not 0 <= value <= 1:
+        raise argparse.ArgumentTypeError(f"must be a number from 0 to 1, not {text!r}")
+    return value
+
+
+def _count(text: str) -> int:
+    if not (text.isdecimal() and int(text) > 0):
+        raise argparse.ArgumentTypeError(f"must be a whole number of at least 1, not {text!r}")
+    return int(text)

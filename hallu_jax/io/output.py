@@ -1,0 +1,63 @@
+"""Checking where output will go, and writing a file whole or not at all."""
+
+import json
+import math
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from hallu_jax.errors import HalluError
+
+# Half a surrogate pair, which JSON input can hold, is written as its escape and so stays valid JSON.
+TEXT_OUTPUT: dict[str, Any] = {"encoding": "utf-8", "errors": "backslashreplace", "newline": ""}
+
+
+def check_output(
+    path: Path, *, flag: str, suffixes: Sequence[str], inputs: Iterable[str | Path | None]
+) -> None:
+    """Refuse, before any costly work, a path that cannot or must not be written."""
+    if path.suffix.lower() not in suffixes:
+        raise HalluError(f"{flag} takes a name that ends in {' or '.join(suffixes)}, not {path}")
+    if not path.parent.is_dir():
+        raise HalluError(f"cannot write {path}: there is no folder {path.parent}")
+    if path.exists() and not path.is_file():
+        raise HalluError(f"cannot write {path}: it is not a file")
+    if not all(os.access(place, os.W_OK) for place in (path.parent, path) if place.exists()):
+        raise HalluError(f"cannot write {path}: permission denied")
+    if any(source and same_file(path, source) for source in inputs):
+        raise HalluError(f"{flag} {path} would overwrite the input")
+
+
+def same_file(first: str | Path, second: str | Path) -> bool:
+    return Path(first).exists() and Path(second).exists() and Path(first).samefile(second)
+
+
+def partial_path(path: Path) -> Path:
+    return path.with_name(f"{path.name}.partial")
+
+
+def write_whole(path: Path, text: str) -> None:
+    path = path.resolve()
+    partial_path(path).write_text(text, **TEXT_OUTPUT)
+    partial_path(path).replace(path)
+
+
+def to_json(value: Any, **options: Any) -> str:
+    """Strict JSON: NaN becomes null, and dates and the like become text."""
+    return json.dumps(_finite(value), ensure_ascii=False, default=str, **options)
+
+
+def as_text(value: Any) -> str:
+    """A field as it is shown in a cell."""
+    if isinstance(value, bool | list | tuple | Mapping):
+        return to_json(value)
+    return "" if _finite(value) is None else str(value)
+
+
+def _finite(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_finite(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,0 +1,80 @@
+"""Results as JSON Lines or CSV, and back again."""
+
+import csv
+import io
+import json
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from hallu_jax.io.delimited import LARGEST_CELL
+from hallu_jax.io.output import as_text, to_json
+from hallu_jax.results import Result
+
+_COLUMNS = ("row", "item", "id", "status", "error", "p_hallucinated", "hallucinated", "threshold")
+_JSON_COLUMNS = ("sentences", "words", "input")
+_INPUT = "input."
+# What a spreadsheet would run as a formula. Apostrophes are included so that the guard can be undone.
+_FORMULA = re.compile(r"'*(\s*[=+\-@]|[\t\r])")
+
+
+class JsonLines:
+    def encode(self, result: Result) -> str:
+        # JSON allows these line separators unescaped, but many readers would split the row at them.
+        line = re.sub("[\x7f-\x9f\u2028\u2029]", lambda m: f"\\u{ord(m[0]):04x}", to_json(result.to_dict()))
+        return line + "\n"
+
+    def decode(self, lines: Iterable[str]) -> Iterator[dict[str, Any]]:
+        return map(json.loads, lines)
+
+
+class Csv:
+    """The first row's input fields get a column each; any others go, as JSON, in `input`."""
+
+    def __init__(self) -> None:
+        self._header: list[str] = []
+
+    def encode(self, result: Result) -> str:
+        text = io.StringIO()
+        writer = csv.writer(text)
+        if not self._header:
+            inputs = [_INPUT + name for name in result.input]
+            self._header = [*_COLUMNS, "flagged_words", *inputs, *_JSON_COLUMNS]
+            writer.writerow(self._header)
+        row = result.to_dict() | {_INPUT + name: value for name, value in result.input.items()}
+        row["input"] = {k: v for k, v in result.input.items() if _INPUT + k not in self._header} or None
+        row["flagged_words"] = " | ".join(word.text for word in result.words if word.hallucinated)
+        writer.writerow(_guarded(row.get(name)) for name in self._header)
+        return text.getvalue()
+
+    def decode(self, lines: Iterable[str]) -> Iterator[dict[str, Any]]:
+        csv.field_size_limit(LARGEST_CELL)
+        reader = csv.reader(lines, strict=True)
+        header = next(reader, [])
+        if header and tuple(header[: len(_COLUMNS)]) != _COLUMNS:
+            raise ValueError("it has other columns")
+        try:
+            for cells in reader:
+                self._header = header
+                yield _nested(dict(zip(header, map(_unguarded, cells), strict=True)))
+        except csv.Error as error:
+            if "unexpected end of data" not in str(error):  # That is only a row cut short.
+                raise ValueError(error) from error
+
+
+FORMATS: dict[str, type[JsonLines | Csv]] = {".jsonl": JsonLines, ".ndjson": JsonLines, ".csv": Csv}
+
+
+def _guarded(value: Any) -> str:
+    return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else as_text(value)
+
+
+def _unguarded(cell: str) -> str:
+    return cell.removeprefix("'") if _FORMULA.match(cell) else cell
+
+
+def _nested(cells: dict[str, str]) -> dict[str, Any]:
+    row: dict[str, Any] = {name: cells[name] for name in _COLUMNS if cells[name]}
+    row |= {name: json.loads(cells[name]) for name in _JSON_COLUMNS if cells[name]}
+    inputs = {name.removeprefix(_INPUT): cell for name, cell in cells.items() if name.startswith(_INPUT)}
+    return row | {"input": inputs | row.get("input", {})}

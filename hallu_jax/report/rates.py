@@ -1,0 +1,54 @@
+"""How much of a file is flagged, overall and by the values of a column."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from hallu_jax.evaluation.intervals import Interval, rate_interval
+from hallu_jax.io.output import as_text
+from hallu_jax.io.record import Record
+from hallu_jax.results import Result
+
+
+@dataclass
+class Rate:
+    flags: list[bool] = field(default_factory=list)  # One for each scored row.
+    sources: list[int] = field(default_factory=list)  # The document or path of each.
+    errors: int = 0
+
+    def add(self, result: Result) -> None:
+        if result.status == "error":
+            self.errors += 1
+        else:
+            self.flags.append(bool(result.hallucinated))
+            self.sources.append(hash(result.context or result.row))
+
+    @property
+    def scored(self) -> int:
+        return len(self.flags)
+
+    @property
+    def flagged(self) -> int:
+        return sum(self.flags)
+
+    @property
+    def interval(self) -> Interval:
+        return rate_interval(flags=self.flags, groups=self.sources)
+
+
+class Tally:
+    """Counts results as they stream past, without keeping them."""
+
+    def __init__(self, column: str | None) -> None:
+        self.column = column
+        self.overall = Rate()
+        self.by_value: defaultdict[str, Rate] = defaultdict(Rate)
+
+    def add(self, result: Result) -> None:
+        self.overall.add(result)
+        if self.column:
+            self.by_value[column_value(result, self.column)].add(result)
+
+
+def column_value(result: Result, column: str) -> str:
+    fields = Record(result.row, {"id": result.id, **result.input})
+    return as_text(fields.get(column.strip().lower())).strip() or "(none)"

@@ -1,0 +1,125 @@
+"""The tables and sentences that the terminal and the web page both show."""
+
+from dataclasses import dataclass
+
+from rich import box
+from rich.console import Console
+from rich.table import Table as RichTable
+
+from hallu_jax.evaluation.comparison import Comparison
+from hallu_jax.evaluation.metrics import METRICS
+from hallu_jax.evaluation.summary import Evaluation, Figures
+from hallu_jax.report.rates import Rate, Tally
+from hallu_jax.report.terminal import printable
+
+_ROWS_LISTED = 10
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    header: list[str]
+    rows: list[list[str]]
+    note: str | None = None
+
+    def print(self, console: Console) -> None:
+        table = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+        for name in self.header:
+            table.add_column(printable(name), overflow="fold")
+        for row in self.rows:
+            table.add_row(*map(printable, row))
+        console.print(f"\n{printable(self.title)}", style="bold")
+        console.print(table)
+        if self.note:
+            console.print(printable(self.note))
+
+
+def closing_count(rate: Rate, threshold: float) -> str:
+    share = f" ({rate.interval:.1%})" if rate.scored > 1 else ""
+    return (
+        f"{rate.flagged:,} of {rate.scored:,} scored rows flagged{share} at threshold {threshold:.3g}; "
+        f"{rate.errors:,} not scored."
+    )
+
+
+def rates_table(tally: Tally) -> Table:
+    rows = [
+        [value, f"{rate.scored:,}", f"{rate.flagged:,}", f"{rate.interval:.1%}", f"{rate.errors:,}"]
+        for value, rate in sorted(tally.by_value.items())
+    ]
+    header = [tally.column or "", "Scored", "Flagged", "Rate [95% interval]", "Not scored"]
+    return Table(f"Hallucination rate by {tally.column}", header, rows)
+
+
+def evaluation_lines(evaluation: Evaluation) -> list[str]:
+    rows = len(evaluation.judged.results)
+    return [
+        f"Model: {evaluation.model}",
+        f"Threshold: {evaluation.threshold:.4g} ({evaluation.threshold_origin})",
+        f"Error rows: {evaluation.error_rows:,} of {rows:,}, left out of the metrics",
+    ]
+
+
+def confusion_table(figures: Figures) -> Table:
+    matrix = figures.confusion
+    rows = [
+        ["Labelled hallucinated", f"TP {matrix.tp:,}", f"FN {matrix.fn:,}"],
+        ["Labelled faithful", f"FP {matrix.fp:,}", f"TN {matrix.tn:,}"],
+    ]
+    return Table("Confusion matrix", ["", "Flagged", "Not flagged"], rows)
+
+
+def metrics_table(name: str, figures: Figures) -> Table:
+    rows = [
+        [title, str(figures.metrics[metric]), str(figures.flag_everything[metric])]
+        for metric, title in METRICS.items()
+    ]
+    title = (
+        f"{name}: {figures.count:,} labels, {figures.hallucinated:,} hallucinated, {figures.groups:,} groups"
+    )
+    return Table(title, ["Metric", "Model [95% interval]", "Flag everything"], rows, figures.undefined_note())
+
+
+def subset_tables(evaluation: Evaluation) -> list[Table]:
+    """A subset that is the whole file would only repeat the overall table."""
+    subsets = evaluation.subsets.items()
+    return [
+        metrics_table(name, figures) for name, figures in subsets if figures.count < evaluation.overall.count
+    ]
+
+
+def comparison_table(evaluation: Evaluation, comparison: Comparison) -> Table:
+    models = (evaluation, comparison.against)
+    rows = [
+        [title, *(str(m.overall.metrics[metric]) for m in models), f"{comparison.difference[metric]:+.3f}"]
+        for metric, title in METRICS.items()
+    ]
+    note = (
+        f"Of {comparison.count:,} labels that both scored, only the model is right on "
+        f"{comparison.only_model_right:,} and only the other on {comparison.only_against_right:,}. "
+        f"McNemar's exact test: p = {comparison.mcnemar_p:.3g}."
+    )
+    header = ["Metric", "Model", "Other", "Paired difference"]
+    return Table(f"{evaluation.model} against {comparison.against.model}", header, rows, note)
+
+
+def disagreements_table(evaluation: Evaluation, comparison: Comparison) -> Table:
+    texts = {(result.row, result.item): result.text for result in evaluation.judged.results}
+    rows = [
+        [
+            f"{ours.row}" + ("" if ours.item is None else f".{ours.item}"),
+            "hallucinated" if ours.hallucinated else "faithful",
+            f"{ours.score:.2f}",
+            f"{other.score:.2f}",
+            "model" if evaluation.is_right(ours) else "other",
+            _shortened(ours.span.text if ours.span else texts[ours.row, ours.item]),
+        ]
+        for ours, other in comparison.disagreements[:_ROWS_LISTED]
+    ]
+    more = len(comparison.disagreements) - len(rows)
+    note = f"And {more:,} more; --output and --report have them all." if more else None
+    return Table("Rows where they differ", ["Row", "Label", "Model", "Other", "Right", "Text"], rows, note)
+
+
+def _shortened(text: str) -> str:
+    return text if len(text) <= 80 else f"{text[:77]}..."

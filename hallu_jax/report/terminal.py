@@ -1,0 +1,109 @@
+"""Results in the terminal. Users' text is never markup, and colour is never the only sign."""
+
+import contextlib
+import io
+import logging
+import re
+import sys
+import time
+from collections.abc import Callable, Iterator
+
+from rich.console import Console
+from rich.progress import MofNCompleteColumn, Progress, TimeElapsedColumn
+from rich.text import Text
+
+from hallu_jax.io.output import as_text
+from hallu_jax.results import Result, Sentence
+
+logger = logging.getLogger(__name__)
+
+# Control characters could drive the terminal, and direction overrides could reorder what it shows.
+_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_SECONDS_BETWEEN_LOGS = 30
+_MOST_SALIENT = 5
+
+
+def plain_console(*, stderr: bool = False) -> Console:
+    stream = sys.stderr if stderr else sys.stdout
+    if isinstance(stream, io.TextIOWrapper):  # Its encoding may lack some of the user's characters.
+        stream.reconfigure(errors="backslashreplace")
+    console = Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+    if not console.is_terminal:
+        console.width = 200  # A file has no edge at which to squeeze a table.
+    return console
+
+
+def printable(text: str) -> str:
+    """The text made harmless, character for character, so that offsets still hold."""
+    return _UNSAFE.sub("\N{REPLACEMENT CHARACTER}", re.sub(r"\s", " ", text))
+
+
+def row_name(result: Result) -> str:
+    item = "" if result.item is None else f", item {result.item}"
+    return f"row {result.row}{item}" + (f" (id {as_text(result.id)})" if as_text(result.id) else "")
+
+
+def result_view(result: Result, *, all_evidence: bool = False) -> Text:
+    name = printable(row_name(result))
+    if result.status == "error":
+        return Text.assemble(("NOT SCORED", "bold yellow"), f"  {name}: {printable(result.error or '')}\n")
+    verdict = ("HALLUCINATED", "bold red") if result.hallucinated else ("ok", "green")
+    lines = [Text.assemble(verdict, f"  {result.p_hallucinated:.2f}  ", (name, "dim"))]
+    if result.sentences and (
+        result.hallucinated or all_evidence or any(s.hallucinated for s in result.sentences)
+    ):
+        for sentence in result.sentences:
+            lines += _sentence_lines(result, sentence, all_evidence)
+    else:
+        lines += _text_lines(result, 0, len(result.text))
+    return Text("\n").join([*lines, Text()])
+
+
+def _sentence_lines(result: Result, sentence: Sentence, all_evidence: bool) -> list[Text]:
+    lines = _text_lines(result, sentence.start, sentence.end)
+    if len(result.sentences or ()) > 1:
+        note = "flagged, " if sentence.hallucinated else ""
+        lines[0].append(f"  ({note}{sentence.p_hallucinated:.2f})", "dim")
+    if sentence.hallucinated and len(lines) == 1:
+        lines[0].stylize("red")
+    if sentence.hallucinated or all_evidence:
+        lines += [_detail("evidence", span.text) for span in sentence.evidence]
+    return lines
+
+
+def _text_lines(result: Result, start: int, end: int) -> list[Text]:
+    words = [word for word in result.words if start <= word.start < end]
+    flagged = [word for word in words if word.hallucinated]
+    text = Text(printable(result.text[start:end]))
+    for word in flagged:
+        text.stylize("bold underline red", word.start - start, word.end - start)
+    lines = [Text("  ") + text]
+    if flagged:
+        notes = [f"{w.text} ({f'{w.type}, ' if w.type else ''}{w.p_hallucinated or 0:.2f})" for w in flagged]
+        lines.append(_detail("flagged", ", ".join(notes)))
+    if salient := sorted((w for w in words if w.saliency is not None), key=lambda w: -(w.saliency or 0)):
+        lines.append(_detail("the model looks at", ", ".join(w.text for w in salient[:_MOST_SALIENT])))
+    return lines
+
+
+def _detail(title: str, text: str) -> Text:
+    return Text.assemble((f"    {title}: ", "dim"), printable(text))
+
+
+@contextlib.contextmanager
+def progress(title: str, total: int | None, console: Console) -> Iterator[Callable[[], None]]:
+    """Gives a function to call after each record: a bar in a terminal, else a log line now and then."""
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn(), TimeElapsedColumn())
+    bar = Progress(*columns, console=console, transient=True, redirect_stdout=False)
+    task = bar.add_task(title, total=total)
+    logged = time.monotonic()
+
+    def advance() -> None:
+        nonlocal logged
+        bar.advance(task)
+        if not console.is_terminal and time.monotonic() - logged > _SECONDS_BETWEEN_LOGS:
+            logged = time.monotonic()
+            logger.info("%s: %d of %s", title, bar.tasks[0].completed, total or "?")
+
+    with bar if console.is_terminal else contextlib.nullcontext():
+        yield advance
