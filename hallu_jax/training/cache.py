@@ -2,6 +2,7 @@
 
 import array
 import contextlib
+import hashlib
 import logging
 import shutil
 import threading
@@ -21,16 +22,17 @@ from hallu_jax.io.locations import cache_dir
 from hallu_jax.training.fingerprint import fingerprint
 from hallu_jax.training.task import Example
 
-FORMAT_VERSION = 1
-RECORDS, LENGTHS = "examples.array_record", "lengths.npy"
+FORMAT_VERSION = 2
+RECORDS, LENGTHS, DIGEST = "examples.array_record", "lengths.npy", "digest.txt"
 
 logger = logging.getLogger(__name__)
 
 
 class CachedExamples:
-    """`Examples` on disk."""
+    """`Examples` on disk. `identity` is a digest of their content."""
 
     def __init__(self, folder: Path) -> None:
+        self.identity = (folder / DIGEST).read_text(encoding="ascii")
         self.lengths = np.load(folder / LENGTHS, mmap_mode="r")
         self._reader = ArrayRecordReader(str(folder / RECORDS), options="readahead_buffer_size:0")
         self._reading = threading.Lock()  # A reader serves one thread at a time.
@@ -71,7 +73,7 @@ def _write(examples: Iterable[Example], length_of: Callable[[Example], int], fol
     logger.info("Encoding examples, once, into %s", folder)
     staged = folder.with_suffix(".partial")
     staged.mkdir(exist_ok=True)
-    lengths = array.array("i")
+    lengths, digest = array.array("i"), hashlib.sha256()
     console = Console(stderr=True)
     columns = (SpinnerColumn(), "{task.completed} examples", TimeElapsedColumn())
     progress = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
@@ -80,7 +82,10 @@ def _write(examples: Iterable[Example], length_of: Callable[[Example], int], fol
         with contextlib.closing(writer), progress:
             for example in progress.track(examples):
                 lengths.append(length_of(example))
-                writer.write(serialization.msgpack_serialize(dict(example), in_place=True))
+                record = serialization.msgpack_serialize(dict(example), in_place=True)
+                writer.write(record)
+                digest.update(record)
+        (staged / DIGEST).write_text(digest.hexdigest(), encoding="ascii")
         np.save(staged / LENGTHS, np.asarray(lengths, np.int32))
         staged.rename(folder)
     finally:

@@ -2,6 +2,7 @@
 
 import ast
 import difflib
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -27,10 +28,14 @@ def unknown_key(key: str, known: Iterable[str], what: str) -> HalluError:
     """The error for a misspelt or misplaced key, naming the nearest real one."""
 
     def likeness(candidate: str) -> float:
-        spellings = (candidate, candidate.rpartition(".")[2])
+        spellings = (candidate, re.split("[./]", candidate)[-1])
         return max(difflib.SequenceMatcher(None, key.lower(), spelling).ratio() for spelling in spellings)
 
     nearest = max(known, key=likeness, default=None)
     return HalluError(
         f"'{key}' is not {what}; " + (f"the nearest is '{nearest}'" if nearest else "it has none")
     )
+
+
+def split_list(text: str) -> list[str]:
+    return [item.strip() for item in text.split(",") if item.strip()]

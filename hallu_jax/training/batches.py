@@ -1,0 +1,130 @@
+"""Which examples make up each batch, and reading them ahead of the devices."""
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import grain
+import jax
+import numpy as np
+from jaxtyping import Int
+
+from hallu_jax.errors import HalluError
+from hallu_jax.models.base import Batch
+from hallu_jax.training.fingerprint import fingerprint
+from hallu_jax.training.settings import split_list
+from hallu_jax.training.task import Example, Examples, Task
+
+WINDOW = 64  # The most batches whose examples are grouped by length together.
+LENGTH_STEP = 8
+READ_AHEAD = grain.ReadOptions(num_threads=2, prefetch_buffer_size=4)
+
+
+class Plan(NamedTuple):
+    """One global batch."""
+
+    rows: Int[np.ndarray, "B"]
+    length: int
+
+
+class Concatenated:
+    """The `Examples` of several sources, one after another."""
+
+    def __init__(self, parts: Sequence[Examples]) -> None:
+        self.parts = parts
+        self.lengths = np.concatenate([part.lengths for part in parts])
+        self._starts = np.cumsum([0, *map(len, parts)])
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    def __getitem__(self, index: int) -> Example:
+        part = int(np.searchsorted(self._starts, index, side="right")) - 1
+        return self.parts[part][int(index - self._starts[part])]
+
+    @functools.cached_property
+    def identity(self) -> str:
+        """Cached examples have a digest of their content; others are known by their lengths and a sample."""
+        contents = [
+            getattr(part, "identity", None) or [part[i] for i in range(0, len(part), len(part) // 64 + 1)]
+            for part in self.parts
+        ]
+        return fingerprint([self.lengths, contents])
+
+
+def open_examples(task: Task, sources: str) -> Concatenated:
+    parts = []
+    for source in split_list(sources):
+        parts.append(task.examples(source))
+        if not len(parts[-1]):
+            raise HalluError(f"{source} has no examples")
+    return Concatenated(parts)
+
+
+def bucket_lengths(lengths: Int[np.ndarray, "examples"], count: int) -> Int[np.ndarray, "buckets"]:
+    """At most `count` lengths to pad to: the longest, then each time the one that saves most padding."""
+    rounded = np.minimum(-(-lengths // LENGTH_STEP) * LENGTH_STEP, lengths.max())
+    candidates, frequency = np.unique(rounded, return_counts=True)
+    padded = np.full_like(candidates, candidates[-1])
+    for _ in range(min(count, len(candidates)) - 1):
+        options = [
+            np.where(candidates <= length, np.minimum(padded, length), padded) for length in candidates
+        ]
+        padded = min(options, key=lambda option: option @ frequency)
+    return np.unique(padded)
+
+
+class TrainingPlans:
+    """Each step's batch as a pure function of the seed and the step, so there is no state to save.
+
+    The examples are shuffled anew for each epoch. A window of that stream is grouped by bucket and
+    cut into batches, which are then taken in a random order.
+    """
+
+    def __init__(self, lengths: np.ndarray, *, batch_size: int, buckets: int, seed: int) -> None:
+        self._lengths, self._batch_size, self._seed = lengths, batch_size, seed
+        self.buckets = bucket_lengths(lengths, buckets)
+        self._stream = grain.MapDataset.range(len(lengths)).shuffle(seed=seed).repeat()
+        self._window_steps = min(max(len(lengths) // batch_size, 1), WINDOW)
+        self._window = functools.lru_cache(maxsize=4)(self._make_window)
+
+    def __call__(self, index: int) -> Plan:
+        """The batch of the update with this index, from 0."""
+        window, position = divmod(index, self._window_steps)
+        return _plan(self._window(window)[position], self._lengths, self.buckets)
+
+    def _make_window(self, window: int) -> Int[np.ndarray, "steps B"]:
+        size = self._window_steps * self._batch_size
+        rows = np.array([self._stream[index] for index in range(window * size, (window + 1) * size)])
+        rows = rows[np.argsort(np.searchsorted(self.buckets, self._lengths[rows]), kind="stable")]
+        # RandomState's streams, unlike Generator's, are the same in every NumPy release.
+        return np.random.RandomState([self._seed, window]).permutation(rows.reshape(-1, self._batch_size))
+
+
+def evaluation_plans(lengths: np.ndarray, *, batch_size: int, buckets: int) -> list[Plan]:
+    """Every example from the shortest to the longest; the last one is repeated to fill the last batch."""
+    order = np.argsort(lengths, kind="stable")
+    batches = np.pad(order, (0, -len(order) % batch_size), mode="edge").reshape(-1, batch_size)
+    allowed = bucket_lengths(lengths[batches].max(axis=1), buckets)
+    return [_plan(rows, lengths, allowed) for rows in batches]
+
+
+@contextlib.contextmanager
+def read_batches(
+    task: Task, examples: Examples, plan_of: Callable[[int], Plan], indices: range
+) -> Iterator[Iterator[Batch]]:
+    """This host's share of each planned batch, read and collated in the background."""
+    host, hosts = jax.process_index(), jax.process_count()
+
+    def read(index: int) -> Batch:
+        rows, length = plan_of(index)
+        return task.collate([examples[int(row)] for row in np.split(rows, hosts)[host]], length)
+
+    batches = grain.MapDataset.range(indices.start, indices.stop).map(read).to_iter_dataset(READ_AHEAD)
+    with contextlib.closing(iter(batches)) as iterator:
+        yield iterator
+
+
+def _plan(rows: np.ndarray, lengths: np.ndarray, buckets: np.ndarray) -> Plan:
+    return Plan(rows, int(buckets[np.searchsorted(buckets, lengths[rows].max())]))

@@ -1,0 +1,142 @@
+"""Checkpoints: written in the background, visible only when whole, and pruned to the latest and the best."""
+
+import contextlib
+import dataclasses
+import shutil
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import jax
+import orbax.checkpoint as ocp
+
+from hallu_jax.errors import HalluError, RunError
+from hallu_jax.models.base import Params
+from hallu_jax.training.hosts import is_first_host
+from hallu_jax.training.step import State
+
+FORMAT_VERSION = 1
+
+
+@dataclass
+class Progress:
+    """What a resumed run needs beside its arrays."""
+
+    settings: dict[str, Any]  # Those that must not change.
+    step: int = 0
+    best_step: int | None = None
+    best_score: float | None = None
+    unlogged_loss: float = 0.0  # Summed over the steps since the last logged one.
+    unlogged_steps: int = 0
+
+
+class Checkpoints:
+    """One subfolder per step. Orbax writes each under a temporary name and then renames it."""
+
+    def __init__(self, folder: Path, keep: int) -> None:
+        self.folder, self.keep = folder, keep
+        self._checkpointer = ocp.AsyncCheckpointer(
+            ocp.PyTreeCheckpointHandler(use_compression=False),
+            # The other way counts the saves of each process, and only the first exports a model.
+            async_options=ocp.options.AsyncOptions(create_directories_asynchronously=False),
+        )
+        self._saving: Progress | None = None
+
+    def steps(self) -> list[int]:
+        return sorted(int(path.name) for path in self.folder.glob("*") if path.name.isdecimal())
+
+    def latest(self) -> Progress | None:
+        if not (steps := self.steps()):
+            return None
+        with self._reading(steps[-1]) as path:
+            stored = dict(self._checkpointer.metadata(path).custom_metadata)
+            version = stored.pop("format_version")
+        if version != FORMAT_VERSION:
+            raise HalluError(
+                f"{path} has format version {version}, and this hallu_jax reads {FORMAT_VERSION}"
+            )
+        return Progress(**stored)
+
+    def restore(self, step: int, abstract: State) -> State:
+        """Onto the devices of `abstract`, whatever the checkpoint was saved from."""
+        return State(**self._restore(step, abstract._asdict()))
+
+    def restore_params(self, step: int, abstract: Params) -> Params:
+        return self._restore(step, {"params": abstract}, partial_restore=True)["params"]
+
+    def save(self, state: State, progress: Progress) -> None:
+        """Returns once the arrays are copied off the devices."""
+        self.wait()
+        self._saving = dataclasses.replace(progress)
+        metadata = {"format_version": FORMAT_VERSION, **dataclasses.asdict(progress)}
+        with self._writing():
+            self._checkpointer.save(
+                self.folder / str(progress.step), state._asdict(), custom_metadata=metadata
+            )
+
+    def poll(self) -> None:
+        """Raise if the save in the background has failed. Does not wait."""
+        with self._writing():
+            self._checkpointer.check_for_errors()
+
+    def wait(self) -> None:
+        with self._writing():
+            self._checkpointer.wait_until_finished()
+            if self._saving:
+                self.prune(self._saving.best_step)
+        self._saving = None
+
+    def prune(self, best_step: int | None) -> None:
+        """Also removes what a killed run left half written or half deleted."""
+        if not is_first_host():
+            return
+        kept = {*self.steps()[-self.keep :], best_step}
+        for step in set(self.steps()) - kept:  # Renamed first, so that no part of it passes for a checkpoint.
+            (self.folder / str(step)).rename(self.folder / f"{step}.deleted")
+        for pattern in ("*.deleted", "*.orbax-checkpoint-tmp*"):
+            for path in self.folder.glob(pattern):
+                shutil.rmtree(path)
+
+    def close(self) -> None:
+        """Let a save in progress finish, even if the run has failed since."""
+        with contextlib.suppress(RunError):  # A run that cares has called `wait`.
+            self.wait()
+        with contextlib.suppress(Exception):
+            self._checkpointer.close()
+
+    def _restore(self, step: int, abstract: dict[str, Any], **options: Any) -> dict[str, Any]:
+        placement = ocp.checkpoint_utils.construct_restore_args(abstract)
+        with self._reading(step) as path:
+            arguments = ocp.args.PyTreeRestore(abstract, restore_args=placement, **options)
+            return jax.block_until_ready(self._checkpointer.restore(path, args=arguments))
+
+    @contextlib.contextmanager
+    def _reading(self, step: int) -> Iterator[Path]:
+        path = self.folder / str(step)
+        try:
+            yield path
+        except Exception as error:  # Orbax and TensorStore raise plain exceptions.
+            raise HalluError(
+                f"cannot read the checkpoint {path} ({_reason(error)}); "
+                "if it is damaged, remove it to resume from the one before"
+            ) from error
+
+    @contextlib.contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            self._saving = None
+            raise RunError(
+                f"cannot save a checkpoint in {self.folder} ({_reason(error)}); {self.fallback()}"
+            ) from error
+
+    def fallback(self) -> str:
+        """For error messages: what the run can go back to."""
+        steps = self.steps()
+        return f"the checkpoint of step {steps[-1]} is whole" if steps else "there is no checkpoint yet"
+
+
+def _reason(error: Exception) -> str:
+    return f"{type(error).__name__}: {error}".splitlines()[0][:300]

@@ -1,0 +1,133 @@
+"""Finding a config, overriding its keys, and checking it."""
+
+import importlib.util
+import json
+import math
+import pkgutil
+import runpy
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from flax.traverse_util import flatten_dict
+from ml_collections import ConfigDict
+
+from hallu_jax.errors import HalluError
+from hallu_jax.training.settings import parse_value, split_list, unknown_key
+
+SHIPPED, PREFIX = "hallu_jax.configs", "--config."
+CHOICES = {
+    "parallel": ("pmap", "fsdp"),
+    "precision": ("float32", "bfloat16"),
+    "platform": ("", "cpu", "gpu", "tpu"),
+    "optimizer.decay": ("linear", "cosine", "constant"),
+}
+# What the keys must be, in words and as a test.
+LIMITS = (
+    (
+        "at least 1",
+        lambda value: value >= 1,
+        "num_steps batch_size accumulation_steps log_every checkpoint_every keep_checkpoints data.buckets",
+    ),
+    (
+        "finite and not negative",
+        lambda value: 0 <= value < math.inf,
+        "num_devices profile_steps optimizer.schedule_steps optimizer.learning_rate optimizer.epsilon "
+        "optimizer.weight_decay optimizer.clip_norm",
+    ),
+    ("at least 0 and below 1", lambda value: 0 <= value < 1, "dropout optimizer.beta1 optimizer.beta2"),
+    ("from 0 to 1", lambda value: 0 <= value <= 1, "optimizer.warmup_fraction optimizer.final_fraction"),
+    ("at least 0 and below 2**31", lambda value: 0 <= value < 2**31, "seed"),
+)
+# These may change when a run resumes. Its data may move too, and is compared by content.
+FREE_ON_RESUME = {
+    *("num_steps", "parallel", "accumulation_steps", "remat", "platform", "num_devices"),
+    *("log_every", "checkpoint_every", "keep_checkpoints", "profile_steps"),
+    *("data.train", "data.dev", "data.dir"),
+}
+
+
+def shipped_configs() -> list[str]:
+    modules = pkgutil.iter_modules(importlib.import_module(SHIPPED).__path__)
+    names = [module.name for module in modules if not module.ispkg]
+    return [name for name in names if hasattr(importlib.import_module(f"{SHIPPED}.{name}"), "get_config")]
+
+
+def load_config(name: str, overrides: Sequence[str] = ()) -> ConfigDict:
+    """A shipped config or a Python file's, with `--config.KEY=VALUE` flags applied, checked and locked."""
+    config = _from_file(Path(name)) if Path(name).is_file() else _shipped(name)
+    flags = list(overrides)
+    while flags:
+        flag = flags.pop(0)
+        if not flag.startswith(PREFIX):
+            raise HalluError(f"unknown argument '{flag}'; a setting is written {PREFIX}KEY=VALUE")
+        key, equals, text = flag.removeprefix(PREFIX).partition("=")
+        settings = flat_settings(config)
+        if key not in settings:
+            raise unknown_key(key, settings, f"a key of {name}")
+        if not equals and flags and not flags[0].startswith("--"):
+            text = flags.pop(0)
+        elif not equals and isinstance(settings[key], bool):
+            text = "true"
+        elif not equals:
+            raise HalluError(f"{flag} needs a value: {flag}=VALUE")
+        config.update_from_flattened_dict({key: parse_value(key, text, settings[key])})
+    check_config(config)
+    return config.lock()
+
+
+def flat_settings(config: ConfigDict) -> dict[str, Any]:
+    return flatten_dict(config.to_dict(), sep=".")
+
+
+def check_config(config: ConfigDict) -> None:
+    settings = flat_settings(config)
+    required = flat_settings(importlib.import_module(f"{SHIPPED}.common").base_config())
+    if missing := [key for key in required if key not in settings]:
+        raise HalluError(f"the config has no '{missing[0]}'; start it from {SHIPPED}.common.base_config()")
+    for key, choices in CHOICES.items():
+        if settings[key] not in choices:
+            raise HalluError(f"{key} must be {' or '.join(filter(None, choices))}, not '{settings[key]}'")
+    for words, holds, keys in LIMITS:
+        for key in keys.split():
+            if not holds(settings[key]):
+                raise HalluError(f"{key} must be {words}, not {settings[key]}")
+
+
+def check_has_data(config: ConfigDict) -> None:
+    if not split_list(config.data.train):
+        raise HalluError(f"there is nothing to train on; pass {PREFIX}data.train=FILE or NAME:SPLIT")
+
+
+def fixed_settings(config: ConfigDict) -> dict[str, Any]:
+    """What a resumed run must share with its checkpoint, as it reads back from JSON."""
+    settings = {key: value for key, value in flat_settings(config).items() if key not in FREE_ON_RESUME}
+    return json.loads(json.dumps(settings, default=str))
+
+
+def check_resumable(saved: Mapping[str, Any], current: Mapping[str, Any], workdir: Path) -> None:
+    """Only keys that both have are compared, so that a release may add one."""
+    changes = [
+        f"{key} was {saved[key]!r} and is now {value!r}"
+        for key, value in current.items()
+        if key in saved and saved[key] != value
+    ]
+    if changes:
+        raise HalluError(
+            f"cannot resume {workdir} under a different config: {'; '.join(changes)}. "
+            "Change it back, or choose another --workdir"
+        )
+
+
+def _shipped(name: str) -> ConfigDict:
+    if not name.isidentifier() or not importlib.util.find_spec(f"{SHIPPED}.{name}") or name == "common":
+        raise HalluError(f"'{name}' is neither a file nor a shipped config: {', '.join(shipped_configs())}")
+    return importlib.import_module(f"{SHIPPED}.{name}").get_config()
+
+
+def _from_file(path: Path) -> ConfigDict:
+    try:
+        return ConfigDict(runpy.run_path(str(path))["get_config"]())
+    except Exception as error:  # It is the user's own code.
+        reason = f"{type(error).__name__}: {error}".splitlines()[0]
+        raise HalluError(f"{path} is not a Python file whose get_config() works ({reason})") from error

@@ -1,0 +1,91 @@
+"""Which hosts and devices a run has, and keeping the hosts in agreement."""
+
+import contextlib
+import logging
+import os
+import signal
+from collections.abc import Iterator
+
+import jax
+import numpy as np
+from jax.experimental import multihost_utils
+from ml_collections import ConfigDict
+
+from hallu_jax.errors import HalluError, RunError
+from hallu_jax.training.settings import parse_value
+
+COORDINATOR, HOST_COUNT, HOST_INDEX = "HALLU_JAX_COORDINATOR", "HALLU_JAX_HOSTS", "HALLU_JAX_HOST"
+
+logger = logging.getLogger(__name__)
+
+
+def connect() -> None:
+    """Join the other hosts, if the environment names any. Call it before anything else uses JAX."""
+    count = parse_value(HOST_COUNT, os.environ.get(HOST_COUNT, "1"), 1)
+    if count == 1:
+        return
+    address = os.environ.get(COORDINATOR, "")
+    index = parse_value(HOST_INDEX, os.environ.get(HOST_INDEX, "-1"), 0)
+    if not address.rpartition(":")[2].isdecimal() or ":" not in address or not 0 <= index < count:
+        raise HalluError(
+            f"{HOST_COUNT}={count} needs {COORDINATOR}=HOST:PORT and {HOST_INDEX} from 0 to {count - 1}"
+        )
+    logger.info("Host %d of %d, waiting for the others at %s", index, count, address)
+    local = address.startswith(("127.", "localhost:", "[::1]:"))
+    jax.distributed.initialize(
+        address,
+        count,
+        index,
+        cluster_detection_method="deactivate",
+        coordinator_bind_address=address if local else None,  # By default it listens on every interface.
+    )
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)  # JAX has taken the signal for a service we do not use.
+
+
+def is_first_host() -> bool:
+    return jax.process_index() == 0
+
+
+def choose_devices(config: ConfigDict) -> list[jax.Device]:
+    """The run's devices, host by host, once they are known to be what the config asks for."""
+    try:
+        devices = sorted(jax.devices(config.platform or None), key=lambda d: (d.process_index, d.id))
+    except RuntimeError as error:
+        hint = "; for NVIDIA cards, install hallu-jax[cuda12]" if config.platform == "gpu" else ""
+        reason = str(error).splitlines()[0]
+        raise HalluError(f"JAX has no {config.platform or 'usable'} device ({reason}){hint}") from error
+    wanted, hosts = config.num_devices or len(devices), jax.process_count()
+    if wanted > len(devices) or (hosts > 1 and wanted != len(devices)):
+        raise HalluError(f"num_devices is {wanted}, but JAX has {len(devices)} ({devices[0].device_kind})")
+    if len(set(np.bincount([device.process_index for device in devices]))) > 1:
+        raise HalluError("every host must have the same number of devices")
+    if config.batch_size % (wanted * config.accumulation_steps):
+        raise HalluError(
+            f"batch_size {config.batch_size} does not divide over {wanted} device(s) "
+            f"and {config.accumulation_steps} accumulation step(s)"
+        )
+    return devices[:wanted]
+
+
+@contextlib.contextmanager
+def together(failure: type[HalluError] = RunError) -> Iterator[None]:
+    """Wait for every host to finish the block. If one fails, the others stop too instead of hanging."""
+    try:
+        yield
+    except Exception:
+        _gathered(True)
+        raise
+    if (failed := _gathered(False)).any():
+        raise failure(f"host {failed.argmax()} has stopped; its log says why")
+
+
+def check_agreement(digest: str, what: str) -> None:
+    digests = _gathered(np.frombuffer(digest.encode(), np.uint8))
+    if (digests != digests[0]).any():
+        raise HalluError(f"the hosts do not have the same {what}")
+
+
+def _gathered(value: bool | np.ndarray) -> np.ndarray:
+    if jax.process_count() == 1:
+        return np.asarray(value)[None]
+    return multihost_utils.process_allgather(np.asarray(value))

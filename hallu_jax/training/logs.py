@@ -1,0 +1,102 @@
+"""What a person or a script watches: the progress bar, `metrics.jsonl`, TensorBoard and the profiler."""
+
+import collections
+import contextlib
+import datetime
+import json
+import logging
+import math
+import time
+from collections.abc import Mapping
+from pathlib import Path
+
+import jax
+from ml_collections import ConfigDict
+from rich import progress
+from rich.console import Console
+from tensorboardX import SummaryWriter
+
+from hallu_jax.training.workdir import METRICS, write_whole
+
+PROFILE_AFTER = 10  # Steps left out of a trace, since they compile.
+SPEED_STEPS = 50  # Speed is over this many steps, with any compiling, scoring and saving among them.
+
+logger = logging.getLogger(__name__)
+
+
+class RunLog(contextlib.ExitStack):
+    """The first host's record of the steps after `start`. Anything logged past `start` before is dropped."""
+
+    def __init__(self, workdir: Path, config: ConfigDict, start: int) -> None:
+        super().__init__()
+        self._workdir, self._config = workdir, config
+        self._times = collections.deque([time.monotonic()], maxlen=SPEED_STEPS + 1)
+        self._speed = 0.0
+        _forget_after(workdir / METRICS, start)
+        self._lines = self.enter_context((workdir / METRICS).open("a", encoding="utf-8", buffering=1))
+        self._board = self.enter_context(SummaryWriter(str(workdir / "tensorboard"), purge_step=start + 1))
+        self._bar = self.enter_context(_progress_bar())
+        self._bar_id = self._bar.add_task("", total=config.num_steps, completed=start)
+        first = max(start, min(start + PROFILE_AFTER, config.num_steps - config.profile_steps))
+        self._traced = range(first, first + config.profile_steps)
+        self._trace = self.enter_context(contextlib.ExitStack())
+        self._profile(start)
+
+    def advance(self, step: int, loss: float) -> None:
+        """Call after every step."""
+        self._times.append(time.monotonic())
+        seconds = max(self._times[-1] - self._times[0], 1e-9)
+        self._speed = (len(self._times) - 1) * self._config.batch_size / seconds
+        description = f"loss {loss:.4f}, {self._speed:,.1f} examples/s"
+        self._bar.update(self._bar_id, completed=step, description=description)
+        self._profile(step)
+
+    def write(self, step: int, metrics: Mapping[str, float]) -> None:
+        values = {**metrics, "examples_per_second": round(self._speed, 2)}
+        # JSON has no NaN, which is what an undefined metric gives.
+        line = {"step": step} | {name: x if math.isfinite(x) else None for name, x in values.items()}
+        self._lines.write(json.dumps(line) + "\n")
+        for name, value in values.items():
+            if math.isfinite(value):
+                self._board.add_scalar(name, value, step)
+        self._board.flush()
+        self._print(step, metrics)
+
+    def _print(self, step: int, metrics: Mapping[str, float]) -> None:
+        shown = [
+            f"{name} {x:.4f}" for name, x in metrics.items() if name == "loss" or name.startswith("dev_")
+        ]
+        text = f"step {step}/{self._config.num_steps}: {', '.join(shown)}"
+        if self._bar.disable:
+            seconds = (self._config.num_steps - step) * self._config.batch_size / self._speed
+            left = datetime.timedelta(seconds=round(seconds))
+            logger.info("%s, %.1f examples/s, %s left", text, self._speed, left)
+        elif len(shown) > 1:
+            self._bar.console.print(text, markup=False, highlight=False)
+
+    def _profile(self, step: int) -> None:
+        if self._traced and step == self._traced.start:
+            self._trace.enter_context(jax.profiler.trace(self._workdir / "tensorboard"))
+        elif step == self._traced.stop:
+            self._trace.close()
+
+
+def _progress_bar() -> progress.Progress:
+    console = Console(stderr=True)
+    return progress.Progress(
+        progress.BarColumn(),
+        progress.MofNCompleteColumn(),
+        "{task.description}",
+        progress.TimeRemainingColumn(),
+        "left",
+        console=console,
+        disable=not console.is_terminal,
+        refresh_per_second=2,
+        speed_estimate_period=600,
+    )
+
+
+def _forget_after(path: Path, step: int) -> None:
+    lines = path.read_text(encoding="utf-8").splitlines(keepends=True) if path.exists() else []
+    whole = [line for line in lines if line.endswith("}\n")]  # A kill may have cut the last one short.
+    write_whole(path, "".join(line for line in whole if json.loads(line)["step"] <= step))

@@ -1,0 +1,82 @@
+"""AdamW and its schedule, and which parameters it moves how fast."""
+
+import fnmatch
+from collections.abc import Collection
+
+import jax
+import optax
+from flax.traverse_util import flatten_dict, unflatten_dict
+from ml_collections import ConfigDict
+
+from hallu_jax.errors import HalluError
+from hallu_jax.models.base import Params
+from hallu_jax.training.settings import parse_value, split_list, unknown_key
+
+
+def learning_rate_schedule(config: ConfigDict) -> optax.Schedule:
+    """The rate of each update, counted from 0. Past its end the schedule keeps its last value."""
+    options = config.optimizer
+    peak, length = options.learning_rate, options.schedule_steps or config.num_steps
+    warmup = round(options.warmup_fraction * length)
+    rest = max(length - warmup, 1)
+    decay = {
+        "linear": optax.linear_schedule(peak, peak * options.final_fraction, rest),
+        "cosine": optax.cosine_decay_schedule(peak, rest, options.final_fraction),
+        "constant": optax.constant_schedule(peak),
+    }[options.decay]
+    return optax.join_schedules([optax.linear_schedule(0.0, peak, warmup), decay], [warmup])
+
+
+def make_optimizer(config: ConfigDict, params: Params) -> optax.GradientTransformation:
+    """For `params`, the trainable part of the tree; shapes are enough."""
+    options = config.optimizer
+    adamw = optax.adamw(
+        learning_rate_schedule(config),
+        b1=options.beta1,
+        b2=options.beta2,
+        eps=options.epsilon,
+        weight_decay=options.weight_decay,
+        mask=jax.tree.map(lambda param: param.ndim > 1, params),
+    )
+    multipliers = _multipliers(options.multipliers, params)
+    return optax.chain(
+        optax.clip_by_global_norm(options.clip_norm) if options.clip_norm else optax.identity(),
+        adamw,
+        optax.stateless(lambda updates, _: jax.tree.map(lambda u, m: u * m, updates, multipliers)),
+    )
+
+
+def frozen_paths(patterns: str, params: Params) -> set[str]:
+    paths = flatten_dict(params, sep="/")
+    frozen = {path for pattern in split_list(patterns) for path in _matching(pattern, paths, "frozen")}
+    if len(frozen) == len(paths):
+        raise HalluError(f"frozen='{patterns}' leaves nothing to train")
+    return frozen
+
+
+def without(params: Params, paths: Collection[str]) -> Params:
+    flat = flatten_dict(params, sep="/")
+    return unflatten_dict({path: leaf for path, leaf in flat.items() if path not in paths}, sep="/")
+
+
+def overlaid(params: Params, part: Params) -> Params:
+    return unflatten_dict(flatten_dict(params) | flatten_dict(part))
+
+
+def _multipliers(rules: str, params: Params) -> Params:
+    factors = dict.fromkeys(flatten_dict(params, sep="/"), 1.0)
+    for rule in split_list(rules):
+        pattern, _, text = rule.partition("=")
+        factor = parse_value(f"the multiplier of {pattern}", text, 1.0)
+        factors |= dict.fromkeys(_matching(pattern.strip(), factors, "optimizer.multipliers"), factor)
+    return unflatten_dict(factors, sep="/")
+
+
+def _matching(pattern: str, paths: Collection[str], key: str) -> list[str]:
+    """The paths that a shell pattern names, or that lie under one that it names."""
+    pattern = pattern.strip("/")
+    matches = [path for path in paths if fnmatch.fnmatchcase(f"{path}/", f"{pattern}/*")]
+    if not matches:
+        subtrees = {path.rsplit("/", depth)[0] for path in paths for depth in range(path.count("/") + 1)}
+        raise unknown_key(pattern, sorted(subtrees), f"a subtree of the parameters that {key} can name")
+    return matches

@@ -1,0 +1,140 @@
+"""Running the pure step on devices: replicated under `pmap`, or sharded under `jit`."""
+
+import abc
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax.traverse_util import flatten_dict, unflatten_dict
+from jax.experimental import multihost_utils
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jaxtyping import Array
+
+from hallu_jax.models.base import Batch, Params
+from hallu_jax.training.step import State, Step
+
+AXIS = "devices"
+
+
+class Parallel(abc.ABC):
+    """Batches come as NumPy arrays of this host's rows. The state is always made of global arrays."""
+
+    def __init__(self, step: Step, devices: Sequence[jax.Device], accumulation_steps: int = 1) -> None:
+        self.step = step
+        self.accumulation_steps = accumulation_steps
+        self.mesh = Mesh(np.array(devices), (AXIS,))
+        self.replicated = NamedSharding(self.mesh, PartitionSpec())
+        self.shardings: State = jax.tree.map(lambda leaf: self.sharding(leaf.shape), step.shapes)
+        self.local_count = len(self.mesh.local_devices)
+
+    @abc.abstractmethod
+    def sharding(self, shape: tuple[int, ...]) -> NamedSharding:
+        """Where an array of the state lives."""
+
+    @abc.abstractmethod
+    def update(self, state: State, batch: Batch, stop: int = 0) -> tuple[State, dict[str, Array]]:
+        """Dispatch one update, which consumes `state`.
+
+        The metrics carry back the largest `stop` of any host, so that all stop at one step.
+        """
+
+    @abc.abstractmethod
+    def evaluate(self, params: Params, batch: Batch) -> tuple[Array, dict[str, Array]]:
+        """The losses and outputs of every host's rows, in order."""
+
+    def abstract_state(self) -> State:
+        return jax.tree.map(
+            lambda leaf, sharding: jax.ShapeDtypeStruct(leaf.shape, leaf.dtype, sharding=sharding),
+            self.step.shapes,
+            self.shardings,
+        )
+
+    def initial_state(self, pretrained: Params) -> State:
+        """Built in place, so that no device ever holds more than its shard."""
+        arrays = {path: np.asarray(leaf) for path, leaf in flatten_dict(pretrained).items()}
+        placed = {
+            path: jax.make_array_from_callback(array.shape, self.sharding(array.shape), array.__getitem__)
+            for path, array in arrays.items()
+        }
+        return jax.jit(self.step.initial_state, out_shardings=self.shardings)(unflatten_dict(placed))
+
+    def to_host(self, params: Params) -> Params:
+        """Whole NumPy arrays, gathered one at a time. Every host must call this."""
+        if self.local_count == self.mesh.size:
+            return jax.device_get(params)
+        return jax.tree.map(lambda param: multihost_utils.process_allgather(param, tiled=True), params)
+
+
+class Replicated(Parallel):
+    """Every device holds the whole state."""
+
+    def __init__(self, step: Step, devices: Sequence[jax.Device], accumulation_steps: int = 1) -> None:
+        super().__init__(step, devices, accumulation_steps)
+
+        def update(state: State, parts: Batch, stop: Array) -> tuple[State, dict[str, Array]]:
+            state, metrics = step.update(state, parts, AXIS)
+            return state, metrics | {"stop": jax.lax.pmax(stop, AXIS)}
+
+        def evaluate(params: Params, batch: Batch) -> Any:
+            return jax.lax.all_gather(step.evaluate(params, batch), AXIS, tiled=True)
+
+        self._update = jax.pmap(
+            update, AXIS, in_axes=(None, 0, 0), out_axes=None, devices=devices, donate_argnums=0
+        )
+        self._evaluate = jax.pmap(evaluate, AXIS, in_axes=(None, 0), out_axes=None, devices=devices)
+
+    def sharding(self, shape: tuple[int, ...]) -> NamedSharding:
+        return self.replicated
+
+    def update(self, state: State, batch: Batch, stop: int = 0) -> tuple[State, dict[str, Array]]:
+        parts = _split_rows(batch, self.local_count, self.accumulation_steps)
+        state, metrics = self._update(state, parts, np.full(self.local_count, stop, np.int32))
+        if self.local_count < self.mesh.size:  # pmap gives each host arrays of its own, which Orbax refuses.
+            state = multihost_utils.host_local_array_to_global_array(state, self.mesh, PartitionSpec())
+        return state, metrics
+
+    def evaluate(self, params: Params, batch: Batch) -> tuple[Array, dict[str, Array]]:
+        return self._evaluate(params, _split_rows(batch, self.local_count))
+
+
+class Sharded(Parallel):
+    """Each matrix, and its optimizer state, is split over the devices along its longest axis that divides."""
+
+    def __init__(self, step: Step, devices: Sequence[jax.Device], accumulation_steps: int = 1) -> None:
+        super().__init__(step, devices, accumulation_steps)
+
+        def update(state: State, parts: Batch, stop: Array) -> tuple[State, dict[str, Array]]:
+            state, metrics = step.update(state, parts)
+            return state, metrics | {"stop": jnp.max(stop)}
+
+        self._update = jax.jit(update, out_shardings=(self.shardings, self.replicated), donate_argnums=0)
+        self._evaluate = jax.jit(step.evaluate, out_shardings=self.replicated)
+
+    def sharding(self, shape: tuple[int, ...]) -> NamedSharding:
+        axes = [axis for axis, size in enumerate(shape) if size % self.mesh.size == 0]
+        if len(shape) < 2 or not axes:
+            return self.replicated
+        return self._along(max(axes, key=shape.__getitem__))
+
+    def update(self, state: State, batch: Batch, stop: int = 0) -> tuple[State, dict[str, Array]]:
+        parts = self._global(_split_rows(batch, self.accumulation_steps), axis=1)
+        return self._update(state, parts, self._global(np.full(self.local_count, stop, np.int32), axis=0))
+
+    def evaluate(self, params: Params, batch: Batch) -> tuple[Array, dict[str, Array]]:
+        return self._evaluate(params, self._global(dict(batch), axis=0))
+
+    def _along(self, axis: int) -> NamedSharding:
+        return NamedSharding(self.mesh, PartitionSpec(*[None] * axis, AXIS))
+
+    def _global(self, local: Any, axis: int) -> Any:
+        return jax.tree.map(lambda x: jax.make_array_from_process_local_data(self._along(axis), x), local)
+
+
+MODES: dict[str, type[Replicated | Sharded]] = {"pmap": Replicated, "fsdp": Sharded}
+
+
+def _split_rows(batch: Batch, *groups: int) -> Batch:
+    size = int(np.prod(groups))
+    return jax.tree.map(lambda x: x.reshape(*groups, len(x) // size, *x.shape[1:]), dict(batch))

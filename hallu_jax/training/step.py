@@ -1,0 +1,102 @@
+"""The pure functions of training: the first state, one update, and one evaluation."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from flax.traverse_util import flatten_dict
+from jaxtyping import Array, Float, Int
+from ml_collections import ConfigDict
+
+from hallu_jax.errors import HalluError
+from hallu_jax.models.base import Batch, Params
+from hallu_jax.training.optimizer import (
+    frozen_paths,
+    learning_rate_schedule,
+    make_optimizer,
+    overlaid,
+    without,
+)
+from hallu_jax.training.task import Task
+
+
+class State(NamedTuple):
+    step: Int[Array, ""]  # Updates made so far.
+    params: Params
+    optimizer: Any  # Covers the trainable parameters only.
+
+
+class Step:
+    """One task's functions under one config. Constructing it allocates no parameters."""
+
+    def __init__(self, task: Task, config: ConfigDict) -> None:
+        self.task = task
+        self.seed: int = config.seed
+        self.batch_size: int = config.batch_size
+        self.schedule = learning_rate_schedule(config)
+        params = task.network.param_shapes()
+        self.frozen = frozen_paths(config.frozen, params)
+        self.optimizer = make_optimizer(config, without(params, self.frozen))
+        self.shapes: State = jax.eval_shape(self._state, params)
+
+    def initial_state(self, pretrained: Params) -> State:
+        """Under jit, the random values that `pretrained` replaces are never drawn."""
+        wanted = flatten_dict(self.shapes.params, sep="/")
+        if misfits := [
+            path
+            for path, leaf in flatten_dict(pretrained, sep="/").items()
+            if path not in wanted or leaf.shape != wanted[path].shape
+        ]:
+            raise HalluError(f"these pretrained parameters do not fit the network: {', '.join(misfits)}")
+        params = overlaid(self.task.network.init_params(jax.random.key(self.seed)), pretrained)
+        return self._state(jax.tree.map(lambda param: param.astype(jnp.float32), params))
+
+    def update(self, state: State, parts: Batch, axis: str | None = None) -> tuple[State, dict[str, Array]]:
+        """`parts` has a leading axis of accumulation steps. With `axis`, it is one device's share."""
+        trainable = without(state.params, self.frozen)
+        key = jax.random.fold_in(self._dropout_key(), state.step)
+        if axis:
+            key = jax.random.fold_in(key, jax.lax.axis_index(axis))
+
+        @jax.value_and_grad
+        def share_of_mean(trainable: Params, batch: Batch, key: Array) -> Float[Array, ""]:
+            losses, _ = self.task.loss(overlaid(state.params, trainable), batch, key)
+            return losses.astype(jnp.float32).sum() / self.batch_size
+
+        def accumulate(total: Any, part: tuple[Batch, Array]) -> tuple[Any, None]:
+            return optax.tree.add(total, share_of_mean(trainable, *part)), None
+
+        count = len(jax.tree.leaves(parts)[0])
+        if count == 1:  # Spares a buffer the size of the parameters.
+            loss, grads = share_of_mean(trainable, jax.tree.map(lambda x: x[0], parts), key)
+        else:
+            zero = (jnp.zeros((), jnp.float32), optax.tree.zeros_like(trainable))
+            (loss, grads), _ = jax.lax.scan(accumulate, zero, (parts, jax.random.split(key, count)))
+        if axis:
+            loss, grads = jax.lax.psum((loss, grads), axis)
+
+        updates, optimizer = self.optimizer.update(grads, state.optimizer, trainable)
+        params = overlaid(state.params, optax.apply_updates(trainable, updates))
+        rate = jnp.asarray(self.schedule(state.step))
+        metrics = {"loss": loss, "gradient_norm": optax.tree.norm(grads), "learning_rate": rate}
+        return State(state.step + 1, params, optimizer), metrics
+
+    def evaluate(self, params: Params, batch: Batch) -> tuple[Float[Array, "B"], dict[str, Array]]:
+        return self.task.loss(params, batch, None)
+
+    def _state(self, params: Params) -> State:
+        return State(jnp.zeros((), jnp.int32), params, self.optimizer.init(without(params, self.frozen)))
+
+    def _dropout_key(self) -> Array:
+        # XLA's generator compiles three times faster on a CPU, but only Threefry's work splits over shards.
+        generator = "unsafe_rbg" if jax.default_backend() == "cpu" else "threefry2x32"
+        return jax.random.fold_in(jax.random.key(self.seed, impl=generator), 1)
+
+
+def lower_step(task: Task, config: ConfigDict, example_batch: Batch) -> jax.stages.Lowered:
+    """The update of a whole batch of rows like `example_batch`'s, lowered from shapes alone."""
+    step = Step(task, config)
+    rows = (config.accumulation_steps, config.batch_size // config.accumulation_steps)
+    parts = jax.tree.map(lambda x: jax.ShapeDtypeStruct((*rows, *x.shape[1:]), x.dtype), dict(example_batch))
+    return jax.jit(step.update, donate_argnums=0).lower(step.shapes, parts)

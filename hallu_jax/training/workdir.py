@@ -1,0 +1,52 @@
+"""The folder of a run: taking it for one run at a time, and recording what ran there."""
+
+import contextlib
+import json
+import platform
+import tempfile
+from collections.abc import Iterator
+from importlib import metadata
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+from ml_collections import ConfigDict
+
+from hallu_jax import __version__
+from hallu_jax.errors import HalluError
+
+CHECKPOINTS, MODEL, METRICS, CONFIG = "checkpoints", "model", "metrics.jsonl", "config.json"
+LIBRARIES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "grain", "numpy", "tokenizers")
+
+
+@contextlib.contextmanager
+def claim(workdir: Path) -> Iterator[None]:
+    """The system frees the lock when its process dies, however it dies."""
+    if (workdir / CONFIG).exists() and not (workdir / METRICS).exists():
+        raise HalluError(f"{workdir} has a {CONFIG} that is not a run's; choose another --workdir")
+    lock = FileLock(workdir / ".lock", timeout=0)
+    try:
+        (workdir / CHECKPOINTS).mkdir(parents=True, exist_ok=True)
+        for folder in (workdir, workdir / CHECKPOINTS):
+            tempfile.TemporaryFile(dir=folder).close()
+        lock.acquire()
+    except Timeout as error:
+        raise HalluError(f"another run is using {workdir}") from error
+    except OSError as error:
+        raise HalluError(f"cannot write to the workdir {workdir}: {error.strerror}") from error
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def record(workdir: Path, config: ConfigDict) -> None:
+    versions = {"hallu-jax": __version__, "python": platform.python_version()}
+    versions |= {name: metadata.version(name) for name in LIBRARIES}
+    write_whole(workdir / CONFIG, config.to_json_best_effort(indent=2) + "\n")
+    write_whole(workdir / "versions.json", json.dumps(versions, indent=2) + "\n")
+
+
+def write_whole(path: Path, text: str) -> None:
+    staged = path.with_name(f".{path.name}.partial")
+    staged.write_text(text, encoding="utf-8")
+    staged.replace(path)
