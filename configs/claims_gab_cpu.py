@@ -1,0 +1,31 @@
+"""BERT+GAB for two CPU cores: the first layers of MiniLM, on synthetic claims and their evidence.
+
+hallu-jax train claims_gab_cpu --workdir runs/gab_cpu
+
+docs/gaze.md has the commands that prepare the data, and the results.
+"""
+
+from ml_collections import ConfigDict
+
+from hallu_jax.configs import claims_finetune
+
+
+def get_config() -> ConfigDict:
+    config = claims_finetune.get_config()
+    config.data.train = "synthetic_claims:train"
+    config.data.dev = "synthetic_claims:dev[:400]"
+    config.data.skip_bad_rows = True
+    config.data.buckets = 3
+
+    config.model.layers = 2
+    config.model.max_length = 192
+    config.model.mark_overlap = True
+    config.frozen = "*/embeddings/words"
+    config.dropout = 0.0  # No example is seen twice.
+
+    config.num_steps = 300
+    config.log_every = 25
+    config.checkpoint_every = 300
+    config.optimizer.learning_rate = 2e-4
+    config.optimizer.multipliers = "classifier=10,overlap=10"
+    return config

@@ -1,0 +1,130 @@
+"""The gaze paper's three kinds of checkpoint: with saliency, without it, and the saliency module alone."""
+
+import re
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from hallu_jax.convert.conversion import Conversion, Options, Source
+from hallu_jax.convert.encoder import encoder_config, encoder_rules
+from hallu_jax.convert.rules import Rule, Tensors, apply_rules, dense
+from hallu_jax.errors import HalluError
+from hallu_jax.io.model_folder import Component, ModelFolder
+from hallu_jax.models.encoder_config import EncoderConfig
+from hallu_jax.models.gaze import ClassifierConfig, GazeClassifier, SaliencyConfig, SaliencyModel
+
+# The evidence setting under which a classifier reads the whole context.
+WHOLE_DOCUMENT = "document"
+AUTHORS_LENGTH = 320
+AUTHORS_THRESHOLD = 0.95
+BERT_HEAD_WIDTH = 64
+
+_UNUSED = (r".*embeddings\.(?:position_ids|token_type_ids)", r".*\.pooler\.dense\.(?:weight|bias)")
+
+
+def recognises(names: Collection[str]) -> bool:
+    prefixes = {name.partition(".")[0] for name in names}
+    return bool(prefixes & {"tsm_layer", "bert_layer"}) or {"language_model", "cls_layer"} <= prefixes
+
+
+def convert(source: Source, options: Options) -> Conversion:
+    if any(name.startswith("bert_layer.") for name in source.tensors):
+        return _convert_saliency(source)
+    return _convert_classifier(source, options)
+
+
+def classifier_parts(evidence: str, *, split_claims: bool) -> tuple[dict[str, Any], dict[str, Component]]:
+    """A classifier's stored settings, and the encoders that select its evidence."""
+    from hallu_jax.convert.evidence import evidence_parts  # It converts encoders, and so imports this module.
+
+    selector, components = (None, {}) if evidence == WHOLE_DOCUMENT else evidence_parts(evidence)
+    return {"evidence": selector, "split_claims": split_claims, "aggregation": "max"}, components
+
+
+def _convert_saliency(source: Source) -> Conversion:
+    encoder, notes = _encoder(source, "bert_layer.")
+    config = _saliency_config(source.tensors, "", encoder)
+    params, ledger = apply_rules(
+        source.tensors, SaliencyModel(config), _saliency_rules("", ""), dropped=_UNUSED
+    )
+    component = Component("saliency", config, params, source.tokenizer)
+    return Conversion(ModelFolder("saliency", {"saliency": component}), ledger, notes)
+
+
+def _convert_classifier(source: Source, options: Options) -> Conversion:
+    encoder, notes = _encoder(source, "language_model.")
+    rules = [*encoder_rules(r"language_model\.", "encoder"), *dense("cls_layer", "classifier")]
+    if any(name.startswith("tsm_layer.") for name in source.tensors):
+        length = _shape(source.tensors, "cls_layer.weight")[-1] // encoder.width
+        saliency = _saliency_config(source.tensors, "tsm_layer.", encoder)
+        config = ClassifierConfig(encoder=encoder, saliency=saliency, head="flat", max_length=length)
+        rules += _saliency_rules(r"tsm_layer\.", "saliency/")
+    else:
+        length = options.get("max_length", min(AUTHORS_LENGTH, encoder.max_length), int)
+        config = ClassifierConfig(encoder=encoder, head="first_token", max_length=length)
+        rules += dense(r"language_model\.pooler\.dense", "pooler")
+    params, ledger = apply_rules(source.tensors, GazeClassifier(config), rules, dropped=_UNUSED)
+    if not 0 < length <= encoder.max_length:
+        raise HalluError(
+            f"the classifier would read {length} tokens; its encoder takes 1 to {encoder.max_length}"
+        )
+
+    threshold = options.threshold(AUTHORS_THRESHOLD, "the authors' own")
+    settings, selectors = classifier_parts(options.get("evidence", "lexical", str), split_claims=False)
+    components = {"classifier": Component("gaze_classifier", config, params, source.tokenizer), **selectors}
+    return Conversion(ModelFolder("claim_classifier", components, settings, threshold), ledger, notes)
+
+
+def _saliency_rules(source: str, target: str) -> list[Rule]:
+    return [
+        *encoder_rules(rf"{source}bert_layer\.", f"{target}encoder"),
+        *dense(rf"{source}post\.ff_layer", f"{target}head_in"),
+        *dense(rf"{source}post\.output_layer", f"{target}head_out"),
+    ]
+
+
+def _saliency_config(tensors: Tensors, prefix: str, encoder: EncoderConfig) -> SaliencyConfig:
+    return SaliencyConfig(encoder=encoder, head_width=_shape(tensors, f"{prefix}post.ff_layer.weight")[0])
+
+
+def _encoder(source: Source, prefix: str) -> tuple[EncoderConfig, tuple[str, ...]]:
+    """The BERT that both encoders are, and what had to be assumed of it."""
+    notes = []
+    if source.tokenizer is None:
+        notes.append("The authors' checkpoints use --tokenizer google-bert/bert-base-uncased.")
+    config = source.config
+    if config is None:
+        config = _config_from_shapes(source.tensors, prefix)
+        notes.append(
+            f"No config: the tensors give {config['num_hidden_layers']} layers of width "
+            f"{config['hidden_size']}. Assumed, as in bert-base-uncased: {config['num_attention_heads']} "
+            f"heads of {BERT_HEAD_WIDTH} units, exact GELU and a norm epsilon of 1e-12."
+        )
+    return encoder_config(config), tuple(notes)
+
+
+def _config_from_shapes(tensors: Tensors, prefix: str) -> Mapping[str, Any]:
+    def rows(name: str) -> int:
+        return _shape(tensors, f"{prefix}{name}.weight")[0]
+
+    width = rows("embeddings.LayerNorm")
+    if width % BERT_HEAD_WIDTH:
+        raise HalluError(
+            f"the number of attention heads cannot be told from a width of {width}; "
+            "pass the encoder's config.json with --config"
+        )
+    layers = (re.match(rf"{re.escape(prefix)}encoder\.layer\.(\d+)\.", name) for name in tensors)
+    return {
+        "hidden_size": width,
+        "num_attention_heads": width // BERT_HEAD_WIDTH,
+        "intermediate_size": rows("encoder.layer.0.intermediate.dense"),
+        "num_hidden_layers": len({match[1] for match in layers if match}),
+        "vocab_size": rows("embeddings.word_embeddings"),
+        "max_position_embeddings": rows("embeddings.position_embeddings"),
+        "type_vocab_size": rows("embeddings.token_type_embeddings"),
+    }
+
+
+def _shape(tensors: Tensors, name: str) -> tuple[int, ...]:
+    if name not in tensors or not tensors[name].ndim:
+        raise HalluError(f"the checkpoint looks like a gaze model but has no tensor {name}")
+    return tensors[name].shape
