@@ -1,0 +1,31 @@
+"""The paper's method at a size for two CPU cores, reading captions and geometry in place of images.
+
+    hallu-jax prepare r2r_pairs --source R2R
+    hallu-jax train navigation_paper_cpu --workdir runs/navigation --config.data.connectivity=connectivity \
+        --config.data.observations=captions --config.data.labels=dev.json
+
+docs/navigation-training.md has its results.
+"""
+
+from ml_collections import ConfigDict
+
+from hallu_jax.configs import navigation_paper
+
+
+def get_config() -> ConfigDict:
+    config = navigation_paper.get_config()
+    config.init_from = ""
+    config.num_steps = 8_000
+    config.batch_size = 32
+    config.accumulation_steps = 1
+    config.dropout = 0.0
+    config.checkpoint_every = 1_000
+    config.optimizer.update(learning_rate=2e-3, warmup_fraction=0.03, final_fraction=0.0, clip_norm=1.0)
+    config.inputs.update(tokenizer="", directions=1, span_types=True)
+
+    model = config.model
+    model.text.update(layers=2, width=64, heads=4, mlp_width=128)
+    model.vision.update(layers=1, width=64, heads=4, mlp_width=128)
+    model.co.update(width=64, heads=4, schedule="1:0,2:1")
+    model.update(vocab_size=1_500, feature_size=0, motion=True, guided_init=True)
+    return config

@@ -1,0 +1,1 @@
+"""TFDS builders of navigation data."""

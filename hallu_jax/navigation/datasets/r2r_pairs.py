@@ -1,0 +1,76 @@
+"""The paper's training set: synthetic hallucinations in Room-to-Room instructions."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+import tensorflow_datasets as tfds
+
+from hallu_jax.errors import HalluError
+from hallu_jax.io.rows import read_records
+from hallu_jax.navigation.pair_rows import Correct, make_pairs, read_correct
+from hallu_jax.navigation.rows import COLUMNS
+from hallu_jax.navigation.synthesis import Recipe
+from hallu_jax.training.datasets import DatasetBuilder, Row
+
+# val_seen is left alone: the paper's labelled paths are all in it.
+TRAIN_FILE, VAL_FILE = "R2R_train.json", "R2R_val_unseen.json"
+
+
+class R2rPairs(DatasetBuilder):
+    VERSION = tfds.core.Version("1.0.0")
+    summary = "Pairs of R2R instructions with one marked word, correct in one and hallucinated in the other"
+    homepage = "https://github.com/peteanderson80/Matterport3DSimulator"
+    terms = (
+        "Matterport3D's, for non-commercial academic use: https://kaldir.vc.in.tum.de/matterport/MP_TOS.pdf"
+    )
+    credit = "Anderson et al. 2018 (R2R); Chang et al. 2017 (Matterport3D); method of Zhao et al. 2023"
+    source_help = f"the folder with {TRAIN_FILE} and {VAL_FILE}, or one file of correct instructions"
+    defaults: ClassVar[Mapping[str, Any]] = {
+        "pairs": 325_346,
+        "val_pairs": 5_000,
+        "seed": 0,
+        "generated": "",
+        "insertions": Recipe.insertions,
+        "shared_insertions": Recipe.shared_insertions,
+    }
+
+    def features(self) -> Mapping[str, Any]:
+        texts = {name: tfds.features.Text() for name in ("scan", "path", "positive", "negative", "kind")}
+        return {**texts, "heading": np.float32}
+
+    def splits(self, source: Path) -> Mapping[str, Iterable[Row]]:
+        options = self.options
+        recipe = Recipe(options["insertions"], options["shared_insertions"])
+        train = _read(source / TRAIN_FILE if source.is_dir() else source)
+        if options["generated"]:
+            train += _on_paths_of(train, Path(options["generated"]).expanduser())
+        splits = {"train": self._rows(train, options["pairs"], recipe)}
+        if (source / VAL_FILE).is_file():
+            # Always by the default recipe, so that figures on it can be compared.
+            splits["val_unseen"] = self._rows(_read(source / VAL_FILE), options["val_pairs"], Recipe())
+        return splits
+
+    def _rows(self, correct: list[Correct], count: int, recipe: Recipe) -> Iterator[Row]:
+        for _, route, pair in make_pairs(correct, count, seed=self.options["seed"], recipe=recipe):
+            yield {
+                "scan": route.scan,
+                "path": " ".join(route.path),
+                "heading": route.heading,
+                **pair._asdict(),
+            }
+
+
+def _read(path: Path) -> list[Correct]:
+    return read_correct(read_records(path, columns=COLUMNS), str(path))
+
+
+def _on_paths_of(train: list[Correct], path: Path) -> list[Correct]:
+    """The authors publish their speaker's output for val_seen, which would leak the test paths."""
+    known = {(each.route.scan, each.route.path) for each in train}
+    generated = _read(path)
+    for each in generated:
+        if (each.route.scan, each.route.path) not in known:
+            raise HalluError(f"{path}, row {each.row}: its path is not a training path")
+    return generated

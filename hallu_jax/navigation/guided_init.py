@@ -1,0 +1,118 @@
+"""A starting point from which a small Airbert learns in minutes.
+
+With one label per pair, a randomly initialised Transformer spends most of a short run finding out
+where the mark is and which words are neighbours. Here those two things are there from the start.
+Everything is trained afterwards, and the architecture is unchanged.
+"""
+
+import numpy as np
+from flax import traverse_util
+from jaxtyping import Float
+
+from hallu_jax.errors import HalluError
+from hallu_jax.models.airbert import Airbert, AirbertConfig
+from hallu_jax.models.base import Params
+
+_EMBEDDING_SCALE = 0.1  # A norm follows, so this only sets how fast the optimizer moves them.
+_NEIGHBOUR_OFFSETS = (-1.5, 1.5)  # Far enough for the marked word to see past its markers.
+_MIN_HEADS = 4
+
+
+def guided_params(
+    config: AirbertConfig, seed: int, word_vectors: dict[int, Float[np.ndarray, "F"]] | None = None
+) -> Params:
+    """`word_vectors`, by token id, must lie in the same space as the observations' features.
+
+    A text vector starts as [word, mark, position]: the position is as wide as a head, the mark is 1 wide.
+    """
+    head = config.text.width // config.text.block.heads
+    if min(config.text.block.heads, config.co_heads) < _MIN_HEADS or head % 2 or head < 4:
+        raise HalluError(f"model.guided_init needs {_MIN_HEADS} or more heads, of an even width from 4")
+    rng = np.random.default_rng(seed)
+    params = _scaled_noise(Airbert(config).param_shapes(), rng)
+    mark = config.text.width - head - 1
+
+    embeddings = {name: part.get("embedding") for name, part in params["embeddings"].items()}
+    embeddings["words"][:, mark:] = 0
+    embeddings["positions"][:] = embeddings["types"][:] = 0
+    angles = np.arange(config.text.max_positions)[:, None] * _frequencies(head)
+    embeddings["positions"][:, -head:] = (
+        _EMBEDDING_SCALE * 2**0.5 * np.hstack([np.cos(angles), np.sin(angles)])
+    )
+    embeddings["types"][1:, mark] = 4 * _EMBEDDING_SCALE
+
+    for index in range(config.text.layers):
+        block = params[f"layer_{index}"]
+        for number, offset in enumerate(_NEIGHBOUR_OFFSETS):
+            _look_at_neighbours(block, number, head, offset)
+        _look_for_likeness(block, slice(2 * head, 3 * head), mark, rng)
+        _look_at_mark(block, 3 * head, mark)
+    for index in range(len(config.schedule)):
+        _look_at_mark(params[f"co_vision_{index}"], 0, mark)
+    if word_vectors:
+        _share_meanings(params, config, word_vectors, min(mark, config.vision.width), rng)
+    return params
+
+
+def _scaled_noise(shapes: Params, rng: np.random.Generator) -> Params:
+    """BERT's deviation of 0.02 suits a width of 768; a narrow network needs more to pass a signal."""
+
+    def draw(path: tuple[str, ...], leaf: np.ndarray) -> np.ndarray:
+        if path[-1] in ("bias", "scale"):
+            return np.full(leaf.shape, path[-1] == "scale", np.float32)
+        if path[-1] == "embedding":
+            deviation = _EMBEDDING_SCALE / (2 if path[0] == "region_embeddings" else 1)
+        elif path[0] == "region_embeddings":
+            deviation = _EMBEDDING_SCALE / (1 if path[1] in ("features", "motion") else 4) / 2
+        else:
+            deviation = (0.5 if path[-2] in ("query", "key", "mlp_out", "score") else 1) / leaf.shape[
+                0
+            ] ** 0.5
+        return rng.normal(0, deviation, leaf.shape).astype(np.float32)
+
+    return traverse_util.path_aware_map(draw, shapes)
+
+
+def _frequencies(head: int) -> Float[np.ndarray, "pairs"]:
+    return np.geomspace(1.3, 0.03, head // 2)
+
+
+def _look_at_neighbours(block: Params, number: int, head: int, offset: float) -> None:
+    """The query is the token's own position, rotated on by `offset`."""
+    cos, sin = (np.diag(wave(offset * _frequencies(head))) for wave in (np.cos, np.sin))
+    columns = slice(number * head, (number + 1) * head)
+    gain = (12 / head**0.5) ** 0.5
+    block["query"]["kernel"][-head:, columns] = gain * np.block([[cos, sin], [-sin, cos]])
+    block["key"]["kernel"][-head:, columns] = gain * np.eye(head)
+
+
+def _look_for_likeness(block: Params, columns: slice, meaning: int, rng: np.random.Generator) -> None:
+    shared = rng.normal(0, meaning**-0.5, block["key"]["kernel"][:meaning, columns].shape)
+    block["query"]["kernel"][:meaning, columns] = block["key"]["kernel"][:meaning, columns] = shared
+
+
+def _look_at_mark(block: Params, column: int, mark: int) -> None:
+    block["query"]["bias"][column] = 2.5
+    block["key"]["kernel"][mark, column] = 2.5
+
+
+def _share_meanings(
+    params: Params,
+    config: AirbertConfig,
+    word_vectors: dict[int, Float[np.ndarray, "F"]],
+    meaning: int,
+    rng: np.random.Generator,
+) -> None:
+    """Project words and captions alike, so that "sofa" attends to a caption with a couch in it."""
+    vectors = np.stack(list(word_vectors.values()))
+    vectors -= vectors.mean(axis=0)
+    projection = np.linalg.svd(vectors, full_matrices=False).Vh[:meaning].T
+    projection *= _EMBEDDING_SCALE / max((vectors @ projection).std(), 1e-6)
+    meaning = projection.shape[1]
+
+    words, ids = params["embeddings"]["words"]["embedding"], list(word_vectors)
+    # Some noise stays, since a sentence encoder puts opposites such as "left" and "right" close together.
+    words[ids, :meaning] = 0.85 * vectors @ projection + 0.5 * words[ids, :meaning]
+    params["region_embeddings"]["features"]["kernel"][:, :meaning] = projection
+    for index in range(len(config.schedule)):
+        _look_for_likeness(params[f"co_text_{index}"], slice(config.co_width // 2), meaning, rng)

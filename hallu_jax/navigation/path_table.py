@@ -1,0 +1,33 @@
+"""The encoded paths of a training run. Some 70 pairs share each one."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from hallu_jax.navigation.encoding import EncodedPath, PathEncoder, pad_paths
+from hallu_jax.navigation.graph import Route
+
+# R2R's paths with captions fit many times over. With region features they take 20 GB, and are read again.
+_MEMORY_BYTES = 2 << 30
+
+
+class PathTable:
+    def __init__(self, encoder: PathEncoder) -> None:
+        self.encoder = encoder
+        self._paths: dict[Route, EncodedPath | None] = {}
+        self._longest = self._bytes = 0
+
+    def add(self, route: Route) -> None:
+        """Read all that the route needs, so that a `RowError` comes now and not hours into a run."""
+        if route in self._paths:
+            return
+        path = self.encoder.encode(route)
+        self._longest = max(self._longest, len(path))
+        self._bytes += path.features.nbytes + path.locations.nbytes
+        self._paths[route] = path if self._bytes <= _MEMORY_BYTES else None
+
+    def batch(self, routes: Sequence[Route]) -> dict[str, np.ndarray]:
+        """Padded to the longest path added, so that paths cause no further compilation."""
+        return pad_paths(
+            [self._paths[route] or self.encoder.encode(route) for route in routes], self._longest
+        )

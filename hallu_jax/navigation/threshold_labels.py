@@ -1,0 +1,51 @@
+"""The development labels that give a trained model its threshold."""
+
+from pathlib import Path
+
+from hallu_jax.errors import HalluError, RowError, RunError
+from hallu_jax.evaluation.thresholds import fit_threshold
+from hallu_jax.io.model_folder import ModelFolder, Threshold
+from hallu_jax.io.rows import read_records
+from hallu_jax.navigation.detector import AirbertDetector
+from hallu_jax.navigation.encoding import InstructionEncoder, PathEncoder
+from hallu_jax.navigation.labels import read_labels
+from hallu_jax.navigation.markers import mark
+from hallu_jax.navigation.pair_rows import naming_row
+from hallu_jax.navigation.rows import COLUMNS, Item, list_items, read_instruction
+
+
+class ThresholdLabels:
+    """Checked when it is made, since it is used only once training is over."""
+
+    def __init__(self, file: Path, texts: InstructionEncoder, paths: PathEncoder) -> None:
+        self._file, self._texts, self._paths = file, texts, paths
+        self._records = list(read_records(file, columns=COLUMNS))
+        classes: set[bool] = set()
+        for record in self._records:
+            with naming_row(str(file), record.row):
+                classes.update(label for item in list_items(record) for label in self._checked_labels(item))
+        if len(classes) < 2:
+            raise HalluError(f"{file} needs both hallucinated and correct labels to give a threshold")
+
+    def fit(self, folder: ModelFolder) -> Threshold:
+        scene = {"connectivity": self._paths.buildings.folder, "observations": self._paths.observations.path}
+        judged = AirbertDetector(folder, **scene).judge(self._records)
+        if failed := next((result for result in judged.results if result.error), None):
+            raise RunError(f"{self._file}, row {failed.row}: {failed.error}")
+        labels = [outcome.hallucinated for outcome in judged.outcomes]
+        value = fit_threshold(
+            labels=labels, scores=[outcome.score for outcome in judged.outcomes], metric="f1"
+        )
+        return Threshold(value, f"fitted for F1 on {len(labels):,} labels of {self._file.name}")
+
+    def _checked_labels(self, item: Item) -> tuple[bool, ...]:
+        labelled = read_labels(item, read_instruction(item), None)
+        if not labelled.of_spans:
+            raise RowError("a threshold for words needs labels of words, not of whole instructions")
+        instruction = labelled.instruction
+        self._paths.encode(instruction.route)
+        for span in instruction.spans:
+            self._texts.encode(
+                instruction.text if instruction.marked else mark(instruction.text, span.start, span.end)
+            )
+        return labelled.hallucinated
