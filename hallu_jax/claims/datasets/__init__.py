@@ -1,0 +1,1 @@
+"""TFDS builders for claims and for reading times."""

@@ -1,0 +1,43 @@
+"""The Provo corpus: 55 short passages, read by 84 people."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, ClassVar
+
+from hallu_jax.claims.datasets.gaze_examples import GazeBuilder, Reading, gaze_examples, split_by_text
+from hallu_jax.claims.datasets.tables import CheckedRow, checked_records, find_file
+from hallu_jax.training.datasets import Row
+
+# The publisher's name for each column, then that in the extract of means over readers.
+COLUMNS = [("text_id", "sentence_id"), ("ia_id", "word_id"), ("ia_label", "word"), ("ia_dwell_time", "trt")]
+
+
+class Provo(GazeBuilder):
+    summary = "reading times for the words of short English passages"
+    homepage = "https://osf.io/sjefs"
+    terms = "see the publisher's page"
+    credit = "Luke and Christianson 2018; the extract is by Li and Rudzicz 2021"
+    source_help = "Provo_Corpus-Eyetracking_Data.csv, or the extract provo.csv, or its folder"
+    defaults: ClassVar[Mapping[str, Any]] = {"encoding": "latin-1"}
+
+    def splits(self, source: Path) -> Mapping[str, Iterable[Row]]:
+        path = find_file(source, "Provo_Corpus-Eyetracking_Data.*", "provo.*")
+        rows = checked_records(path, COLUMNS, self.options["encoding"])
+        return split_by_text(gaze_examples(_readings(rows)))
+
+
+def _readings(rows: Iterable[CheckedRow]) -> Iterator[Reading]:
+    passage, previous_sentence = 0, None
+    for row in rows:
+        if row.has("text_id"):
+            # Interest areas, since the first word of a passage has no Word_Number.
+            place = str(row.integer("text_id")), (row.integer("ia_id"),)
+            yield Reading(
+                *place, row.text("ia_label"), row.number("ia_dwell_time"), row.text("participant_id")
+            )
+            continue
+        # The extract numbers only sentences, but leaves out the first word of each passage.
+        sentence, word = row.integer("sentence_id"), row.integer("word_id")
+        passage += sentence != previous_sentence and word > 1
+        previous_sentence = sentence
+        yield Reading(str(passage), (sentence, word), row.text("word"), row.number("trt"))

@@ -1,0 +1,1 @@
+"""Faithful and hallucinated claims, made from any articles."""

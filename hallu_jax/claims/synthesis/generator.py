@@ -1,0 +1,111 @@
+"""Pairs of claims from an article: one faithful, one hallucinated, alike in every other way."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from random import Random
+from typing import TYPE_CHECKING
+
+from hallu_jax.claims.synthesis import splices, swaps
+from hallu_jax.claims.synthesis.article import Article
+from hallu_jax.claims.synthesis.clauses import is_long_enough, statements
+from hallu_jax.claims.synthesis.draft import Draft, render
+from hallu_jax.claims.synthesis.rephrase import add_noise, rephrase
+from hallu_jax.claims.synthesis.shorten import shorten
+
+if TYPE_CHECKING:
+    from spacy.tokens import Span
+
+Operation = Callable[[Draft, Article], Iterator[Draft]]
+
+# With how often each is tried first. Summarisers misjoin phrases far more often than they negate.
+OPERATIONS: dict[str, tuple[Operation, float]] = {
+    "wrong_subject": (splices.wrong_subject, 4),
+    "splice": (splices.splice, 2.5),
+    "wrong_object": (splices.wrong_object, 2),
+    "cut": (splices.cut, 4),
+    "lost_head": (splices.lost_head, 2),
+    "wrong_speaker": (splices.wrong_speaker, 0.7),
+    "entity_swap": (swaps.entity_swap, 2),
+    "number_swap": (swaps.number_swap, 2),
+    "date_swap": (swaps.date_swap, 1),
+    "pronoun_swap": (swaps.pronoun_swap, 0.7),
+    "negation": (swaps.negation, 0.7),
+}
+FAITHFUL = "faithful"
+TARGET_WORDS = (8, 24)
+REWORDINGS = (0, 0, 1, 1, 2)  # How many a claim gets, drawn evenly.
+NOISE_RATE = 0.1
+
+
+@dataclass(frozen=True)
+class Claim:
+    text: str
+    operation: str  # A key of `OPERATIONS`, or `FAITHFUL`.
+    source: tuple[int, int]  # Offsets in the article of the sentence that it was made from.
+    changed: tuple[int, int] | None  # Offsets in `text` of what makes it false.
+
+    @property
+    def hallucinated(self) -> bool:
+        return self.operation != FAITHFUL
+
+
+def make_claims(
+    article: Article, *, pairs: int, seed: int, paraphrases: Sequence[Span] | None = None
+) -> list[Claim]:
+    """Up to `pairs` pairs of distinct claims, which depend only on the article and the seed.
+
+    `paraphrases` has one parsed rewording for each of `article.sentences`; half the claims then start there.
+    """
+    rng = Random(f"{seed}:{article.doc.text}")
+    sources = [
+        (sentence, draft)
+        for position, sentence in enumerate(article.sentences)
+        for version in ([sentence, paraphrases[position]] if paraphrases else [sentence])
+        for draft in statements(version)
+    ]
+    rng.shuffle(sources)
+    claims: list[Claim] = []
+    seen: set[str] = set()
+    true_sentences = {_letters(sentence.text) for sentence in article.sentences}
+    for sentence, draft in sources * 2:
+        if len(claims) == 2 * pairs:
+            break
+        pair = _pair(sentence, draft, article, rng)
+        keys = [_letters(claim.text) for claim in pair]
+        if len(set(keys) - seen) == 2 and keys[1] not in true_sentences:
+            claims += pair
+            seen.update(keys)
+    return claims
+
+
+def _pair(sentence: Span, statement: Draft, article: Article, rng: Random) -> list[Claim]:
+    target = rng.randint(*TARGET_WORDS)
+    true = shorten(statement, rng, target)
+    for name in sorted(OPERATIONS, key=lambda name: rng.expovariate(OPERATIONS[name][1])):
+        operation = OPERATIONS[name][0]
+        options = [*operation(true, article)] or [*operation(statement, article)]
+        if options := [draft for draft in options if is_long_enough(draft)]:
+            false = shorten(rng.choice(options), rng, target)
+            # Where the operation took words away, so must the faithful claim, or length would tell them apart.
+            true = shorten(true, rng, len(false) + 1)
+            return [
+                _finish(true, FAITHFUL, sentence, article, rng),
+                _finish(false, name, sentence, article, rng),
+            ]
+    return []
+
+
+def _finish(draft: Draft, operation: str, sentence: Span, article: Article, rng: Random) -> Claim:
+    for _ in range(rng.choice(REWORDINGS)):
+        draft = rephrase(draft, article, rng)
+    if rng.random() < NOISE_RATE:
+        draft = add_noise(draft, rng)
+    text, changed = render(draft)
+    return Claim(text, operation, (sentence.start_char, sentence.end_char), changed)
+
+
+def _letters(text: str) -> str:
+    return re.sub(r"\W", "", text.lower())
