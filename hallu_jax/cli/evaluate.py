@@ -81,9 +81,9 @@ def _read_files(arguments: argparse.Namespace) -> tuple[LabelledFile, LabelledFi
     if not arguments.dev:
         return scored, None
     dev = LabelledFile(arguments.dev, arguments)
-    if dev.fingerprint == scored.fingerprint:
+    if scored.digests <= dev.digests:
         raise HalluError(
-            "--dev holds the same rows as the scored file, and a threshold fitted on them would flatter "
+            "--dev holds every row of the scored file, and a threshold fitted on them would flatter "
             "the model; give separate development data"
         )
     _warn_of_overlap(scored, dev)
@@ -91,13 +91,13 @@ def _read_files(arguments: argparse.Namespace) -> tuple[LabelledFile, LabelledFi
 
 
 def _warn_of_overlap(scored: LabelledFile, dev: LabelledFile) -> None:
-    contexts = {context for _, context in dev.cases if context}
+    contexts = {context for _, context in dev.cases}
     repeated = len(scored.cases & dev.cases)
     related = sum(context in contexts for _, context in scored.cases - dev.cases)
     if repeated or related:
         logger.warning(
             "warning: --dev overlaps the scored file, so the figures may be too good: of %d distinct rows, "
-            "%d are in it and %d more share a document with it",
+            "%d are in it and %d more share a document or path with it",
             *(len(scored.cases), repeated, related),
         )
 

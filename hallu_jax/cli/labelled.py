@@ -12,7 +12,7 @@ from hallu_jax.evaluation.metrics import METRICS
 from hallu_jax.evaluation.outcome import Judged
 from hallu_jax.evaluation.thresholds import fit_threshold
 from hallu_jax.inference.detector import Detector
-from hallu_jax.io.output import to_json
+from hallu_jax.io.output import as_text
 from hallu_jax.report import terminal
 
 logger = logging.getLogger(__name__)
@@ -26,11 +26,17 @@ class LabelledFile:
         self.name = source.name
         self._arguments = arguments
         self.records = source.labelled_records(group_by)
-        labelled = [(*texts, str(r.get("label")).strip()) for r in self.records for texts in source.texts(r)]
-        self.cases = {(text, context) for text, context, _ in labelled}
-        # The same for the same rows in any order or file format.
-        digests = sorted({hashlib.sha256(to_json(row).encode(errors="replace")).digest() for row in labelled})
-        self.fingerprint = hashlib.sha256(b"".join(digests)).hexdigest()[:12]
+        # Each text with what it is checked against: a document or a path.
+        self.cases: set[tuple[str, str]] = set()
+        # Of the cases with their labels; the same in any order or file format.
+        self.digests: set[bytes] = set()
+        for record in self.records:
+            labels = [as_text(record.get(name)).strip().lower() for name in ("label", "labels", "spans")]
+            for text, context in source.texts(record):
+                case = (text, context or as_text(record.get("path")))
+                self.cases.add(case)
+                self.digests.add(hashlib.sha256(ascii((case, labels)).encode()).digest())
+        self.fingerprint = hashlib.sha256(b"".join(sorted(self.digests))).hexdigest()[:12]
         if not self.cases:
             raise HalluError(f"{self.name} has no row that can be scored; `hallu-jax check` says why")
 

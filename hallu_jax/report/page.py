@@ -1,0 +1,87 @@
+"""The report: one HTML file that needs no network."""
+
+from collections.abc import Sequence
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from hallu_jax.evaluation.comparison import Comparison
+from hallu_jax.evaluation.summary import Evaluation
+from hallu_jax.inference.detector import Detector
+from hallu_jax.io.output import to_json, write_whole
+from hallu_jax.report import plots, tables
+from hallu_jax.report.page_rows import page_rows
+from hallu_jax.report.rates import Tally
+from hallu_jax.results import Result
+
+
+def write_check_report(
+    path: Path,
+    results: Sequence[Result],
+    tally: Tally,
+    detector: Detector,
+    *,
+    name: str,
+    facts: Sequence[str],
+) -> None:
+    threshold = results[0].threshold
+    scores = [result.p_hallucinated for result in results if result.p_hallucinated is not None]
+    _write(
+        path,
+        name=name,
+        facts=facts,
+        tally=tally,
+        histogram=plots.score_histogram({"Scored rows": scores}, threshold),
+        data=page_rows(results, detector, group_by=tally.column) | {"threshold": threshold},
+    )
+
+
+def write_evaluation_report(
+    path: Path,
+    evaluation: Evaluation,
+    comparison: Comparison | None,
+    detector: Detector,
+    *,
+    name: str,
+    group_by: str | None,
+) -> None:
+    results, outcomes = evaluation.judged.results, evaluation.judged.outcomes
+    tally = Tally(group_by)
+    for result in results:
+        tally.add(result)
+    scores = {
+        "Labelled faithful": [outcome.score for outcome in outcomes if not outcome.hallucinated],
+        "Labelled hallucinated": [outcome.score for outcome in outcomes if outcome.hallucinated],
+    }
+    rows = page_rows(results, detector, group_by=group_by, outcomes=outcomes, comparison=comparison)
+    _write(
+        path,
+        name=name,
+        facts=tables.evaluation_lines(evaluation),
+        tally=tally,
+        histogram=plots.score_histogram(scores, evaluation.threshold),
+        data=rows | {"threshold": evaluation.threshold},
+        figures=[tables.metrics_table("All", evaluation.overall), tables.confusion_table(evaluation.overall)],
+        subsets=tables.subset_tables(evaluation),
+        curves=plots.curves({"Model": evaluation} | ({"Other": comparison.against} if comparison else {})),
+        comparison=comparison and tables.comparison_table(evaluation, comparison),
+        other_facts=comparison and tables.evaluation_lines(comparison.against),
+    )
+
+
+def _write(path: Path, *, tally: Tally, data: dict[str, Any], **values: Any) -> None:
+    templates = resources.files("hallu_jax.report") / "templates"
+    environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    environment.policies["json.dumps_function"] = to_json
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    page, style, *scripts = (
+        (templates / name).read_text(encoding="utf-8")
+        for name in ("report.html", "report.css", "route.js", "card.js", "list.js")
+    )
+    rates = tables.rates_table(tally) if tally.column else None
+    html = environment.from_string(page).render(
+        style=style, scripts=scripts, tally=tally, rates=rates, data=data, **values
+    )
+    write_whole(path, html)

@@ -1,0 +1,86 @@
+"""The report's charts, each as an image that the page can hold inline."""
+
+import base64
+import io
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from matplotlib import rc_context
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from hallu_jax.evaluation.summary import Evaluation
+
+# Series differ in line style or hatching as well as in colour.
+_BLUE, _RED, _GREY = "#2b6cb0", "#b3261e", "#6b7280"
+_LINES = ({"color": _BLUE}, {"color": _RED, "linestyle": "--"})
+_BARS = ({"facecolor": _BLUE, "alpha": 0.75}, {"facecolor": "none", "edgecolor": _RED, "hatch": "////"})
+_CALIBRATION_BINS = 10
+
+
+@dataclass(frozen=True)
+class Plot:
+    title: str
+    description: str  # For those who cannot see it.
+    url: str
+
+
+def score_histogram(series: Mapping[str, Sequence[float]], threshold: float) -> Plot:
+    axes = _axes("p_hallucinated", "Count", width=5.4)
+    for (name, scores), style in zip(series.items(), _BARS, strict=False):
+        axes.hist(scores, bins=20, range=(0, 1), label=name, **style)
+    axes.axvline(threshold, color="black", linestyle=":", label=f"Threshold {threshold:.3g}")
+    axes.yaxis.set_major_locator(MaxNLocator(5, integer=True))
+    counts = [f"{name}: {sum(s >= threshold for s in each)} of {len(each)}" for name, each in series.items()]
+    return _plot(axes, "Distribution of scores", f"At or above the threshold. {'; '.join(counts)}.")
+
+
+def curves(models: Mapping[str, Evaluation]) -> list[Plot]:
+    """ROC, precision-recall and calibration. With one class only, none of them means anything."""
+    from sklearn.calibration import calibration_curve
+    from sklearn.metrics import precision_recall_curve, roc_curve
+
+    models = {name: e for name, e in models.items() if 0 < e.overall.hallucinated < e.overall.count}
+    if not models:
+        return []
+    roc, pr = _axes("False positive rate", "Recall"), _axes("Recall", "Precision")
+    calibration = _axes("Mean score in bin", "Share labelled hallucinated")
+    for (name, evaluation), style in zip(models.items(), _LINES, strict=False):
+        labels = np.array([outcome.hallucinated for outcome in evaluation.judged.outcomes])
+        scores = np.array([outcome.score for outcome in evaluation.judged.outcomes])
+        roc.plot(*roc_curve(labels, scores)[:2], label=name, **style)
+        precision, recall, _ = precision_recall_curve(labels, scores, drop_intermediate=True)
+        pr.plot(recall, precision, drawstyle="steps-post", label=name, **style)
+        share, mean = calibration_curve(labels, scores, n_bins=_CALIBRATION_BINS)
+        calibration.plot(mean, share, marker="o", markersize=4, label=name, **style)
+
+    overall = next(iter(models.values())).overall
+    base_rate = overall.hallucinated / overall.count
+    references = [(roc, [0, 1], "Chance"), (pr, [base_rate] * 2, "Chance"), (calibration, [0, 1], "Ideal")]
+    for axes, heights, name in references:
+        axes.plot([0, 1], heights, color=_GREY, linestyle=":", label=name)
+        axes.set_ylim(-0.02, 1.02)
+    return [
+        _plot(roc, "ROC curve", f"Area under the curve: {overall.metrics['roc_auc']}."),
+        _plot(pr, "Precision-recall curve", f"Average precision: {overall.metrics['average_precision']}."),
+        _plot(calibration, "Calibration curve", f"Labels against scores, in {_CALIBRATION_BINS} equal bins."),
+    ]
+
+
+def _axes(x: str, y: str, *, width: float = 3.6) -> Axes:
+    axes = Figure(figsize=(width, 2.6), layout="constrained").subplots()
+    axes.set(xlabel=x, ylabel=y, xlim=(-0.02, 1.02))
+    axes.spines[["top", "right"]].set_visible(False)
+    return axes
+
+
+def _plot(axes: Axes, title: str, description: str) -> Plot:
+    axes.legend(frameon=False, fontsize=9, ncols=3, loc="lower left", bbox_to_anchor=(0, 1), columnspacing=1)
+    image = io.BytesIO()
+    with rc_context({"svg.hashsalt": title}):  # With no date either, the same run gives the same page.
+        axes.get_figure(root=True).savefig(image, format="svg", metadata={"Date": None})  # type: ignore[union-attr]
+    return Plot(
+        title, description, f"data:image/svg+xml;base64,{base64.b64encode(image.getvalue()).decode()}"
+    )
