@@ -57,7 +57,6 @@ def get_config() -> ConfigDict:
     # The schedule says how many text:vision layers have run before each co-attention layer.
     model.co = ConfigDict({"width": 1024, "heads": 8, "schedule": "6:0,7:1,8:2,9:3,10:4,11:5"})
     model.vocab_size = 30_522
-    model.feature_size = 2048  # 0 takes that of the observations.
     model.motion = False  # Spell out each step's turn, climb and length.
     model.guided_init = False  # Without `init_from`: a start that suits small models and short runs.
     return config

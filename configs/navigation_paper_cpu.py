@@ -27,5 +27,5 @@ def get_config() -> ConfigDict:
     model.text.update(layers=2, width=64, heads=4, mlp_width=128)
     model.vision.update(layers=1, width=64, heads=4, mlp_width=128)
     model.co.update(width=64, heads=4, schedule="1:0,2:1")
-    model.update(vocab_size=1_500, feature_size=0, motion=True, guided_init=True)
+    model.update(vocab_size=1_500, motion=True, guided_init=True)
     return config

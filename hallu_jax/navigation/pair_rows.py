@@ -16,6 +16,7 @@ from hallu_jax.navigation.rows import MARKED_LIST, as_list, is_given, list_items
 from hallu_jax.navigation.synthesis import Recipe, synthesise
 
 MIN_FOLLOWER_SUCCESS = 0.8  # The paper's bar for a model-written instruction.
+ROUTE_COLUMNS = (("scan",), ("path",))  # They locate the header of a table.
 
 logger = logging.getLogger(__name__)
 

@@ -25,7 +25,7 @@ from hallu_jax.navigation.encoding import InstructionEncoder, PathEncoder
 from hallu_jax.navigation.graph import Buildings, Route
 from hallu_jax.navigation.guided_init import guided_params
 from hallu_jax.navigation.observations import Observations, open_observations
-from hallu_jax.navigation.pair_rows import RoutedPair, naming_row, read_pairs
+from hallu_jax.navigation.pair_rows import ROUTE_COLUMNS, RoutedPair, naming_row, read_pairs
 from hallu_jax.navigation.path_table import PathTable
 from hallu_jax.navigation.settings import Settings, airbert_folder
 from hallu_jax.navigation.starting_point import starting_point
@@ -59,7 +59,8 @@ class PairsTask(Task):
         super().__init__(config)
         if config.loss not in LOSSES:
             raise HalluError(f"loss must be one of {', '.join(LOSSES)}, not '{config.loss}'")
-        feature_size = config.model.feature_size or self._observations.feature_size
+        # With no observations named, the network can still be built and lowered, though not trained.
+        feature_size = self._observations.feature_size if config.data.observations else None
         self._start = starting_point(config.model, config.init_from, feature_size)
         self._model: AirbertConfig = self._start.config.with_dropout(config.dropout)
         self.network = Airbert(self._model, self.dtype, self.remat)
@@ -129,7 +130,7 @@ class PairsTask(Task):
         return airbert_folder(*parts, caption_encoder=self._caption_encoder, threshold=threshold)
 
     def _open(self, source: str) -> Source:
-        return open_source(source, self.config.data.dir, columns=(("scan",), ("path",)))
+        return open_source(source, self.config.data.dir, columns=ROUTE_COLUMNS)
 
     def _pairs(self, source: Source) -> Iterator[RoutedPair]:
         data = self.config.data

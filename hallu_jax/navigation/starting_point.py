@@ -9,7 +9,7 @@ from tokenizers import Tokenizer
 
 from hallu_jax.convert.pretrained import pretrained
 from hallu_jax.errors import HalluError
-from hallu_jax.models.airbert import AirbertConfig, text_stream_params
+from hallu_jax.models.airbert import FULL_SIZE, AirbertConfig, text_stream_params
 from hallu_jax.models.base import Params
 from hallu_jax.models.encoder_config import EncoderConfig
 from hallu_jax.models.layers import BlockConfig
@@ -25,7 +25,7 @@ class StartingPoint:
     tokenizer: Tokenizer | None = None
 
 
-def starting_point(model: ConfigDict, init_from: str, feature_size: int) -> StartingPoint:
+def starting_point(model: ConfigDict, init_from: str, feature_size: int | None) -> StartingPoint:
     """An Airbert brings its whole architecture, and a BERT all of the text stream's but its depth."""
     if not init_from:
         text = EncoderConfig(vocab_size=model.vocab_size, layers=model.text.layers, block=_block(model.text))
@@ -44,8 +44,8 @@ def starting_point(model: ConfigDict, init_from: str, feature_size: int) -> Star
     return StartingPoint(config, text_stream_params(source.params["encoder"], layers), source.tokenizer)
 
 
-def _from_airbert(start: StartingPoint, feature_size: int) -> StartingPoint:
-    if feature_size == start.config.feature_size:
+def _from_airbert(start: StartingPoint, feature_size: int | None) -> StartingPoint:
+    if feature_size is None or feature_size == start.config.feature_size:
         return start
     logger.warning(
         "init_from read features of width %d and the observations have %d, so that layer starts at random",
@@ -57,7 +57,7 @@ def _from_airbert(start: StartingPoint, feature_size: int) -> StartingPoint:
     return StartingPoint(config, {**start.params, "region_embeddings": regions}, start.tokenizer)
 
 
-def _described(model: ConfigDict, text: EncoderConfig, feature_size: int) -> AirbertConfig:
+def _described(model: ConfigDict, text: EncoderConfig, feature_size: int | None) -> AirbertConfig:
     try:
         return AirbertConfig(
             text=text,
@@ -66,7 +66,7 @@ def _described(model: ConfigDict, text: EncoderConfig, feature_size: int) -> Air
             schedule=_schedule(model.co.schedule),
             co_width=model.co.width,
             co_heads=model.co.heads,
-            feature_size=feature_size,
+            feature_size=feature_size or FULL_SIZE.feature_size,
             motion_size=MOTION_SIZE if model.motion else 0,
         )
     except ValueError as error:
