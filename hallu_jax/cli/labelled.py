@@ -1,19 +1,24 @@
 """Scoring a labelled file and fitting a threshold on it, for `evaluate` and `calibrate`."""
 
+from __future__ import annotations
+
 import argparse
 import hashlib
 import logging
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from hallu_jax.cli.inputs import Input
 from hallu_jax.errors import HalluError, RunError
 from hallu_jax.evaluation.metrics import METRICS
 from hallu_jax.evaluation.outcome import Judged
 from hallu_jax.evaluation.thresholds import fit_threshold
-from hallu_jax.inference.detector import Detector
 from hallu_jax.io.output import as_text
 from hallu_jax.report import terminal
+
+if TYPE_CHECKING:
+    from hallu_jax.inference.detector import Detector
 
 logger = logging.getLogger(__name__)
 

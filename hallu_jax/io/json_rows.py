@@ -12,10 +12,12 @@ from hallu_jax.io.header import Parsed, plain_name
 def json_rows(lines: Iterator[str], *, one_per_line: bool) -> Iterator[Parsed]:
     """`one_per_line` is what the file's name suggests; its first lines have the last word."""
     lines, ahead = itertools.tee(lines)
-    first, *second = itertools.islice((line.strip() for line in ahead if line.strip()), 2)
+    head = list(itertools.islice((line.strip() for line in ahead if line.strip()), 3))
     del ahead  # Or the tee would keep every line.
-    opens_document = first == "{" or (first.startswith("[") and not (second and _is_json(first)))
-    if not opens_document and (one_per_line or (second and (_is_json(first) or _is_json(second[0])))):
+    # Whole values on two of the first lines cannot be one document. Under the name of JSON Lines,
+    # only a list or an indented object can be.
+    opens_document = head[0] == "{" or head[0].startswith("[")
+    if (len(head) > 1 and sum(map(_is_json, head)) > 1) or (one_per_line and not opens_document):
         yield from (_parse_line(line, number) for number, line in enumerate(lines, 1) if line.strip())
     else:
         yield from _parse_document("".join(lines))

@@ -3,11 +3,13 @@
 import json
 import math
 import os
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from hallu_jax.errors import HalluError
+from hallu_jax.io.rows import STANDARD_INPUT
 
 # Half a surrogate pair, which JSON input can hold, is written as its escape and so stays valid JSON.
 TEXT_OUTPUT: dict[str, Any] = {"encoding": "utf-8", "errors": "backslashreplace", "newline": ""}
@@ -25,12 +27,16 @@ def check_output(
         raise HalluError(f"cannot write {path}: it is not a file")
     if not all(os.access(place, os.W_OK) for place in (path.parent, path) if place.exists()):
         raise HalluError(f"cannot write {path}: permission denied")
-    if any(source and same_file(path, source) for source in inputs):
+    if any(source and _same_file(path, source) for source in inputs):
         raise HalluError(f"{flag} {path} would overwrite the input")
 
 
-def same_file(first: str | Path, second: str | Path) -> bool:
-    return Path(first).exists() and Path(second).exists() and Path(first).samefile(second)
+def _same_file(path: Path, source: str | Path) -> bool:
+    try:
+        status = os.fstat(sys.stdin.fileno()) if source == STANDARD_INPUT else Path(source).stat()
+        return os.path.samestat(path.stat(), status)
+    except OSError:  # One of them does not exist, or is no file.
+        return False
 
 
 def partial_path(path: Path) -> Path:

@@ -36,6 +36,9 @@ class ResultFile:
         with self.working.open("rb") as stream:
             whole_lines = (line.decode() for line in stream if line.endswith(b"\n"))
             try:
+                if not self._format.opening.startswith(stream.read(len(self._format.opening))):
+                    raise ValueError("it starts otherwise")
+                stream.seek(0)
                 for row in self._format.decode(whole_lines):
                     yield adapter.validate_python(row)
                     self._kept_bytes = stream.tell()

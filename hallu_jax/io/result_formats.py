@@ -19,6 +19,8 @@ _FORMULA = re.compile(r"'*(\s*[=+\-@]|[\t\r])")
 
 
 class JsonLines:
+    opening = b'{"row":'
+
     def encode(self, result: Result) -> str:
         # JSON allows these line separators unescaped, but many readers would split the row at them.
         line = re.sub("[\x7f-\x9f\u2028\u2029]", lambda m: f"\\u{ord(m[0]):04x}", to_json(result.to_dict()))
@@ -30,6 +32,8 @@ class JsonLines:
 
 class Csv:
     """The first row's input fields get a column each; any others go, as JSON, in `input`."""
+
+    opening = ",".join(_COLUMNS).encode()
 
     def __init__(self) -> None:
         self._header: list[str] = []
@@ -50,10 +54,8 @@ class Csv:
     def decode(self, lines: Iterable[str]) -> Iterator[dict[str, Any]]:
         csv.field_size_limit(LARGEST_CELL)
         reader = csv.reader(lines, strict=True)
-        header = next(reader, [])
-        if header and tuple(header[: len(_COLUMNS)]) != _COLUMNS:
-            raise ValueError("it has other columns")
         try:
+            header = next(reader, [])
             for cells in reader:
                 self._header = header
                 yield _nested(dict(zip(header, map(_unguarded, cells), strict=True)))

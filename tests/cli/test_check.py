@@ -1,0 +1,150 @@
+import csv
+import io
+import json
+import re
+import sys
+
+import pytest
+
+from hallu_jax.cli.main import main
+from tests.fakes import CONTEXT, ROUTE, SCENE, LeftIsWrong, NewWords, claims, read_rows, run, write_rows
+
+TRUE, FALSE = "The ferry leaves at nine.", "The ferry leaves at noon."
+
+
+@pytest.fixture
+def file(tmp_path):
+    return write_rows(tmp_path / "in.jsonl", [*claims(TRUE, id="a", system="x"), *claims(FALSE, system="y")])
+
+
+def test_the_view_shows_flagged_words_evidence_and_a_count(monkeypatch, capsys, file):
+    assert run(monkeypatch, NewWords(), "check", file, "--group-by", "System") == 0
+    shown = capsys.readouterr().out
+    assert f"ok  0.10  row 0 (id a)\n  {TRUE}\n" in shown
+    assert f"HALLUCINATED  0.55  row 1\n  {FALSE}\n    flagged: noon (0.90)\n    evidence: {TRUE}\n" in shown
+    assert "1 of 2 scored rows flagged" in shown
+    assert re.search(r"y +1 +1 +100.0%", shown)
+
+
+def test_a_terminal_gets_colour_and_a_bar_but_no_markup_from_the_text(monkeypatch, capsys, tmp_path):
+    monkeypatch.delenv("NO_COLOR", raising=False)
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    rows = claims("[/bold] \x1b]0;x\x07 :smile: at noon.", id="[red]\x1b[5m")
+    run(monkeypatch, NewWords(), "check", write_rows(tmp_path / "in.jsonl", rows))
+    shown = capsys.readouterr().err
+    assert "\x1b[1;4;31mnoon\x1b[0m" in shown
+    assert "Checking" in shown
+    assert not any(code in shown for code in ("\x1b]", "\x07", "\x1b[5m"))
+    assert re.search(r"\[red\].*\n.*\[/bold\].*:smile:", re.sub(r"\x1b\[[\d;]*m", "", shown))
+
+
+def test_saliency_is_not_shown_as_an_error(monkeypatch, capsys, file):
+    run(monkeypatch, NewWords(saliency=True), "check", file)
+    shown = capsys.readouterr().out
+    assert "the model looks at: leaves, ferry" in shown
+    assert "flagged: " not in shown
+
+
+def test_navigation_rows(monkeypatch, capsys, tmp_path):
+    rows = [{**ROUTE, "instruction": "Turn left here.", "spans": [[5, 9]]}, {**ROUTE, "instructions": ["", 3]}]
+    assert run(monkeypatch, LeftIsWrong(), "check", write_rows(tmp_path / "in.jsonl", rows), *SCENE) == 1
+    shown = capsys.readouterr().out
+    assert "flagged: left (other, 0.90)" in shown
+    assert "NOT SCORED  row 1, item 1" in shown
+
+
+def test_one_case(monkeypatch, capsys, tmp_path):
+    (tmp_path / "context.txt").write_text(CONTEXT, encoding="utf-16")
+    for flags in (["--context", CONTEXT], ["--context-file", tmp_path / "context.txt", "--encoding", "utf-16"]):
+        assert run(monkeypatch, NewWords(), "check", "--claim", TRUE, *flags) == 0
+        assert f"evidence: {TRUE}" in capsys.readouterr().out
+
+
+def test_output_rows_are_those_of_the_python_interface(monkeypatch, capsys, file, tmp_path):
+    run(monkeypatch, NewWords(), "check", file, "--output", tmp_path / "out.jsonl", "--threshold", "0.6")
+    expected = [result.to_dict() for result in NewWords().check(read_rows(file), threshold=0.6)]
+    assert read_rows(tmp_path / "out.jsonl") == expected
+    assert capsys.readouterr().out == ""
+
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(file.read_bytes())))
+    run(monkeypatch, NewWords(), "check", "-", "--output", "-", "--threshold", "0.6")
+    assert [json.loads(line) for line in capsys.readouterr().out.splitlines()] == expected
+
+
+def test_output_is_strict_json_on_one_line_a_row(monkeypatch, tmp_path):
+    file = write_rows(tmp_path / "in.jsonl", claims(TRUE, extra=[float("nan"), "\ud800\u2028\x85"]))
+    run(monkeypatch, NewWords(), "check", file, "--output", tmp_path / "out.jsonl")
+    assert read_rows(tmp_path / "out.jsonl")[0]["input"]["extra"] == [None, "\ud800\u2028\x85"]
+
+
+def test_csv_output_holds_no_formula(monkeypatch, tmp_path):
+    rows = [*claims("=1+1", id="@a", note="+x", n=-2), *claims("-b", id="\tc", late="=y")]
+    run(monkeypatch, NewWords(), "check", write_rows(tmp_path / "in.jsonl", rows), "--output", tmp_path / "o.csv")
+    first, second = csv.DictReader(io.StringIO((tmp_path / "o.csv").read_text()))
+    assert [first[name] for name in ("id", "input.claim", "input.note", "input.n")] == ["'@a", "'=1+1", "'+x", "-2"]
+    assert [second[name] for name in ("id", "input.claim", "input")] == ["'\tc", "'-b", '{"late": "=y"}']
+
+
+def test_bad_rows_are_never_clean_and_the_rest_are_scored(monkeypatch, capsys, file):
+    file.write_text('{"claim": \n' + json.dumps(claims(" ")[0]) + "\n" + file.read_text())
+    assert run(monkeypatch, NewWords(), "check", file) == 1
+    shown = capsys.readouterr().out
+    assert "NOT SCORED  row 0: line 1 is not valid JSON" in shown
+    assert "NOT SCORED  row 1: the claim is empty" in shown
+    assert re.search("1 of 2 scored rows flagged.*2 not scored", shown)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("", "either FILE"),
+        ("--claim x", "either FILE"),
+        ("in.jsonl --claim x --context y", "either FILE"),
+        ("in.jsonl --context y", "either FILE"),
+        ("--claim x --context-file absent.txt", "No such file"),
+        ("absent.csv", "No such file"),
+        (".", "directory"),
+        ("empty.csv", "no rows"),
+        ("late.jsonl", "--encoding"),
+        ("other.jsonl", "--claim-column"),
+        ("in.jsonl --id-column key", "no key column"),
+        ("in.jsonl --group-by model", "no model column"),
+        ("in.jsonl --resume", "needs the --output"),
+        ("in.jsonl --output in.jsonl", "overwrite the input"),
+        ("in.jsonl --output link.jsonl", "overwrite the input"),
+        ("in.jsonl --output out.txt", ".jsonl"),
+        ("in.jsonl --output absent/out.csv", "no folder"),
+        ("in.jsonl --report in.jsonl", ".html"),
+    ],
+)
+def test_faults_are_found_before_the_model_loads(monkeypatch, capsys, file, arguments, cause):
+    monkeypatch.chdir(file.parent)
+    (file.parent / "empty.csv").write_text("claim,context\n")
+    (file.parent / "late.jsonl").write_bytes(file.read_bytes() * 200 + b"\xe9")
+    (file.parent / "link.jsonl").symlink_to(file)
+    write_rows(file.parent / "other.jsonl", [{"summary": "a", "text": "b"}])
+    assert run(monkeypatch, None, "check", *arguments.split()) == 2
+    [message] = capsys.readouterr().err.splitlines()
+    assert cause in message
+
+
+def test_redirected_input_is_not_overwritten(monkeypatch, capsys, file):
+    with file.open() as stream:
+        monkeypatch.setattr(sys, "stdin", stream)
+        assert run(monkeypatch, None, "check", "-", "--output", file) == 2
+    assert "overwrite the input" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("flag", ["--threshold=1.5", "--threshold=nan", "--batch-size=0"])
+def test_numbers_out_of_range(flag):
+    with pytest.raises(SystemExit, match="2"):
+        main(["check", "in.jsonl", flag])
+
+
+def test_named_columns_with_a_built_in_model(tmp_path):
+    (tmp_path / "in.csv").write_text(f"Summary;Source;Key\n{TRUE};{CONTEXT};007\n{FALSE};{CONTEXT};NA\n")
+    flags = ["--claim-column=summary", "--context-column=source", "--id-column=key", "--model=verbatim"]
+    assert main(["check", str(tmp_path / "in.csv"), "--output", str(tmp_path / "out.jsonl"), *flags]) == 0
+    verdicts = [(row["id"], row["hallucinated"]) for row in read_rows(tmp_path / "out.jsonl")]
+    assert verdicts == [("007", False), ("NA", True)]

@@ -1,0 +1,132 @@
+import json
+import re
+
+import pytest
+
+import hallu_jax
+from hallu_jax.cli.main import main
+from tests.fakes import ROUTE, SCENE, LeftIsWrong, NewWords, run, write_rows
+
+
+def labelled(*cases, document="doc"):
+    """A row for each (number of new words, label). They score 0.1, 0.55, 0.7 and 0.775."""
+    return [
+        {"claim": "It rains" + " zz" * new, "context": f"It rains in {document} {n}.", "label": label, "new": new}
+        for n, (new, label) in enumerate(cases)
+    ]
+
+
+ROWS = labelled((0, "CORRECT"), (0, "INCORRECT"), (1, "CORRECT"), (1, "CORRECT"), (2, "INCORRECT"), (3, "REFUTES"))
+DEV = labelled((1, "CORRECT"), (2, "INCORRECT"), document="other")
+
+
+@pytest.fixture
+def evaluate(monkeypatch, tmp_path):
+    def evaluate(rows, *flags, detectors=None, status=0):
+        file, output = write_rows(tmp_path / "in.jsonl", rows), tmp_path / "out.json"
+        assert run(monkeypatch, detectors or NewWords(), "evaluate", file, "--output", output, *flags) == status
+        return json.loads(output.read_text(), parse_constant=pytest.fail)
+
+    return evaluate
+
+
+def test_figures_baseline_threshold_and_error_rows(evaluate, capsys):
+    figures = evaluate([*ROWS, *labelled((0, "maybe")), ROWS[0] | {"claim": ""}], status=1)
+    assert figures["confusion"] == {"tp": 2, "fp": 2, "fn": 1, "tn": 1}
+    assert figures["metrics"]["roc_auc"] == pytest.approx(6.5 / 9)
+    assert figures["intervals"]["f1"][0] < figures["metrics"]["f1"] < figures["intervals"]["f1"][1]
+    assert figures["flag_everything"]["metrics"]["f1"] == pytest.approx(2 / 3)
+    assert [error["row"] for error in figures["errors"]] == [6, 7]
+    assert [o["p_hallucinated"] for o in figures["outcomes"]] == pytest.approx([0.1, 0.1, 0.55, 0.55, 0.7, 0.775])
+    shown = capsys.readouterr().out
+    assert "Threshold: 0.5 (the model's own: made up)" in shown
+    assert "Error rows: 2 of 8" in shown
+    assert re.search(r"F1 +0.571 \[.*\] +0.667 \[", shown)
+
+
+def test_the_threshold_comes_from_dev(evaluate, capsys, tmp_path):
+    figures = evaluate(ROWS, "--dev", write_rows(tmp_path / "dev.jsonl", DEV))
+    assert figures["threshold"] == pytest.approx(0.625)
+    assert "dev.jsonl" in figures["threshold_origin"]
+    assert figures["confusion"] == {"tp": 2, "fp": 0, "fn": 1, "tn": 3}
+    assert "overlaps" not in capsys.readouterr().err
+
+
+def test_overlap_with_dev_is_reported(evaluate, capsys, tmp_path):
+    evaluate(ROWS, "--dev", write_rows(tmp_path / "dev.jsonl", [*DEV, ROWS[0], ROWS[1] | {"claim": "Hail."}]))
+    assert "1 are in it and 1 more share a document" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("evaluate in.jsonl --dev in.jsonl", "every row of the scored file"),
+        ("evaluate in.jsonl --dev copy.csv", "every row of the scored file"),
+        ("evaluate in.jsonl --dev more.jsonl", "every row of the scored file"),
+        ("evaluate in.jsonl --dev bare.json --output bare.json", "overwrite the input"),
+        ("evaluate bare.json", "--hallucinated-label"),
+        ("evaluate unlabelled.jsonl", "--label-column"),
+        ("evaluate odd.jsonl", "no usable label"),
+        ("calibrate in.jsonl --save .", "already exists"),
+        ("calibrate in.jsonl --save in.jsonl/model", "not a writable folder"),
+    ],
+)
+def test_faults_are_found_before_the_model_loads(monkeypatch, capsys, tmp_path, arguments, cause):
+    monkeypatch.chdir(tmp_path)
+    write_rows(tmp_path / "in.jsonl", ROWS)
+    write_rows(tmp_path / "more.jsonl", DEV + ROWS)
+    write_rows(tmp_path / "bare.json", labelled((0, 0), (1, 1)))
+    write_rows(tmp_path / "odd.jsonl", labelled((0, "good"), (1, "bad")))
+    write_rows(tmp_path / "unlabelled.jsonl", [{"claim": "a", "context": "b"}])
+    lines = [f"{row['label']},{row['claim']},{row['context']}\n" for row in ROWS[::-1]]
+    (tmp_path / "copy.csv").write_text("Label,Claim,Text\n" + "".join(lines))
+    assert run(monkeypatch, None, *arguments.split()) == 2
+    assert cause in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("chosen", "auc"), [("1", 1), ("0", 0)])
+def test_the_user_says_what_a_bare_label_means(evaluate, chosen, auc):
+    assert evaluate(labelled((0, 0), (1, 1)), "--hallucinated-label", chosen)["metrics"]["roc_auc"] == auc
+
+
+def test_one_class(evaluate, capsys, tmp_path):
+    figures = evaluate(labelled((0, "CORRECT"), (1, "CORRECT")), "--report", tmp_path / "a.html")
+    assert figures["metrics"]["roc_auc"] is None
+    assert "every label is faithful: Balanced accuracy, Recall, ROC AUC" in capsys.readouterr().out
+
+
+def test_metrics_by_a_column(evaluate):
+    subsets = evaluate(ROWS, "--group-by", "new")["subsets"]
+    assert subsets["new = 1"]["confusion"] == {"tp": 0, "fp": 2, "fn": 0, "tn": 0}
+    assert len(subsets) == 4
+
+
+def test_against_another_model(evaluate, capsys):
+    figures = evaluate(ROWS, "--against", "shy", detectors={"default": NewWords(), "shy": NewWords(scale=0.7)})
+    comparison = figures["comparison"]
+    assert [row["row"] for row in comparison["disagreements"]] == [2, 3, 4]
+    assert (comparison["only_model_right"], comparison["only_against_right"]) == (1, 2)
+    assert comparison["difference"]["metrics"]["balanced_accuracy"] == pytest.approx(-1 / 6)
+    # The two rank alike, so only a paired interval can be this narrow.
+    assert comparison["difference"]["intervals"]["roc_auc"] == [0, 0]
+    assert "McNemar's exact test: p = 1" in capsys.readouterr().out
+
+
+def test_navigation_words_by_type(evaluate):
+    texts = ["Turn left (0) at the fridge (1).", "Go left (1) and right (0) to the sink (-1)."]
+    rows = [{**ROUTE, "original_instr": re.sub(r" \(.*?\)", "", text), "labeled_instr": text} for text in texts]
+    figures = evaluate(rows, *SCENE, detectors=LeftIsWrong())
+    assert (figures["count"], figures["groups"]) == (5, 2)
+    assert figures["subsets"]["direction"]["confusion"] == {"tp": 1, "fp": 1, "fn": 1, "tn": 0}
+    assert figures["outcomes"][0]["span"] == {"start": 5, "end": 9, "text": "left"}
+
+
+def test_calibrate_stores_the_threshold_and_remembers_its_rows(monkeypatch, capsys, tmp_path):
+    dev, saved = write_rows(tmp_path / "dev.jsonl", DEV), tmp_path / "model"
+    assert run(monkeypatch, NewWords(), "calibrate", dev, "--save", saved) == 0
+    detector = hallu_jax.load(saved)
+    assert detector.threshold == pytest.approx(0.625)
+    assert "balanced accuracy on 2 labels of dev.jsonl" in detector.folder.threshold.origin
+
+    assert main(["evaluate", str(dev), "--model", str(saved)]) == 0
+    assert "fitted on these very rows" in capsys.readouterr().err

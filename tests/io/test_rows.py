@@ -1,0 +1,192 @@
+import csv
+import gzip
+import io
+import json
+import sys
+
+import openpyxl
+import pyarrow
+import pyarrow.parquet
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from hallu_jax.errors import HalluError
+from hallu_jax.io.rows import read_records, read_text
+
+COLUMNS = (("claim",), ("context", "text"))
+ROWS = [
+    {"id": "007", "claim": "NA", "context": 'Café, "bar";\nsecond line'},
+    {"id": "null", "claim": "It rains.", "context": "x" * 200_000},
+]
+
+
+def table(rows=ROWS, *, delimiter=",", newline="\n", header=None):
+    text = io.StringIO()
+    writer = csv.writer(text, delimiter=delimiter, lineterminator=newline)
+    writer.writerows([header or rows[0], *(row.values() for row in rows)])
+    return text.getvalue()
+
+
+def read(tmp_path, name, content, **options):
+    path = tmp_path / name
+    path.write_bytes(content.encode() if isinstance(content, str) else content)
+    return list(read_records(path, **{"columns": COLUMNS, **options}))
+
+
+def fields(records):
+    assert [(record.row, record.error) for record in records] == [(n, None) for n in range(len(records))]
+    return [{name.lower(): value for name, value in record.fields.items()} for record in records]
+
+
+def workbook(**sheets):
+    book, content = openpyxl.Workbook(), io.BytesIO()
+    for title, rows in sheets.items():
+        sheet = book.create_sheet(title)
+        for row in rows:
+            sheet.append(row)
+    book.save(content)
+    return content.getvalue()
+
+
+LINES = "".join(json.dumps(row) + "\n" for row in ROWS)
+FORMS = {
+    "plain.csv": table(),
+    "bom_crlf.CSV": "\ufeff" + table(newline="\r\n"),
+    "semicolons.csv": "sep=;\n" + table(delimiter=";"),
+    "tabs.tsv": table(delimiter="\t"),
+    "tabs.txt": table(delimiter="\t"),
+    "header.csv": table(header=["ID", " Claim ", "CONTEXT "]),
+    "title.csv": '"Claims, March",,\n\n' + table() + ",,\n \n",
+    "joined.csv": "\ufeff" + table(ROWS[:1]) + "\ufeff" + table(ROWS[1:]),
+    "packed.csv.gz": gzip.compress(table().encode()),
+    "plain.jsonl": "\ufeff\n" + LINES.replace("}\n", "}\r\n\r\n"),
+    "lines.json": LINES,
+    "no_extension": LINES,
+    "list.json": json.dumps(ROWS, indent=2),
+    "list.jsonl": json.dumps(ROWS),
+    "wrapped.json": json.dumps({"data": ROWS}),
+    "by_id.json": json.dumps({row["id"]: {k: v for k, v in row.items() if k != "id"} for row in ROWS}),
+}
+
+
+@pytest.mark.parametrize("name", FORMS)
+def test_every_form_gives_the_clean_rows(tmp_path, name):
+    assert fields(read(tmp_path, name, FORMS[name])) == ROWS
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+def test_a_single_object_is_one_row(tmp_path, indent):
+    assert fields(read(tmp_path, "one.json", json.dumps(ROWS[0], indent=indent))) == ROWS[:1]
+
+
+_CELL = st.text(st.characters(codec="utf-8", exclude_characters="\0\ufeff"))
+
+
+@given(st.lists(st.tuples(_CELL, _CELL), min_size=1), st.sampled_from(",;\t"))
+def test_any_text_survives_a_table(tmp_path_factory, cells, delimiter):
+    rows = [{"id": str(n), "claim": claim, "context": context} for n, (claim, context) in enumerate(cells)]
+    content = table(rows, delimiter=delimiter, newline="\r\n")
+    assert fields(read(tmp_path_factory.mktemp("any"), "a.csv", content)) == rows
+
+
+def test_parquet(tmp_path):
+    pyarrow.parquet.write_table(pyarrow.Table.from_pylist(ROWS), tmp_path / "a.parquet")
+    assert fields(list(read_records(tmp_path / "a.parquet", columns=COLUMNS))) == ROWS
+
+
+def test_excel_finds_the_sheet_and_the_header(tmp_path):
+    data = [["Results"], [], [" Claim", "Context", "ID"], ["NA", "a\nb", "007"], [], [42, "c"]]
+    assert fields(read(tmp_path, "a.xlsx", workbook(notes=[["Read me"]], data=data))) == [
+        {"claim": "NA", "context": "a\nb", "id": "007"},
+        {"claim": "42", "context": "c", "id": ""},
+    ]
+
+
+def test_two_fitting_sheets_need_a_choice(tmp_path):
+    content = workbook(dev=[["claim", "text"], ["a", "b"]], test=[["claim", "text"], ["c", "d"]])
+    with pytest.raises(HalluError, match="--sheet"):
+        read(tmp_path, "a.xlsx", content)
+    assert fields(read(tmp_path, "a.xlsx", content, sheet="test")) == [{"claim": "c", "text": "d"}]
+
+
+@pytest.mark.parametrize("content", [LINES, table()], ids=["json", "csv"])
+def test_standard_input(monkeypatch, content):
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(content.encode())))
+    assert fields(list(read_records("-", columns=COLUMNS))) == ROWS
+
+
+@pytest.mark.parametrize(("name", "content"), [("a.csv", table(ROWS * 5)), ("a.json", LINES * 5)], ids=["csv", "json"])
+def test_rows_stream(tmp_path, name, content):
+    (tmp_path / name).write_bytes(content.encode() + b"\xff")
+    records = read_records(tmp_path / name, columns=COLUMNS)
+    assert next(records).fields == ROWS[0]
+    with pytest.raises(HalluError, match="not utf-8"):
+        list(records)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "line"),
+    [
+        ("a.jsonl", '{"claim": "a"}\n\n{"claim": \n{"claim": "c"}\n', 3),
+        ("a.jsonl", '{"claim": "a"}\n[1]\n{"claim": "c"}', 2),
+        ("a.jsonl", '{"claim": "a"}\n' + "[" * 100_000 + '\n{"claim": "c"}', 2),
+        ("a.csv", 'claim,text\na,"two\nlines"\nb,too,many\nc,d\n', 4),
+        ("a.csv", "claim,text\na,b\nshort\nc,d\n", 3),
+        ("a.csv", 'claim,text\na,b\n"unclosed,b\nc,d\n', 3),
+        ("a.csv", 'claim,text\na,b\n"unclosed,b\nc,"d"\n', 3),
+    ],
+    ids=range(7),
+)
+def test_a_malformed_line_is_an_error_row_and_the_rest_are_read(tmp_path, name, content, line):
+    first, bad, last = read(tmp_path, name, content)
+    assert (first.get("claim"), last.get("claim"), last.row) == ("a", "c", 2)
+    assert bad.error.startswith(f"line {line} ")
+
+
+@pytest.mark.parametrize("start", ['{"claim": "a', "{", "[1, 2]", "[oops", "oops"])
+def test_a_malformed_first_line_of_json_lines(tmp_path, start):
+    bad, *rest = read(tmp_path, "a.jsonl", f"{start}\n{LINES}")
+    assert bad.error.startswith("line 1 ")
+    assert [record.fields for record in rest] == ROWS
+
+
+def test_quotes_in_plain_tsv_are_text(tmp_path):
+    records = read(tmp_path, "a.tsv", 'claim\ttext\n"No," he said\tb\n')
+    assert fields(records) == [{"claim": '"No," he said', "text": "b"}]
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le"])
+def test_another_encoding_must_be_named(tmp_path, encoding):
+    with pytest.raises(HalluError, match="--encoding"):
+        read(tmp_path, "a.csv", table().encode(encoding))
+    assert fields(read(tmp_path, "a.csv", table().encode(encoding), encoding=encoding)) == ROWS
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "options", "cause"),
+    [
+        ("a.csv", "Title\nsummary,text\na,b\n", {}, "no claim column .found 'summary', 'text'.*--claim-column"),
+        ("a.csv", "claim,Claim,text\na,b,c\n", {}, "more than one 'claim'"),
+        ("a.csv", "claim,text\n", {"encoding": "klingon"}, "not a known text encoding"),
+        ("a.json", '[\n{"claim": "a"},\n{"claim"\n', {}, "line 4"),
+        ("a.xlsx", "claim,text\n", {}, "not a sound Excel"),
+        ("a.parquet", "claim,text\n", {}, "not a sound Parquet"),
+        ("a.csv.gz", gzip.compress(b"claim,text\n")[:-9], {}, "ended"),
+        ("a.xls", "", {}, "save it as"),
+    ],
+    ids=range(8),
+)
+def test_refusals_name_the_file_and_the_cause(tmp_path, name, content, options, cause):
+    with pytest.raises(HalluError, match=f"{name}.*{cause}"):
+        read(tmp_path, name, content, **options)
+
+
+def test_a_chosen_column_displaces_one_with_our_name(tmp_path):
+    records = read(tmp_path, "a.csv", "claim,Text,source\na,b,c\n", rename={"claim": "text", "context": "Source"})
+    assert fields(records) == [{"original_claim": "a", "claim": "b", "context": "c"}]
+
+
+def test_plain_text_keeps_its_line_endings(tmp_path):
+    (tmp_path / "a.txt").write_bytes(b"\xef\xbb\xbfone\r\ntwo")
+    assert read_text(tmp_path / "a.txt") == "one\r\ntwo"
