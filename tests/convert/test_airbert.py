@@ -1,0 +1,125 @@
+import json
+import shutil
+
+import jax
+import numpy as np
+import pytest
+import safetensors.numpy
+
+import hallu_jax
+from hallu_jax.convert import airbert
+from hallu_jax.convert.checkpoint import convert_checkpoint
+from hallu_jax.convert.conversion import Options, Source
+from hallu_jax.errors import HalluError
+from hallu_jax.io.model_folder import save_model_folder
+from hallu_jax.models.airbert import FULL_SIZE
+from tests.navigation.scenes import AIRBERT_TINY, CAPTIONS, CONNECTIVITY
+
+CONFIG = json.loads((AIRBERT_TINY / "config.json").read_text())
+TENSORS = safetensors.numpy.load_file(AIRBERT_TINY / "model.safetensors")
+INPUTS = ("input_ids", "token_type_ids", "text_mask", "region_features", "region_locations", "region_mask")
+
+
+@pytest.fixture(scope="module")
+def conversion():
+    return convert_checkpoint(AIRBERT_TINY)
+
+
+def convert(tensors=TENSORS, config=CONFIG, **settings):
+    return airbert.convert(Source(tensors, AIRBERT_TINY, config, None), Options(settings))
+
+
+def same_params(first, second):
+    params = (each.folder.components["airbert"].params for each in (first, second))
+    return jax.tree.all(jax.tree.map(np.array_equal, *params))
+
+
+def test_outputs_match_the_authors_code(conversion, tmp_path):
+    save_model_folder(conversion.folder, tmp_path / "model")
+    golden = dict(np.load(AIRBERT_TINY / "io.npz"))
+    outputs = hallu_jax.load_model(tmp_path / "model")({name: golden.pop(name) for name in INPUTS})
+    golden["logit"] = golden.pop("score")
+    assert len(golden) == 7
+    for name, expected in golden.items():
+        np.testing.assert_allclose(getattr(outputs, name), expected, atol=1e-4, rtol=0, err_msg=name)
+
+
+def test_only_what_the_authors_never_use_is_dropped(conversion):
+    unused = {name for name in TENSORS if name.startswith("cls.") or "q_dense" in name}
+    assert set(conversion.ledger.dropped) == unused
+    assert not conversion.ledger.new
+
+
+@pytest.mark.parametrize("name", ["pytorch_model.bin", "pretraining_wrapper.bin"])
+def test_the_authors_containers(conversion, shared, name):
+    pytest.importorskip("torch")
+    assert same_params(convert_checkpoint(shared / "golden" / "airbert_tiny" / name), conversion)
+
+
+def test_old_names_under_a_prefix(conversion, tmp_path):
+    renamed = {
+        "module." + name.replace("Norm.weight", "Norm.gamma").replace("Norm.bias", "Norm.beta"): tensor
+        for name, tensor in TENSORS.items()
+    }
+    safetensors.numpy.save_file(renamed, tmp_path / "best_unseen")
+    shutil.copy(AIRBERT_TINY / "config.json", tmp_path)
+    assert same_params(convert_checkpoint(tmp_path / "best_unseen"), conversion)
+
+
+def test_a_missing_tensor_is_an_error():
+    with pytest.raises(HalluError, match="score/kernel"):
+        convert({name: tensor for name, tensor in TENSORS.items() if name != "vil_logit.weight"})
+
+
+def test_without_a_config_other_shapes_are_refused():
+    with pytest.raises(HalluError, match=r"full-size config .* --config"):
+        convert(config=None)
+
+
+def test_without_a_config_fitting_shapes_are_assumed_aloud(conversion, monkeypatch):
+    monkeypatch.setattr(airbert, "FULL_SIZE", airbert.airbert_config(CONFIG))
+    assert "assumed" in convert(config=None).notes[0]
+    assert not any("assumed" in note for note in conversion.notes)
+
+
+def test_the_full_size_config_takes_the_real_keys(shared, monkeypatch):
+    golden = shared / "golden"
+    assert airbert.airbert_config(json.loads((golden / "airbert_full_config.json").read_text())) == FULL_SIZE
+    shapes = json.loads((golden / "airbert_full_keys.json").read_text())
+    # Views of one zero, left uncopied, stand in for a gigabyte of weights.
+    monkeypatch.setattr(np, "ascontiguousarray", np.asarray)
+    ledger = convert(
+        {name: np.broadcast_to(np.float32(0), shape) for name, shape in shapes.items()}, None
+    ).ledger
+    assert len(ledger.used) + len(ledger.dropped) == 540
+    assert sum(np.prod(shapes[name]) for name in ledger.used) == 235_747_841
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"bi_num_attention_heads": 7}, "7 attention heads"),
+        ({"t_biattention_id": [3, 4]}, "differ in length"),
+        ({"t_biattention_id": [5, 4, 3]}, "schedule"),
+        ({"with_coattention": False}, "with_coattention"),
+        ({"fusion_method": "concat"}, "concat"),
+        ({"bi_num_attention_heads": None}, "lacks 'bi_num_attention_heads'"),
+    ],
+)
+def test_a_bad_config_is_named(change, message):
+    with pytest.raises(HalluError, match=message):
+        convert(config={key: value for key, value in (CONFIG | change).items() if value is not None})
+
+
+def test_settings_are_stored():
+    folder = convert(max_regions="4", threshold="0.92").folder
+    assert (folder.settings["max_regions"], folder.threshold.value) == (4, 0.92)
+    with pytest.raises(HalluError, match="at least 1"):
+        convert(max_regions="0")
+
+
+@pytest.mark.parametrize("role", ["type", "pretrained"])
+def test_other_roles_do_not_pass_for_detectors(role, tmp_path):
+    save_model_folder(convert(role=role).folder, tmp_path / "model")
+    with pytest.raises(HalluError, match="not a detector"):
+        hallu_jax.load(tmp_path / "model", connectivity=CONNECTIVITY, observations=CAPTIONS)
