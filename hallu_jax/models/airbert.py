@@ -126,7 +126,8 @@ class Airbert(Network):
     config_class: ClassVar[type] = AirbertConfig
 
     @nn.compact
-    def __call__(self, batch: Batch, *, train: bool = False) -> AirbertOutput:
+    def __call__(self, batch: Batch, *, train: bool = False, logit_only: bool = False) -> AirbertOutput:
+        """With `logit_only`, each stream's last block computes only position 0, which the score reads."""
         config: AirbertConfig = self.config
         embedded_text = Embeddings(config.text, self.dtype, train, name="embeddings")(
             batch["input_ids"], batch.get("token_type_ids")
@@ -146,15 +147,19 @@ class Airbert(Network):
             return block_class(self.remat)(stream, self.dtype, train, width, name=name)
 
         text, vision = embedded_text, embedded_vision
-        for kind, index in config.layer_order():
+        layers = list(config.layer_order())
+        for place, (kind, index) in enumerate(layers):
+            later = {later_kind for later_kind, _ in layers[place + 1 :]}
+            text_query = text[:, :1] if logit_only and later <= {"vision"} else text
+            vision_query = vision[:, :1] if logit_only and later <= {"text"} else vision
             if kind == "text":
-                text = block(f"layer_{index}", config.text.block)(text, text_mask)
+                text = block(f"layer_{index}", config.text.block)(text_query, text_mask, text)
             elif kind == "vision":
-                vision = block(f"vision_layer_{index}", config.vision)(vision, region_mask)
+                vision = block(f"vision_layer_{index}", config.vision)(vision_query, region_mask, vision)
             else:  # Both halves read the states from before the layer.
                 text, vision = (
-                    block(f"co_text_{index}", config.text.block, co=True)(text, region_mask, vision),
-                    block(f"co_vision_{index}", config.vision, co=True)(vision, text_mask, text),
+                    block(f"co_text_{index}", config.text.block, co=True)(text_query, region_mask, vision),
+                    block(f"co_vision_{index}", config.vision, co=True)(vision_query, text_mask, text),
                 )
 
         text, vision = text.astype(jnp.float32), vision.astype(jnp.float32)

@@ -44,7 +44,10 @@ class AirbertDetector(NavigationDetector):
         seen = open_observations(observations, folder.components.get(CAPTION_ENCODER))
         self._paths = PathEncoder(self.buildings, seen, settings, network.config)
         self._texts = InstructionEncoder(network.tokenizer, settings, network.config)
-        self._logits = Model(network).compiled(lambda outputs: outputs.logit)
+        self._model = model = Model(network)
+        self._logits = jax.jit(
+            lambda params, batch: model.module.apply({"params": params}, batch, logit_only=True).logit
+        )
 
     def admit(self, instruction: Instruction) -> None:
         self._paths.check(instruction.route)
@@ -97,7 +100,8 @@ class AirbertDetector(NavigationDetector):
     def _run(self, queries: list[_Query], shape: _Shape) -> jax.Array:
         queries = queries + queries[-1:] * (shape.rows - len(queries))
         texts = self._texts.pad([query.ids for query in queries], shape.tokens)
-        return self._logits(texts | pad_paths([query.path for query in queries], shape.regions))
+        paths = pad_paths([query.path for query in queries], shape.regions)
+        return self._logits(self._model.params, texts | paths)
 
 
 def _bucket(length: int) -> int:

@@ -1,4 +1,5 @@
 import dataclasses
+import functools
 
 import jax
 import numpy as np
@@ -64,6 +65,15 @@ def test_consecutive_instructions_can_share_a_path():
     batch = random_batch(texts=4)
     repeated = {name: np.repeat(array, 4 // len(array), axis=0) for name, array in batch.items()}
     np.testing.assert_allclose(run(batch).logit, run(repeated).logit, atol=1e-5)
+
+
+@pytest.mark.parametrize("schedule", [((0, 0),), ((1, 1),)])
+def test_computing_only_the_logit_gives_the_same_one(schedule):
+    network = Airbert(dataclasses.replace(CONFIG, vision_layers=1, schedule=schedule))
+    apply = functools.partial(network.apply, {"params": randomised(network.param_shapes())})
+    whole, short = jax.jit(lambda batch: (apply(batch), apply(batch, logit_only=True)))(random_batch())
+    assert short.sequence_text.shape[1] == short.sequence_vision.shape[1] == 1
+    np.testing.assert_allclose(short.logit, whole.logit, atol=1e-5)
 
 
 def test_sum_fusion_adds_the_pooled_vectors():
