@@ -71,9 +71,7 @@ def _split_of(path: Path) -> str | None:
 def _examples(path: Path) -> Iterator[Row]:
     for row in checked_records(path, [CLAIM_NAMES, ("label",)]):
         if not row.has(*CONTEXT_NAMES):
-            raise row.error(
-                "it has no text; add the articles with the data_pairing script of FactCC's repository"
-            )
+            raise row.error("it has no text; add the articles with FactCC's data_pairing/pair_data.py")
         if not letters(row.text(*CLAIM_NAMES)):
             logger.warning("Left out row %d of %s: its claim has no words", row.record.row, path)
             continue

@@ -89,7 +89,7 @@ def _pair(sentence: Span, statement: Draft, article: Article, rng: Random) -> li
         options = [*operation(true, article)] or [*operation(statement, article)]
         if options := [draft for draft in options if is_long_enough(draft)]:
             false = shorten(rng.choice(options), rng, target)
-            # Where the operation took words away, so must the faithful claim, or length would tell them apart.
+            # If the operation took words away, the faithful claim follows, or length would tell.
             true = shorten(true, rng, len(false) + 1)
             return [
                 _finish(true, FAITHFUL, sentence, article, rng),

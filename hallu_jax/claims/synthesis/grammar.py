@@ -18,6 +18,10 @@ REPORTING_VERBS = frozenset(
 NEGATIVE_WORDS = frozenset({"not", "n't", "n\u2019t", "no", "never", "none", "nobody", "nothing", "neither"})
 
 
+def word_set(words: str) -> frozenset[str]:
+    return frozenset(words.split())
+
+
 def child(token: Token, *relations: str) -> Token | None:
     return next((each for each in token.children if each.dep_ in relations), None)
 
@@ -50,7 +54,8 @@ def is_plural(noun: Token) -> bool:
 
 def is_negated(verb: Token) -> bool:
     """Whether the verb, or its subject or object, carries a negative word."""
-    nearby = [each for dependent in verb.children for each in (dependent, *dependent.lefts)]
+    dependents = [each for each in verb.children if not is_verb(each)]
+    nearby = [each for dependent in dependents for each in (dependent, *dependent.lefts)]
     return any(each.lower_ in NEGATIVE_WORDS for each in nearby)
 
 

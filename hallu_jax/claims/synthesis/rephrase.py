@@ -8,24 +8,21 @@ from typing import TYPE_CHECKING
 
 from hallu_jax.claims.synthesis.article import Article
 from hallu_jax.claims.synthesis.draft import Draft, Word, editable, locate, respell, substitute, words_of
-from hallu_jax.claims.synthesis.grammar import SUBJECTS, child, is_plural, is_reporting, noun_phrase
+from hallu_jax.claims.synthesis.grammar import SUBJECTS, child, is_plural, is_reporting, noun_phrase, word_set
 
 if TYPE_CHECKING:
     from spacy.tokens import Token
 
-_SYNONYMS = [
-    group.split("/")
-    for group in (
-        "authorities/officials,about/around,nearly/almost,began/started,begin/start,"
-        "injured/hurt/wounded,arrested/detained,movie/film,movies/films,attorney/lawyer,children/kids,"
-        "blast/explosion,fire/blaze,car/vehicle,plane/aircraft,ship/vessel,home/house,company/firm,"
-        "investigation/probe/inquiry,large/big,found/discovered,showed/revealed,shows/reveals,"
-        "occurred/happened,received/got,bought/purchased,tried/attempted,trying/attempting,sick/ill,"
-        "doctors/physicians,country/nation,remains/stays,"
-        "photo/picture,photos/pictures,several/multiple,entire/whole,gunman/shooter,troops/soldiers"
-    ).split(",")
-]
-_SYNONYMS_OF = {word: [other for other in group if other != word] for group in _SYNONYMS for word in group}
+_SYNONYMS = word_set(
+    "authorities/officials about/around nearly/almost began/started begin/start "
+    "injured/hurt/wounded arrested/detained movie/film movies/films attorney/lawyer children/kids "
+    "blast/explosion fire/blaze car/vehicle plane/aircraft ship/vessel home/house company/firm "
+    "investigation/probe/inquiry large/big found/discovered showed/revealed shows/reveals "
+    "occurred/happened received/got bought/purchased tried/attempted trying/attempting sick/ill "
+    "doctors/physicians country/nation remains/stays "
+    "photo/picture photos/pictures several/multiple entire/whole gunman/shooter troops/soldiers"
+)
+_GROUP_OF = {word: group.split("/") for group in _SYNONYMS for word in group.split("/")}
 _PERFECT = {"was": "has been", "were": "have been"}
 
 
@@ -53,7 +50,8 @@ def add_noise(draft: Draft, rng: Random) -> Draft:
 def synonym(draft: Draft, article: Article) -> Iterator[Draft]:
     for position, token in editable(draft):
         if not token.ent_type_ and token.dep_ != "prep":
-            yield from (respell(draft, position, other) for other in _SYNONYMS_OF.get(token.text, ()))
+            others = [other for other in _GROUP_OF.get(token.text, ()) if other != token.text]
+            yield from (respell(draft, position, other) for other in others)
 
 
 def news_tense(draft: Draft, article: Article) -> Iterator[Draft]:
@@ -93,7 +91,8 @@ def fuller_mention(draft: Draft, article: Article) -> Iterator[Draft]:
     """From "Ruiz" to "Mayor Ana Ruiz", or "the ferry" to "the night ferry", as the article has it earlier."""
     for position, token in editable(draft):
         lefts = [each.lower_ for each in token.lefts]
-        if token.dep_ == "compound" or lefts != ([] if token.pos_ == "PROPN" else ["the"]):
+        name = token.pos_ == "PROPN" or token.ent_type_ == "PERSON"
+        if token.dep_ == "compound" or lefts != ([] if name else ["the"]):
             continue
         first = next((noun for noun in article.nouns if noun.text == token.text), None)
         if first is None or first == token:

@@ -13,19 +13,19 @@ from hallu_jax.claims.synthesis.grammar import (
     TIMES,
     child,
     is_negated,
-    is_noun,
     is_verb,
     subtree,
+    word_set,
 )
 
 if TYPE_CHECKING:
     from spacy.tokens import Token
 
 # A phrase with one of these words limits the statement, which would claim more without it.
-_LIMITING = NEGATIVE_WORDS | frozenset(
+_LIMITING = NEGATIVE_WORDS | word_set(
     "if unless until without except only almost nearly hardly barely rarely least most more less than few "
     "former alleged allegedly suspected fake false falsely possible possibly potential perhaps likely "
-    "first last other same up attempted".split()
+    "first last other same up attempted"
 )
 _FREE_ADVERBS = frozenset(
     {"also", "now", "still", "then", "later", "already", "however", "meanwhile", "just"}

@@ -22,6 +22,7 @@ from hallu_jax.claims.synthesis.grammar import (
     is_reporting,
     may_corefer,
     noun_phrase,
+    word_set,
 )
 
 if TYPE_CHECKING:
@@ -30,13 +31,11 @@ if TYPE_CHECKING:
 MAX_PHRASE = 9
 NEARBY = 120  # Tokens either side of a sentence from which a phrase may be borrowed.
 # "A group of miners" did what "miners" did.
-_PARTS = frozenset(
+_PARTS = word_set(
     "group number series couple pair lot dozen hundred thousand million part member kind type rest half "
-    "majority percent total team city town state province island village piece".split()
+    "majority percent total team city town state province island village piece"
 )
-_ANYONE = frozenset(
-    "people person victim official authority police officer investigator man woman suspect".split()
-)
+_ANYONE = word_set("people person victim official authority police officer investigator man woman suspect")
 
 
 def wrong_subject(draft: Draft, article: Article) -> Iterator[Draft]:

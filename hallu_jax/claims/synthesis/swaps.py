@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from hallu_jax.claims.synthesis.article import Article
 from hallu_jax.claims.synthesis.draft import Draft, Word, editable, locate, respell, substitute, words_of
-from hallu_jax.claims.synthesis.grammar import is_negated
+from hallu_jax.claims.synthesis.grammar import is_negated, word_set
 
 if TYPE_CHECKING:
     from spacy.tokens import Span, Token
@@ -24,8 +24,8 @@ PRONOUNS = {
 }
 _BOUNDS = ("at least", "more than", "up to", "less than")  # These can be true of another number too.
 _SINGULAR = ("he", "she", "it")
-_AUXILIARIES = frozenset(
-    "is are was were has have had do does did can could may might must shall should will would".split()
+_AUXILIARIES = word_set(
+    "is are was were has have had do does did can could may might must shall should will would"
 )
 _CLIPPED = {"ca": "can", "wo": "will", "sha": "shall"}
 _NEVER_CONTRACTED = ("may", "might", "must", "shall")

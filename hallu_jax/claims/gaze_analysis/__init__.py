@@ -1,0 +1,1 @@
+"""What eye-tracking data shows, and how well encoders and saliency models predict it."""

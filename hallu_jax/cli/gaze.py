@@ -1,0 +1,112 @@
+"""`hallu-jax gaze`: analyse IITB-HGC, or score a saliency model on reading times."""
+
+import argparse
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from hallu_jax.errors import HalluError
+
+FORMAT_VERSION = 1  # Of the JSON that --output writes.
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    commands = parser.add_subparsers(dest="action", required=True, metavar="ACTION")
+
+    summary = "how people read claims in IITB-HGC, and which encoders find the sentence they fixate most"
+    analyse = commands.add_parser("analyse", help=summary, description=summary, allow_abbrev=False)
+    analyse.add_argument("file", type=Path, metavar="FILE", help="IITB_HGC.jsonl")
+    analyse.add_argument(
+        "--evidence",
+        default="lexical",
+        metavar="ENCODERS",
+        help="sentence encoders to compare, as A,B,... or 'paper' for its five (default: none)",
+    )
+    analyse.add_argument(
+        "--report", type=Path, metavar="FILE.html", help="the tables, and a heat map of each trial"
+    )
+
+    summary = "a saliency model's correlation with reading times, beside word length and frequency"
+    score = commands.add_parser("score", help=summary, description=summary, allow_abbrev=False)
+    score.add_argument("data", nargs="+", metavar="NAME:SPLIT", help="prepared data, such as zuco:test")
+    score.add_argument("--model", required=True, metavar="DIR", help="a model with a saliency module")
+    score.add_argument(
+        "--fit",
+        default="provo:train,geco:train",
+        metavar="NAME:SPLIT,...",
+        help="what the baseline is fitted on (default: %(default)s)",
+    )
+    score.add_argument("--data-dir", metavar="DIR", help="where data sets are kept (default: the cache)")
+
+    for command in (analyse, score):
+        command.add_argument("--output", type=Path, metavar="FILE.json", help="also write the figures")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from hallu_jax.io.output import check_output, to_json, write_whole
+
+    if output := arguments.output:
+        check_output(output, flag="--output", suffixes=[".json"], inputs=[getattr(arguments, "file", None)])
+    figures = _analyse(arguments) if arguments.action == "analyse" else _score(arguments)
+    if output:
+        write_whole(output, to_json({"format_version": FORMAT_VERSION, **figures}, indent=2) + "\n")
+    return 0
+
+
+def _analyse(arguments: argparse.Namespace) -> dict[str, Any]:
+    from hallu_jax.claims.datasets.trials import read_trials
+    from hallu_jax.claims.evidence import EvidenceSelector
+    from hallu_jax.claims.gaze_analysis.ensembles import selection_accuracy
+    from hallu_jax.claims.gaze_analysis.fixations import fixated_histogram, reading_figures
+    from hallu_jax.convert.evidence import evidence_parts, parse_evidence
+    from hallu_jax.io.output import check_output
+    from hallu_jax.report.gaze import analysis_tables, write_heat_maps
+    from hallu_jax.report.terminal import plain_console
+
+    if report := arguments.report:
+        check_output(report, flag="--report", suffixes=[".html"], inputs=[arguments.file])
+    trials = read_trials(arguments.file)
+    selector = EvidenceSelector(*evidence_parts(arguments.evidence))
+    accuracy = selection_accuracy(trials, selector, parse_evidence(arguments.evidence)[1])
+    figures, histogram = reading_figures(trials), fixated_histogram(trials)
+
+    console, tables = plain_console(), analysis_tables(figures, histogram, accuracy)
+    console.print(f"{len(trials):,} trials, {sum(histogram):,} readings")
+    for table in tables:
+        table.print(console)
+    if report:
+        write_heat_maps(report, arguments.file.name, tables, trials)
+    return {
+        "trials": len(trials),
+        "reading": {name: asdict(interval) for name, interval in figures.items()},
+        "words_fixated_histogram": histogram,
+        "sentence_accuracy": {name: asdict(interval) for name, interval in accuracy.items()},
+    }
+
+
+def _score(arguments: argparse.Namespace) -> dict[str, Any]:
+    from hallu_jax.api import load_model
+    from hallu_jax.claims.gaze_analysis.correlation import LengthAndFrequency, correlate, open_texts
+    from hallu_jax.claims.saliency import word_saliency
+    from hallu_jax.report.gaze import correlation_table
+    from hallu_jax.report.terminal import plain_console
+
+    held_out = {spec: open_texts(spec, arguments.data_dir) for spec in _specs(*arguments.data)}
+    fitted = [text for spec in _specs(arguments.fit) for text in open_texts(spec, arguments.data_dir)]
+    seen = {(text["text_id"], *text["words"]) for text in fitted}
+    for spec, texts in held_out.items():
+        if any((text["text_id"], *text["words"]) in seen for text in texts):
+            raise HalluError(f"{spec} is not held out: it shares texts with --fit {arguments.fit}")
+
+    model, baseline = load_model(arguments.model), LengthAndFrequency(fitted)
+    results = {}
+    for spec, texts in held_out.items():
+        words, claim_words = [text["words"] for text in texts], [text["claim_words"] for text in texts]
+        results[spec] = correlate(texts, word_saliency(model, words, claim_words), baseline.predict(texts))
+    correlation_table(results, arguments.fit).print(plain_console())
+    spearman = {spec: asdict(result) for spec, result in results.items()}
+    return {"model": arguments.model, "fit": arguments.fit, "spearman": spearman}
+
+
+def _specs(*lists: str) -> list[str]:
+    return [spec.strip() for listed in lists for spec in listed.split(",")]
