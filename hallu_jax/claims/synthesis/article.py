@@ -14,7 +14,9 @@ if TYPE_CHECKING:
 
 SENTENCE_TOKENS = range(8, 71)
 _DATELINE = re.compile(r"[^.()\n]{0,60}\((CNN[^()]*|\w+\.com|Reuters|AP)\)\s*(--|\u2014)?")
-_CREDITS = re.compile(r"contributed to this|rights reserved|click here|published:|scroll down", re.IGNORECASE)
+_CREDITS = re.compile(
+    r"contributed (to this|reporting)|rights reserved|click here|published:|scroll down", re.IGNORECASE
+)
 
 
 def parseable(text: str) -> str:

@@ -68,6 +68,8 @@ def _clause(verb: Token) -> Iterator[Draft]:
         if subject is not None and subject.lower_ in ("who", "which", "that") and is_noun(verb.head):
             yield words_of(noun_phrase(verb.head), subject=True) + words_of(subtree(verb, [subject]))
     elif subject is not None:
+        if subject.tag_ in ("WDT", "WP"):  # "..., which critics say is unfair"
+            return
         links = [each for each in verb.lefts if each.dep_ == "mark" or each.tag_ == "WRB"]
         own = set(subject.subtree)
         clause = tuple(replace(word, subject=word.token in own) for word in words_of(subtree(verb, links)))

@@ -90,7 +90,7 @@ def _pair(sentence: Span, statement: Draft, article: Article, rng: Random) -> li
         if options := [draft for draft in options if is_long_enough(draft)]:
             false = shorten(rng.choice(options), rng, target)
             # If the operation took words away, the faithful claim follows, or length would tell.
-            true = shorten(true, rng, len(false) + 1)
+            true = shorten(true, rng, len(false) + 2)
             return [
                 _finish(true, FAITHFUL, sentence, article, rng),
                 _finish(false, name, sentence, article, rng),

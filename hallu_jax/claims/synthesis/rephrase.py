@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 _SYNONYMS = word_set(
     "authorities/officials about/around nearly/almost began/started begin/start "
     "injured/hurt/wounded arrested/detained movie/film movies/films attorney/lawyer children/kids "
-    "blast/explosion fire/blaze car/vehicle plane/aircraft ship/vessel home/house company/firm "
+    "blast/explosion fire/blaze car/vehicle plane/aircraft ship/vessel company/firm "
     "investigation/probe/inquiry large/big found/discovered showed/revealed shows/reveals "
     "occurred/happened received/got bought/purchased tried/attempted trying/attempting sick/ill "
     "doctors/physicians country/nation remains/stays "
@@ -80,8 +80,8 @@ def plain_report(draft: Draft, article: Article) -> Iterator[Draft]:
 
 def determiner(draft: Draft, article: Article) -> Iterator[Draft]:
     for position, token in editable(draft):
-        if token.dep_ == "det" and token.lower_ in ("a", "an", "this", "these") and not token.ent_type_:
-            if token.head.dep_ != "attr":
+        if token.dep_ == "det" and token.lower_ in ("a", "an") and not token.ent_type_:
+            if token.head.dep_ in (*SUBJECTS, "dobj") and child(token.head, "prep") is None:
                 yield respell(draft, position, "the")
         elif token.lower_ == "the" and draft[position].subject:
             yield respell(draft, position, "")

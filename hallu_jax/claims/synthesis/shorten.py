@@ -52,6 +52,8 @@ def is_optional(token: Token) -> bool:
     head, relation = token.head, token.dep_
     if relation == "cc":
         return token.is_sent_start or token.i == head.left_edge.i
+    if _is_hyphenated(token):
+        return False
     if relation == "appos" or (relation == "relcl" and _is_set_off(token)):
         return True
     if any(each.lower_ in _LIMITING for each in (token, token.left_edge, *token.children)):
@@ -60,22 +62,22 @@ def is_optional(token: Token) -> bool:
         return _is_set_off(token) and relation in ("advcl", "prep", "advmod")
     match relation:
         case "advcl" | "parataxis":
-            return token.left_edge.i != head.i + 1  # Straight after its verb, it completes it.
+            return not _follows_verb(token)
         case "relcl" | "acl":
             return head.dep_ in ("dobj", "pobj") and token.left_edge.lower_ not in ("to", "that")
         case "conj":
             paired = head.head.lower_ == "between" or head.dep_ in SUBJECTS
             return not paired and (link := child(head, "cc")) is not None and link.lower_ in ("and", "but")
         case "amod":
-            return head.pos_ == "NOUN" and not _is_hyphenated(token) and head.left_edge.lower_ != "an"
+            return head.pos_ == "NOUN" and head.left_edge.lower_ != "an"
         case "compound":
-            return head.ent_type_ == "PERSON" and not _is_hyphenated(token)
+            return head.ent_type_ == "PERSON"
         case "advmod":
             return token.lower_ in _FREE_ADVERBS or (token.lower_.endswith("ly") and is_verb(head))
         case "npadvmod":
             return token.ent_type_ in TIMES and is_verb(head)
         case "prep":
-            bound = token.lower_ in _BOUND_PREPOSITIONS or (is_verb(head) and token.i == head.i + 1)
+            bound = token.lower_ in _BOUND_PREPOSITIONS or _follows_verb(token)
             return not bound and (is_verb(head) or head.dep_ in ("dobj", "pobj"))
     return False
 
@@ -86,7 +88,15 @@ def _is_set_off(token: Token) -> bool:
 
 
 def _is_hyphenated(token: Token) -> bool:
-    return not token.right_edge.whitespace_ or (token.i > 0 and token.nbor(-1).tag_ == "HYPH")
+    start, end = token.left_edge.i, token.right_edge.i
+    beside = [*token.doc[max(start - 1, 0) : start], *token.doc[end + 1 : end + 2]]
+    return any(each.text == "-" for each in beside)
+
+
+def _follows_verb(token: Token) -> bool:
+    """A phrase straight after its verb usually completes it."""
+    verb, start = token.head, token.left_edge.i
+    return is_verb(verb) and start > verb.i and all(each.is_quote for each in token.doc[verb.i + 1 : start])
 
 
 def _is_ranked(noun: Token) -> bool:

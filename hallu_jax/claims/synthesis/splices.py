@@ -7,11 +7,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import dropwhile
 from typing import TYPE_CHECKING
 
 from hallu_jax.claims.synthesis.article import Article, nouns_in
 from hallu_jax.claims.synthesis.clauses import says
-from hallu_jax.claims.synthesis.draft import Draft, editable, locate, substitute, words_of
+from hallu_jax.claims.synthesis.draft import SEPARATORS, Draft, editable, locate, substitute, words_of
 from hallu_jax.claims.synthesis.grammar import (
     OBJECTS,
     PLACES,
@@ -113,11 +114,12 @@ def wrong_speaker(draft: Draft, article: Article) -> Iterator[Draft]:
     named = [noun for noun in _nearby(subject, article) if noun.ent_type_ in ("PERSON", "ORG")]
     # Anyone who speaks elsewhere may be the source of a statement that names none.
     quoted = [noun for noun in article.nouns if noun.dep_ == "nsubj" and is_reporting(noun.head)]
+    statement = tuple(dropwhile(lambda word: word.text in SEPARATORS, draft))
     for other in named:
         if not any(may_corefer(other, speaker) for speaker in (*speakers, *quoted)):
             phrase = words_of(noun_phrase(other), changed=True)
             if len(phrase) <= MAX_PHRASE and all(is_noun(speaker) for speaker in speakers):
-                yield (*phrase, replace(says(other), changed=True), *draft)
+                yield (*phrase, replace(says(other), changed=True), *statement)
 
 
 def _subject(draft: Draft) -> tuple[range, Token | None]:

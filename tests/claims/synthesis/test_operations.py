@@ -142,7 +142,7 @@ def test_a_deletion_only_removes_words(operation, seed):
 @given(seeds)
 def test_a_wrong_speaker_is_nobody_whom_the_article_quotes(seed):
     for draft, _, result, _, added in results(splices.wrong_speaker, seed):
-        assert result == (*added, *draft)
+        assert render(result[len(added) :]) == render(draft)
         assert added[-1].text in ("say", "says")
         assert not {"Lund", "Walsh"} & {word.text for word in added}
 
