@@ -85,7 +85,7 @@ class TrainingPlans:
     def __init__(self, lengths: np.ndarray, *, batch_size: int, buckets: int, seed: int) -> None:
         self._lengths, self._batch_size, self._seed = lengths, batch_size, seed
         self.buckets = bucket_lengths(lengths, buckets)
-        self._stream = grain.MapDataset.range(len(lengths)).shuffle(seed=seed).repeat()
+        self._epoch = functools.lru_cache(maxsize=2)(self._make_epoch)
         self._window_steps = min(max(len(lengths) // batch_size, 1), WINDOW)
         self._window = functools.lru_cache(maxsize=4)(self._make_window)
 
@@ -94,12 +94,19 @@ class TrainingPlans:
         window, position = divmod(index, self._window_steps)
         return _plan(self._window(window)[position], self._lengths, self.buckets)
 
+    def _make_epoch(self, epoch: int) -> Int[np.ndarray, "examples"]:
+        return self._shuffled(np.arange(len(self._lengths), dtype=np.int32), 0, epoch)
+
     def _make_window(self, window: int) -> Int[np.ndarray, "steps B"]:
         size = self._window_steps * self._batch_size
-        rows = np.array([self._stream[index] for index in range(window * size, (window + 1) * size)])
+        epochs, places = np.divmod(window * size + np.arange(size), len(self._lengths))
+        rows = np.concatenate([self._epoch(epoch)[places[epochs == epoch]] for epoch in np.unique(epochs)])
         rows = rows[np.argsort(np.searchsorted(self.buckets, self._lengths[rows]), kind="stable")]
+        return self._shuffled(rows.reshape(-1, self._batch_size), 1, window)
+
+    def _shuffled(self, items: np.ndarray, *salt: int) -> np.ndarray:
         # RandomState's streams, unlike Generator's, are the same in every NumPy release.
-        return np.random.RandomState([self._seed, window]).permutation(rows.reshape(-1, self._batch_size))
+        return np.random.RandomState([self._seed, *salt]).permutation(items)
 
 
 def evaluation_plans(lengths: np.ndarray, *, batch_size: int, buckets: int) -> list[Plan]:

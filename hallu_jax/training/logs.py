@@ -14,9 +14,9 @@ import jax
 from ml_collections import ConfigDict
 from rich import progress
 from rich.console import Console
-from tensorboardX import SummaryWriter
 
-from hallu_jax.training.workdir import METRICS, write_whole
+from hallu_jax.training.board import Board
+from hallu_jax.training.workdir import METRICS, TENSORBOARD, write_whole
 
 PROFILE_AFTER = 10  # Steps left out of a trace, since they compile.
 SPEED_STEPS = 50  # Speed is over this many steps, with any compiling, scoring and saving among them.
@@ -34,7 +34,7 @@ class RunLog(contextlib.ExitStack):
         self._speed = 0.0
         _forget_after(workdir / METRICS, start)
         self._lines = self.enter_context((workdir / METRICS).open("a", encoding="utf-8", buffering=1))
-        self._board = self.enter_context(SummaryWriter(str(workdir / "tensorboard"), purge_step=start + 1))
+        self._board = self.enter_context(contextlib.closing(Board(workdir / TENSORBOARD, start)))
         self._bar = self.enter_context(_progress_bar())
         self._bar_id = self._bar.add_task("", total=config.num_steps, completed=start)
         first = max(start, min(start + PROFILE_AFTER, config.num_steps - config.profile_steps))
@@ -56,10 +56,7 @@ class RunLog(contextlib.ExitStack):
         # JSON has no NaN, which is what an undefined metric gives.
         line = {"step": step} | {name: x if math.isfinite(x) else None for name, x in values.items()}
         self._lines.write(json.dumps(line) + "\n")
-        for name, value in values.items():
-            if math.isfinite(value):
-                self._board.add_scalar(name, value, step)
-        self._board.flush()
+        self._board.write(step, {name: x for name, x in values.items() if math.isfinite(x)})
         self._print(step, metrics)
 
     def _print(self, step: int, metrics: Mapping[str, float]) -> None:
@@ -76,7 +73,7 @@ class RunLog(contextlib.ExitStack):
 
     def _profile(self, step: int) -> None:
         if self._traced and step == self._traced.start:
-            self._trace.enter_context(jax.profiler.trace(self._workdir / "tensorboard"))
+            self._trace.enter_context(jax.profiler.trace(self._workdir / TENSORBOARD))
         elif step == self._traced.stop:
             self._trace.close()
 

@@ -52,12 +52,12 @@ def train(task: Task, config: ConfigDict, workdir: str | Path) -> Path:
         logger.info("Examples: %d for training, %d for development", len(examples), len(dev or ()))
 
         state = _state(parallel, checkpoints, progress)
+        checkpoints.prune(progress.best_step)
         if progress.step < config.num_steps:
             with contextlib.ExitStack() as logs:
                 log = None
                 with hosts.together(HalluError):
                     if hosts.is_first_host():
-                        checkpoints.prune(progress.best_step)
                         log = logs.enter_context(RunLog(workdir, config, progress.step))
                         record(workdir, config)
                 state = Run(parallel, config, checkpoints, progress, examples, dev, log).finish(state)

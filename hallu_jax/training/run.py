@@ -60,9 +60,9 @@ class Run:
         values = {name: float(value) for name, value in jax.device_get(metrics).items()}
         stop, progress = int(values.pop("stop")), self.progress
         step = progress.step = progress.step + 1
-        for name, value in values.items():
-            if not math.isfinite(value):
-                raise self._diverged(f"the {name.replace('_', ' ')} is not finite ({value})")
+        for name in ("loss", "gradient_norm"):
+            if not math.isfinite(values[name]):
+                raise self._diverged(f"the {name.replace('_', ' ')} is not finite ({values[name]})")
         progress.unlogged_loss += values["loss"]
         progress.unlogged_steps += 1
         if self.log:

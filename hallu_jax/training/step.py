@@ -55,13 +55,13 @@ class Step:
     def update(self, state: State, parts: Batch, axis: str | None = None) -> tuple[State, dict[str, Array]]:
         """`parts` has a leading axis of accumulation steps. With `axis`, it is one device's share."""
         trainable = without(state.params, self.frozen)
-        key = jax.random.fold_in(self._dropout_key(), state.step)
+        key = jax.random.fold_in(jax.random.key(self.seed), state.step)
         if axis:
             key = jax.random.fold_in(key, jax.lax.axis_index(axis))
 
         @jax.value_and_grad
         def share_of_mean(trainable: Params, batch: Batch, key: Array) -> Float[Array, ""]:
-            losses, _ = self.task.loss(overlaid(state.params, trainable), batch, key)
+            losses, _ = self.task.loss(overlaid(state.params, trainable), batch, _for_dropout(key))
             return losses.astype(jnp.float32).sum() / self.batch_size
 
         def accumulate(total: Any, part: tuple[Batch, Array]) -> tuple[Any, None]:
@@ -88,10 +88,16 @@ class Step:
     def _state(self, params: Params) -> State:
         return State(jnp.zeros((), jnp.int32), params, self.optimizer.init(without(params, self.frozen)))
 
-    def _dropout_key(self) -> Array:
-        # XLA's generator compiles three times faster on a CPU, but only Threefry's work splits over shards.
-        generator = "unsafe_rbg" if jax.default_backend() == "cpu" else "threefry2x32"
-        return jax.random.fold_in(jax.random.key(self.seed, impl=generator), 1)
+
+def _for_dropout(key: Array) -> Array:
+    """XLA's generator compiles three times faster on a CPU, but only Threefry's work splits over shards.
+
+    The key is converted last because XLA's `fold_in` commutes: step 0 of device 1 would repeat
+    step 1 of device 0.
+    """
+    if jax.default_backend() != "cpu":
+        return key
+    return jax.random.wrap_key_data(jax.random.bits(key, (4,), jnp.uint32), impl="unsafe_rbg")
 
 
 def lower_step(task: Task, config: ConfigDict, example_batch: Batch) -> jax.stages.Lowered:

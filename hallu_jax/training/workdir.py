@@ -3,6 +3,7 @@
 import contextlib
 import json
 import platform
+import shutil
 import tempfile
 from collections.abc import Iterator
 from importlib import metadata
@@ -14,7 +15,8 @@ from ml_collections import ConfigDict
 from hallu_jax import __version__
 from hallu_jax.errors import HalluError
 
-CHECKPOINTS, MODEL, METRICS, CONFIG = "checkpoints", "model", "metrics.jsonl", "config.json"
+CHECKPOINTS, MODEL, TENSORBOARD = "checkpoints", "model", "tensorboard"
+METRICS, CONFIG = "metrics.jsonl", "config.json"
 LIBRARIES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "grain", "numpy", "tokenizers")
 
 
@@ -34,6 +36,8 @@ def claim(workdir: Path) -> Iterator[None]:
     except OSError as error:
         raise HalluError(f"cannot write to the workdir {workdir}: {error.strerror}") from error
     try:
+        for staged in workdir.glob(f".{MODEL}.*/new"):  # Left by a kill during an export.
+            shutil.rmtree(staged.parent)
         yield
     finally:
         lock.release()

@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,6 +16,7 @@ import optax
 from hallu_jax.configs.common import base_config
 from hallu_jax.io.model_folder import Component, ModelFolder, load_model_folder, save_model_folder
 from hallu_jax.models.base import ARCHITECTURES, Network
+from hallu_jax.training.loop import train
 from hallu_jax.training.task import Task
 
 VOCABULARY, WIDTH = 24, 16
@@ -73,9 +75,9 @@ class ToyTask(Task):
         }
 
     def loss(self, params, batch, dropout_key):
-        train = dropout_key is not None
-        rngs = {"dropout": dropout_key} if train else None
-        logits = self.network.apply({"params": params}, batch, train=train, rngs=rngs)
+        training = dropout_key is not None
+        rngs = {"dropout": dropout_key} if training else None
+        logits = self.network.apply({"params": params}, batch, train=training, rngs=rngs)
         outputs = {"right": (logits > 0) == batch["label"], "row": batch["row"]}
         return optax.sigmoid_binary_cross_entropy(logits, batch["label"]), outputs
 
@@ -98,6 +100,8 @@ class HazardTask(ToyTask):
     def __init__(self, config):
         super().__init__(config)
         self.batches = 0
+        if os.environ.get("TOY_KILL"):
+            sys.addaudithook(_kill_at_file_operation)
         if (path := os.environ.get("TOY_SAVE_ALONE")) and jax.process_index() == 0:
             self.export(self.network.init_params(jax.random.key(0)), Path(path))  # As a conversion would.
             load_model_folder(path)
@@ -111,6 +115,13 @@ class HazardTask(ToyTask):
         if name and self.batches == int(batch):
             os.kill(os.getpid(), signal.Signals[name])
         return super().collate(examples, length)
+
+
+def _kill_at_file_operation(event, arguments):
+    """`TOY_KILL=EVENT@TEXT` is kill -9 just before that operation on a path with that text in it."""
+    name, _, text = os.environ["TOY_KILL"].partition("@")
+    if event == name and text in str(arguments[0]):
+        os.kill(os.getpid(), signal.SIGKILL)
 
 
 def get_config(**changes):
@@ -134,3 +145,14 @@ def logged(workdir, name="loss"):
 
 def exported(workdir):
     return load_model_folder(workdir / "model").components["toy"].params
+
+
+def run(workdir, task_class=ToyTask, **changes):
+    """Train in this process and return the loss of each step."""
+    config = get_config(**changes)
+    train(task_class(config), config, workdir)
+    return logged(workdir)
+
+
+def assert_same(first, second, tolerance=0):
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, rtol=0, atol=tolerance), first, second)
