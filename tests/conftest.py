@@ -9,6 +9,7 @@ from hypothesis import settings
 _CACHE = tempfile.TemporaryDirectory(prefix="hallu_jax_tests_")
 os.environ["JAX_PLATFORMS"] = "cpu"
 os.environ["JAX_NUM_CPU_DEVICES"] = "8"
+os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"  # Tiny models spend their time compiling.
 os.environ["HF_HUB_OFFLINE"] = "1"
 os.environ["HALLU_JAX_CACHE"] = _CACHE.name
 os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", f"{_CACHE.name}/compiled")

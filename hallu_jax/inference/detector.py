@@ -17,8 +17,6 @@ class Detector(abc.ABC):
 
     # What a threshold is fitted for, as in the papers.
     threshold_metric: ClassVar[Literal["balanced_accuracy", "f1"]]
-    # The fields that a table must have, each as its accepted names.
-    columns: ClassVar[tuple[tuple[str, ...], ...]]
     # Records scored together: enough to fill batches, few enough to bound memory and lost work.
     chunk_size: ClassVar[int] = 256
 
@@ -50,9 +48,11 @@ class Detector(abc.ABC):
             raise HalluError(f"the threshold must be from 0 to 1, not {threshold}")
         if batch_size is not None and batch_size < 1:
             raise HalluError(f"the batch size must be at least 1, not {batch_size}")
-        remaining = iter(records)
-        while chunk := list(itertools.islice(remaining, self.chunk_size)):
+        # Chunks start small, so that the first results come soon.
+        remaining, size = iter(records), max(self.chunk_size // 8, 1)
+        while chunk := list(itertools.islice(remaining, size)):
             yield from self.score(chunk, threshold, batch_size)
+            size = min(2 * size, self.chunk_size)
 
     @abc.abstractmethod
     def score(self, records: Sequence[Record], threshold: float, batch_size: int | None) -> Iterable[Result]:
