@@ -107,7 +107,7 @@ def _evaluate(
 ) -> Evaluation:
     from hallu_jax.evaluation.summary import summarise
 
-    origin = f"the model's own: {options.threshold_origin(detector)}"
+    origin = options.threshold_origin(detector)
     if dev:
         detector.threshold, origin = dev.fit(detector, dev.judge(detector))
     elif scored.fingerprint in origin:

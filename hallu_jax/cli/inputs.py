@@ -82,8 +82,7 @@ class Input:
         if absent := [theirs for ours, theirs in self._rename.items() if ours not in names]:
             raise HalluError(f"cannot read {self.name}: {no_header([list(names)], [absent[:1]])}")
         if missing_columns(names, self._columns):
-            scene = "; instructions need --connectivity and --observations" if "scan" in names else ""
-            raise HalluError(f"cannot read {self.name}: {no_header([list(names)], self._columns)}{scene}")
+            raise HalluError(f"cannot read {self.name}: {no_header([list(names)], self._columns)}")
         if group_by and missing_columns(names, [[group_by]]):
             raise HalluError(f"--group-by: {no_header([list(names)], [[group_by]])}")
         return total

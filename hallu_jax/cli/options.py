@@ -55,7 +55,11 @@ def load_detector(model: str, arguments: argparse.Namespace) -> Detector:
 
 def threshold_origin(detector: Detector) -> str:
     stored = detector.folder.threshold
-    return stored.origin if stored else "a default, as the model has none; `hallu-jax calibrate` fits one"
+    return (
+        f"the model's own: {stored.origin}"
+        if stored
+        else "a default, as the model has none; `hallu-jax calibrate` fits one"
+    )
 
 
 def probability(text: str) -> float:

@@ -1,6 +1,7 @@
 """What a label means. True is hallucinated."""
 
 import re
+import unicodedata
 from typing import Any
 
 from hallu_jax.errors import HalluError, RowError
@@ -50,7 +51,7 @@ def parse_label(value: Any, hallucinated_label: str | None = None) -> bool:
 
 def _spelling(value: Any) -> str:
     """One spelling for 1, "1.0" and " 1", and for "Non-hallucinated" and "non_hallucinated"."""
-    text = str(value).strip().lower()
+    text = unicodedata.normalize("NFKC", str(value)).strip().lower().removesuffix(".")
     if re.fullmatch(r"-?\d+([.,]0*)?", text):
         return re.split(r"[.,]", text)[0]
     return re.sub(r"[\s_-]+", "", text)

@@ -37,7 +37,7 @@ def delimited_rows(lines: Iterator[str], columns: Columns) -> Iterator[Parsed]:
 
 def _find_header(lines: Iterator[str], columns: Columns) -> tuple[int, str, str]:
     """The header's line number and text, and the delimiter that splits it."""
-    seen = []
+    seen: list[list[str]] = []
     for number, line in enumerate(itertools.islice(lines, ROWS_SEARCHED), start=1):
         splits = {d: next(csv.reader([line], delimiter=d, skipinitialspace=True), []) for d in _DELIMITERS}
         for delimiter, cells in sorted(splits.items(), key=lambda split: -len(split[1])):

@@ -39,6 +39,11 @@ def no_header(candidates: Iterable[Sequence[str]], columns: Columns) -> HalluErr
 
 def _flag_hint(names: Sequence[str], columns: Columns) -> str:
     fields = [accepted[0] for accepted in missing_columns(names, columns)]
+    present = set(map(plain_name, names))
+    if "claim" in fields and {"scan", "path"} <= present:
+        return "; instructions need a navigation --model with --connectivity and --observations"
+    if "scan" in fields and "claim" in present:
+        return "; claims take no --connectivity or --observations"
     flags = [f"--{field}-column" for field in fields if field in ("claim", "context", "label", "instruction")]
     return f"; name yours with {' and '.join(flags)}" if flags else ""
 

@@ -30,7 +30,7 @@ def write_check_report(
     scores = [result.p_hallucinated for result in results if result.p_hallucinated is not None]
     _write(
         path,
-        name=name,
+        name=Path(name).name,
         facts=facts,
         tally=tally,
         histogram=plots.score_histogram({"Scored rows": scores}, threshold),
@@ -58,7 +58,7 @@ def write_evaluation_report(
     rows = page_rows(results, detector, group_by=group_by, outcomes=outcomes, comparison=comparison)
     _write(
         path,
-        name=name,
+        name=Path(name).name,
         facts=tables.evaluation_lines(evaluation),
         tally=tally,
         histogram=plots.score_histogram(scores, evaluation.threshold),

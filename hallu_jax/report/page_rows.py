@@ -35,7 +35,7 @@ def page_rows(
     rows = []
     for result in sorted(results, key=lambda r: 1 if r.p_hallucinated is None else -r.p_hallucinated):
         context, place = _excerpt(result)
-        row = {
+        row: dict[str, Any] = {
             "name": row_name(result),
             "error": result.error,
             "score": result.p_hallucinated,
@@ -57,7 +57,7 @@ def page_rows(
             "labels": labels.get((result.row, result.item), []),
         }
         if route and result.status == "ok":
-            drawn = asdict(route(result))
+            drawn = dict(vars(route(result)))
             plan = (tuple((round(x, 2), round(y, 2)) for x, y in drawn.pop("nodes")), drawn.pop("edges"))
             row["route"] = drawn | {"plan": plans.setdefault(plan, len(plans))}
         rows.append(row)

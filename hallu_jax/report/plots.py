@@ -4,6 +4,7 @@ import base64
 import io
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from matplotlib import rc_context
@@ -15,8 +16,11 @@ from hallu_jax.evaluation.summary import Evaluation
 
 # Series differ in line style or hatching as well as in colour.
 _BLUE, _RED, _GREY = "#2b6cb0", "#b3261e", "#6b7280"
-_LINES = ({"color": _BLUE}, {"color": _RED, "linestyle": "--"})
-_BARS = ({"facecolor": _BLUE, "alpha": 0.75}, {"facecolor": "none", "edgecolor": _RED, "hatch": "////"})
+_LINES: Sequence[dict[str, Any]] = ({"color": _BLUE}, {"color": _RED, "linestyle": "--"})
+_BARS: Sequence[dict[str, Any]] = (
+    {"facecolor": _BLUE, "alpha": 0.75},
+    {"facecolor": "none", "edgecolor": _RED, "hatch": "////"},
+)
 _CALIBRATION_BINS = 10
 
 
@@ -28,7 +32,7 @@ class Plot:
 
 
 def score_histogram(series: Mapping[str, Sequence[float]], threshold: float) -> Plot:
-    axes = _axes("p_hallucinated", "Count", width=5.4)
+    axes = _axes("p_hallucinated", "Count", width=5.6)
     for (name, scores), style in zip(series.items(), _BARS, strict=False):
         axes.hist(scores, bins=20, range=(0, 1), label=name, **style)
     axes.axvline(threshold, color="black", linestyle=":", label=f"Threshold {threshold:.3g}")
@@ -58,7 +62,11 @@ def curves(models: Mapping[str, Evaluation]) -> list[Plot]:
 
     overall = next(iter(models.values())).overall
     base_rate = overall.hallucinated / overall.count
-    references = [(roc, [0, 1], "Chance"), (pr, [base_rate] * 2, "Chance"), (calibration, [0, 1], "Ideal")]
+    references = [
+        (roc, [0.0, 1.0], "Chance"),
+        (pr, [base_rate] * 2, "Chance"),
+        (calibration, [0.0, 1.0], "Ideal"),
+    ]
     for axes, heights, name in references:
         axes.plot([0, 1], heights, color=_GREY, linestyle=":", label=name)
         axes.set_ylim(-0.02, 1.02)

@@ -47,7 +47,10 @@ def test_saliency_is_not_shown_as_an_error(monkeypatch, capsys, file):
 
 
 def test_navigation_rows(monkeypatch, capsys, tmp_path):
-    rows = [{**ROUTE, "instruction": "Turn left here.", "spans": [[5, 9]]}, {**ROUTE, "instructions": ["", 3]}]
+    rows = [
+        {**ROUTE, "instruction": "Turn left here.", "spans": [[5, 9]]},
+        {**ROUTE, "instructions": ["", 3]},
+    ]
     assert run(monkeypatch, LeftIsWrong(), "check", write_rows(tmp_path / "in.jsonl", rows), *SCENE) == 1
     shown = capsys.readouterr().out
     assert "flagged: left (other, 0.90)" in shown
@@ -56,7 +59,10 @@ def test_navigation_rows(monkeypatch, capsys, tmp_path):
 
 def test_one_case(monkeypatch, capsys, tmp_path):
     (tmp_path / "context.txt").write_text(CONTEXT, encoding="utf-16")
-    for flags in (["--context", CONTEXT], ["--context-file", tmp_path / "context.txt", "--encoding", "utf-16"]):
+    for flags in (
+        ["--context", CONTEXT],
+        ["--context-file", tmp_path / "context.txt", "--encoding", "utf-16"],
+    ):
         assert run(monkeypatch, NewWords(), "check", "--claim", TRUE, *flags) == 0
         assert f"evidence: {TRUE}" in capsys.readouterr().out
 
@@ -80,9 +86,21 @@ def test_output_is_strict_json_on_one_line_a_row(monkeypatch, tmp_path):
 
 def test_csv_output_holds_no_formula(monkeypatch, tmp_path):
     rows = [*claims("=1+1", id="@a", note="+x", n=-2), *claims("-b", id="\tc", late="=y")]
-    run(monkeypatch, NewWords(), "check", write_rows(tmp_path / "in.jsonl", rows), "--output", tmp_path / "o.csv")
+    run(
+        monkeypatch,
+        NewWords(),
+        "check",
+        write_rows(tmp_path / "in.jsonl", rows),
+        "--output",
+        tmp_path / "o.csv",
+    )
     first, second = csv.DictReader(io.StringIO((tmp_path / "o.csv").read_text()))
-    assert [first[name] for name in ("id", "input.claim", "input.note", "input.n")] == ["'@a", "'=1+1", "'+x", "-2"]
+    assert [first[name] for name in ("id", "input.claim", "input.note", "input.n")] == [
+        "'@a",
+        "'=1+1",
+        "'+x",
+        "-2",
+    ]
     assert [second[name] for name in ("id", "input.claim", "input")] == ["'\tc", "'-b", '{"late": "=y"}']
 
 
@@ -108,6 +126,8 @@ def test_bad_rows_are_never_clean_and_the_rest_are_scored(monkeypatch, capsys, f
         ("empty.csv", "no rows"),
         ("late.jsonl", "--encoding"),
         ("other.jsonl", "--claim-column"),
+        ("walks.csv", "instructions need a navigation --model"),
+        ("in.jsonl --connectivity . --observations .", "claims take no --connectivity"),
         ("in.jsonl --id-column key", "no key column"),
         ("in.jsonl --group-by model", "no model column"),
         ("in.jsonl --resume", "needs the --output"),
@@ -121,6 +141,7 @@ def test_bad_rows_are_never_clean_and_the_rest_are_scored(monkeypatch, capsys, f
 def test_faults_are_found_before_the_model_loads(monkeypatch, capsys, file, arguments, cause):
     monkeypatch.chdir(file.parent)
     (file.parent / "empty.csv").write_text("claim,context\n")
+    (file.parent / "walks.csv").write_text("instruction,scan,path\n")
     (file.parent / "late.jsonl").write_bytes(file.read_bytes() * 200 + b"\xe9")
     (file.parent / "link.jsonl").symlink_to(file)
     write_rows(file.parent / "other.jsonl", [{"summary": "a", "text": "b"}])

@@ -11,12 +11,19 @@ from tests.fakes import ROUTE, SCENE, LeftIsWrong, NewWords, run, write_rows
 def labelled(*cases, document="doc"):
     """A row for each (number of new words, label). They score 0.1, 0.55, 0.7 and 0.775."""
     return [
-        {"claim": "It rains" + " zz" * new, "context": f"It rains in {document} {n}.", "label": label, "new": new}
+        {
+            "claim": "It rains" + " zz" * new,
+            "context": f"It rains in {document} {n}.",
+            "label": label,
+            "new": new,
+        }
         for n, (new, label) in enumerate(cases)
     ]
 
 
-ROWS = labelled((0, "CORRECT"), (0, "INCORRECT"), (1, "CORRECT"), (1, "CORRECT"), (2, "INCORRECT"), (3, "REFUTES"))
+ROWS = labelled(
+    (0, "CORRECT"), (0, "INCORRECT"), (1, "CORRECT"), (1, "CORRECT"), (2, "INCORRECT"), (3, "REFUTES")
+)
 DEV = labelled((1, "CORRECT"), (2, "INCORRECT"), document="other")
 
 
@@ -24,7 +31,9 @@ DEV = labelled((1, "CORRECT"), (2, "INCORRECT"), document="other")
 def evaluate(monkeypatch, tmp_path):
     def evaluate(rows, *flags, detectors=None, status=0):
         file, output = write_rows(tmp_path / "in.jsonl", rows), tmp_path / "out.json"
-        assert run(monkeypatch, detectors or NewWords(), "evaluate", file, "--output", output, *flags) == status
+        assert (
+            run(monkeypatch, detectors or NewWords(), "evaluate", file, "--output", output, *flags) == status
+        )
         return json.loads(output.read_text(), parse_constant=pytest.fail)
 
     return evaluate
@@ -37,7 +46,9 @@ def test_figures_baseline_threshold_and_error_rows(evaluate, capsys):
     assert figures["intervals"]["f1"][0] < figures["metrics"]["f1"] < figures["intervals"]["f1"][1]
     assert figures["flag_everything"]["metrics"]["f1"] == pytest.approx(2 / 3)
     assert [error["row"] for error in figures["errors"]] == [6, 7]
-    assert [o["p_hallucinated"] for o in figures["outcomes"]] == pytest.approx([0.1, 0.1, 0.55, 0.55, 0.7, 0.775])
+    assert [o["p_hallucinated"] for o in figures["outcomes"]] == pytest.approx(
+        [0.1, 0.1, 0.55, 0.55, 0.7, 0.775]
+    )
     shown = capsys.readouterr().out
     assert "Threshold: 0.5 (the model's own: made up)" in shown
     assert "Error rows: 2 of 8" in shown
@@ -102,7 +113,9 @@ def test_metrics_by_a_column(evaluate):
 
 
 def test_against_another_model(evaluate, capsys):
-    figures = evaluate(ROWS, "--against", "shy", detectors={"default": NewWords(), "shy": NewWords(scale=0.7)})
+    figures = evaluate(
+        ROWS, "--against", "shy", detectors={"default": NewWords(), "shy": NewWords(scale=0.7)}
+    )
     comparison = figures["comparison"]
     assert [row["row"] for row in comparison["disagreements"]] == [2, 3, 4]
     assert (comparison["only_model_right"], comparison["only_against_right"]) == (1, 2)
@@ -114,7 +127,9 @@ def test_against_another_model(evaluate, capsys):
 
 def test_navigation_words_by_type(evaluate):
     texts = ["Turn left (0) at the fridge (1).", "Go left (1) and right (0) to the sink (-1)."]
-    rows = [{**ROUTE, "original_instr": re.sub(r" \(.*?\)", "", text), "labeled_instr": text} for text in texts]
+    rows = [
+        {**ROUTE, "original_instr": re.sub(r" \(.*?\)", "", text), "labeled_instr": text} for text in texts
+    ]
     figures = evaluate(rows, *SCENE, detectors=LeftIsWrong())
     assert (figures["count"], figures["groups"]) == (5, 2)
     assert figures["subsets"]["direction"]["confusion"] == {"tp": 1, "fp": 1, "fn": 1, "tn": 0}

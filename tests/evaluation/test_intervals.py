@@ -22,7 +22,10 @@ def test_the_interval_of_a_mean_agrees_with_its_standard_error():
 
 
 def test_copies_within_a_group_do_not_narrow_the_interval():
-    single, copied = mean_interval(VALUES, range(400)), mean_interval(VALUES.repeat(9), np.arange(400).repeat(9))
+    single, copied = (
+        mean_interval(VALUES, range(400)),
+        mean_interval(VALUES.repeat(9), np.arange(400).repeat(9)),
+    )
     assert (copied.low, copied.high) == pytest.approx((single.low, single.high))
     flags = VALUES > 1
     single = rate_interval(flags=flags, groups=range(400))
@@ -37,7 +40,9 @@ def test_one_group_has_no_interval():
 @pytest.mark.parametrize("flagged", [0, 3, 10])
 def test_the_rate_of_independent_rows_has_wilsons_interval(flagged):
     interval = rate_interval(flags=np.arange(10) < flagged, groups=range(10))
-    assert (interval.low, interval.high) == pytest.approx(binomtest(flagged, 10).proportion_ci(method="wilson"))
+    assert (interval.low, interval.high) == pytest.approx(
+        binomtest(flagged, 10).proportion_ci(method="wilson")
+    )
 
 
 def test_mcnemar_is_the_exact_test():

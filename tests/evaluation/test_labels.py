@@ -17,7 +17,8 @@ from hallu_jax.evaluation.labels import parse_label
         (True, False, "1"),
         ("No", "yes", "no"),
         (-1, 1, "-1"),
-        ("Bad", "good", "bad"),
+        ("Bad.", "good", "bad"),
+        ("ＩＮＣＯＲＲＥＣＴ", "Correct.", None),
     ],
 )
 def test_polarity(wrong, right, chosen):
@@ -34,7 +35,15 @@ def test_a_bare_label_stops_the_run(label):
 
 @pytest.mark.parametrize(
     ("label", "chosen"),
-    [(None, None), ("", "bad"), (float("nan"), "1"), ("maybe", None), (2, "1"), (0.5, "1"), ("CORECT", "INCORRECT")],
+    [
+        (None, None),
+        ("", "bad"),
+        (float("nan"), "1"),
+        ("maybe", None),
+        (2, "1"),
+        (0.5, "1"),
+        ("CORECT", "INCORRECT"),
+    ],
 )
 def test_a_missing_or_unknown_label_spoils_only_its_row(label, chosen):
     with pytest.raises(RowError):

@@ -62,7 +62,9 @@ def test_one_class_leaves_metrics_undefined():
 def test_no_threshold_beats_the_fitted_one(case, metric):
     labels, scores = case
     fitted = fit_threshold(labels=labels, scores=scores, metric=metric)
-    best, *others = (all_metrics(labels=labels, scores=scores, threshold=t)[metric] for t in (fitted, *scores))
+    best, *others = (
+        all_metrics(labels=labels, scores=scores, threshold=t)[metric] for t in (fitted, *scores)
+    )
     assert 0 <= fitted <= 1
     assert best == pytest.approx(max(others))
 

@@ -116,7 +116,9 @@ def test_standard_input(monkeypatch, content):
     assert fields(list(read_records("-", columns=COLUMNS))) == ROWS
 
 
-@pytest.mark.parametrize(("name", "content"), [("a.csv", table(ROWS * 5)), ("a.json", LINES * 5)], ids=["csv", "json"])
+@pytest.mark.parametrize(
+    ("name", "content"), [("a.csv", table(ROWS * 5)), ("a.json", LINES * 5)], ids=["csv", "json"]
+)
 def test_rows_stream(tmp_path, name, content):
     (tmp_path / name).write_bytes(content.encode() + b"\xff")
     records = read_records(tmp_path / name, columns=COLUMNS)
@@ -166,7 +168,12 @@ def test_another_encoding_must_be_named(tmp_path, encoding):
 @pytest.mark.parametrize(
     ("name", "content", "options", "cause"),
     [
-        ("a.csv", "Title\nsummary,text\na,b\n", {}, "no claim column .found 'summary', 'text'.*--claim-column"),
+        (
+            "a.csv",
+            "Title\nsummary,text\na,b\n",
+            {},
+            "no claim column .found 'summary', 'text'.*--claim-column",
+        ),
         ("a.csv", "claim,Claim,text\na,b,c\n", {}, "more than one 'claim'"),
         ("a.csv", "claim,text\n", {"encoding": "klingon"}, "not a known text encoding"),
         ("a.json", '[\n{"claim": "a"},\n{"claim"\n', {}, "line 4"),
@@ -183,7 +190,9 @@ def test_refusals_name_the_file_and_the_cause(tmp_path, name, content, options, 
 
 
 def test_a_chosen_column_displaces_one_with_our_name(tmp_path):
-    records = read(tmp_path, "a.csv", "claim,Text,source\na,b,c\n", rename={"claim": "text", "context": "Source"})
+    records = read(
+        tmp_path, "a.csv", "claim,Text,source\na,b,c\n", rename={"claim": "text", "context": "Source"}
+    )
     assert fields(records) == [{"original_claim": "a", "claim": "b", "context": "c"}]
 
 

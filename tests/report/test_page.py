@@ -66,7 +66,12 @@ def test_rows_filters_and_slider(report):
 
 def test_markup_stays_text_and_offsets_count_code_points(report):
     markup = "</script><!-- <img src=x onerror=alert(1)> {{ 7 * 7 }} &amp; \" '"
-    row = {"claim": f"😀 {markup} at noon", "context": f"😀😀. {markup} at nine", "id": markup, markup: markup}
+    row = {
+        "claim": f"😀 {markup} at noon",
+        "context": f"😀😀. {markup} at nine",
+        "id": markup,
+        markup: markup,
+    }
     page = report(NewWords(), "check", [row], "--group-by", markup)
     assert texts(page) == [row["claim"]]
     assert texts(page, ".text mark") == ["noon"]
@@ -94,7 +99,9 @@ def test_the_path_is_drawn_with_its_turns(report):
     detector, row = LeftIsWrong(), {**ROUTE, "instruction": "Turn left here.", "spans": [[5, 9]]}
     page = report(detector, "check", [row], *SCENE)
     assert texts(page, ".text mark") == ["left"]
-    centres = page.eval_on_selector_all(".stop", "all => all.map(s => [s.cx.baseVal.value, s.cy.baseVal.value])")
+    centres = page.eval_on_selector_all(
+        ".stop", "all => all.map(s => [s.cx.baseVal.value, s.cy.baseVal.value])"
+    )
     a, b, c = (complex(x, y) for x, y in centres)
     assert ((c - b) / (b - a)).imag > 0  # Clockwise on the screen.
     assert "2: right" in page.text_content("figcaption").replace("\N{NO-BREAK SPACE}", " ")
@@ -104,7 +111,9 @@ def test_an_evaluation_has_curves_and_errors(report):
     rows = [*claims(TRUE, FALSE, label="CORRECT"), *claims("The harbour opens.", WORSE, label="INCORRECT")]
     detectors = {"default": NewWords(), "shy": NewWords(scale=0.8)}
     page = report(detectors, "evaluate", rows, "--against", "shy")
-    assert {"Confusion matrix", "ROC curve", "Precision-recall curve", "Calibration curve"} <= {*texts(page, "h3")}
+    assert {"Confusion matrix", "ROC curve", "Precision-recall curve", "Calibration curve"} <= {
+        *texts(page, "h3")
+    }
     assert page.eval_on_selector_all("img", "all => all.map(image => image.naturalWidth > 0)") == [True] * 4
     expected = {"errors": [FALSE, "The harbour opens."], "misses": ["The harbour opens."], "differ": [FALSE]}
     for choice, shown in expected.items():
