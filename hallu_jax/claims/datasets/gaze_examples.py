@@ -16,7 +16,7 @@ from hallu_jax.training.datasets import DatasetBuilder, Row
 HELD_OUT_FRACTION = 0.1  # Of the texts, for each of dev and test.
 
 
-class GazeBuilder(DatasetBuilder, skip_registration=True):
+class GazeBuilder(DatasetBuilder, skip_registration=True):  # type: ignore[call-arg]
     def features(self) -> Mapping[str, Any]:
         return {
             "text_id": tfds.features.Text(),

@@ -37,7 +37,7 @@ def open_texts(spec: str, data_dir: str | Path | None) -> list[Row]:
     split = open_split(spec, data_dir)
     if len(split) and "durations" not in split[0]:
         raise HalluError(f"{spec} has no reading times")
-    texts = [
+    texts: list[Row] = [
         text
         for text in split
         if len(times := _measured(text, text["durations"])) >= MIN_WORDS and np.ptp(times)

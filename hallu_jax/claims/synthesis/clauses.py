@@ -30,7 +30,7 @@ _FACTUAL_LINKS = frozenset({"after", "because", "while", "although", "though", "
 
 def statements(sentence: Span) -> list[Draft]:
     """The main clause, each other clause that is stated as a fact, and what appositives say."""
-    drafts = []
+    drafts: list[Draft] = []
     for token in sentence:
         if is_verb(token) and _is_asserted(token):
             drafts += _clause(token)
