@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import os
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -55,7 +56,8 @@ class Concatenated:
 
 def open_examples(task: Task, sources: str) -> Concatenated:
     parts = []
-    for source in split_list(sources):
+    is_one_file = os.path.isfile(sources)  # noqa: PTH113 - `Path.is_file` raises on a long list.
+    for source in [sources] if is_one_file else split_list(sources):
         parts.append(task.examples(source))
         if not len(parts[-1]):
             raise HalluError(f"{source} has no examples")

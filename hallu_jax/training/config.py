@@ -1,6 +1,6 @@
 """Finding a config, overriding its keys, and checking it."""
 
-import importlib.util
+import importlib
 import json
 import math
 import pkgutil
@@ -49,8 +49,7 @@ FREE_ON_RESUME = {
 
 def shipped_configs() -> list[str]:
     modules = pkgutil.iter_modules(importlib.import_module(SHIPPED).__path__)
-    names = [module.name for module in modules if not module.ispkg]
-    return [name for name in names if hasattr(importlib.import_module(f"{SHIPPED}.{name}"), "get_config")]
+    return [module.name for module in modules if not module.ispkg and module.name != "common"]
 
 
 def load_config(name: str, overrides: Sequence[str] = ()) -> ConfigDict:
@@ -120,7 +119,7 @@ def check_resumable(saved: Mapping[str, Any], current: Mapping[str, Any], workdi
 
 
 def _shipped(name: str) -> ConfigDict:
-    if not name.isidentifier() or not importlib.util.find_spec(f"{SHIPPED}.{name}") or name == "common":
+    if name not in shipped_configs():
         raise HalluError(f"'{name}' is neither a file nor a shipped config: {', '.join(shipped_configs())}")
     return importlib.import_module(f"{SHIPPED}.{name}").get_config()
 

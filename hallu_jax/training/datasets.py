@@ -7,7 +7,6 @@ import io
 import json
 import logging
 import shutil
-import tempfile
 import urllib.request
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -153,7 +152,7 @@ def prepare(
     if (root / name).exists() and receipt(name, root) is None:
         raise HalluError(f"{root / name} exists and is not a prepared data set; choose another --data-dir")
     root.mkdir(parents=True, exist_ok=True)
-    with FileLock(root / f".{name}.lock"), tempfile.TemporaryDirectory(dir=root, prefix=f".{name}.") as stage:
+    with FileLock(root / f".{name}.lock"), _staging(root / f".{name}.partial") as stage:
         path = Path(source).expanduser() if source else _download(builder_class, root / "downloads" / name)
         builder = builder_class(source=path, options=options, data_dir=stage)
         offline = tfds.download.DownloadConfig(try_download_gcs=False)
@@ -164,8 +163,8 @@ def prepare(
         facts |= {"source": str(path.absolute()), "sizes": sizes, "digests": builder.digests}
         (Path(builder.data_dir) / RECEIPT).write_text(json.dumps(facts, indent=2) + "\n", encoding="utf-8")
         if (root / name).exists():
-            (root / name).rename(Path(stage) / ".replaced")
-        (Path(stage) / name).rename(root / name)
+            (root / name).rename(stage / ".replaced")
+        (stage / name).rename(root / name)
     return sizes
 
 
@@ -192,6 +191,16 @@ def open_split(spec: str, data_dir: str | Path | None = None) -> PreparedSplit:
     except (AssertionError, ValueError) as error:
         raise HalluError(f"cannot open {spec}: {str(error).strip().splitlines()[0]}") from error
     return PreparedSplit(source, fingerprint([facts["digests"][whole], split]))
+
+
+@contextlib.contextmanager
+def _staging(folder: Path) -> Iterator[Path]:
+    shutil.rmtree(folder, ignore_errors=True)  # A killed build may have left it.
+    folder.mkdir()
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder)
 
 
 def _download(builder_class: type[DatasetBuilder], folder: Path) -> Path:

@@ -4,7 +4,8 @@ import contextlib
 import logging
 import os
 import signal
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import TypeVar
 
 import jax
 import numpy as np
@@ -16,6 +17,7 @@ from hallu_jax.training.settings import parse_value
 
 COORDINATOR, HOST_COUNT, HOST_INDEX = "HALLU_JAX_COORDINATOR", "HALLU_JAX_HOSTS", "HALLU_JAX_HOST"
 
+T = TypeVar("T")
 logger = logging.getLogger(__name__)
 
 
@@ -77,6 +79,15 @@ def together(failure: type[HalluError] = RunError) -> Iterator[None]:
         raise
     if (failed := _gathered(False)).any():
         raise failure(f"host {failed.argmax()} has stopped; its log says why")
+
+
+@contextlib.contextmanager
+def on_first_host(make: Callable[[], contextlib.AbstractContextManager[T]]) -> Iterator[T | None]:
+    """Enter a context on the first host alone. The others wait for that, and get None."""
+    with contextlib.ExitStack() as stack:
+        with together(HalluError):
+            entered = stack.enter_context(make()) if is_first_host() else None
+        yield entered
 
 
 def check_agreement(digest: str, what: str) -> None:

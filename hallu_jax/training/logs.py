@@ -16,7 +16,7 @@ from rich import progress
 from rich.console import Console
 
 from hallu_jax.training.board import Board
-from hallu_jax.training.workdir import METRICS, TENSORBOARD, write_whole
+from hallu_jax.training.workdir import METRICS, TENSORBOARD, record, write_whole
 
 PROFILE_AFTER = 10  # Steps left out of a trace, since they compile.
 SPEED_STEPS = 50  # Speed is over this many steps, with any compiling, scoring and saving among them.
@@ -33,6 +33,7 @@ class RunLog(contextlib.ExitStack):
         self._times = collections.deque([time.monotonic()], maxlen=SPEED_STEPS + 1)
         self._speed = 0.0
         _forget_after(workdir / METRICS, start)
+        record(workdir, config)
         self._lines = self.enter_context((workdir / METRICS).open("a", encoding="utf-8", buffering=1))
         self._board = self.enter_context(contextlib.closing(Board(workdir / TENSORBOARD, start)))
         self._bar = self.enter_context(_progress_bar())

@@ -2,7 +2,7 @@
 
 import contextlib
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import jax
@@ -18,9 +18,10 @@ from hallu_jax.training.logs import RunLog
 from hallu_jax.training.optimizer import without
 from hallu_jax.training.parallel import MODES, Parallel
 from hallu_jax.training.run import Run
+from hallu_jax.training.settings import split_list
 from hallu_jax.training.step import State, Step
-from hallu_jax.training.task import Task
-from hallu_jax.training.workdir import CHECKPOINTS, MODEL, claim, record
+from hallu_jax.training.task import Examples, Task
+from hallu_jax.training.workdir import CHECKPOINTS, MODEL, claim
 
 logger = logging.getLogger(__name__)
 
@@ -34,35 +35,33 @@ def train(task: Task, config: ConfigDict, workdir: str | Path) -> Path:
     parallel = MODES[config.parallel](Step(task, config), devices, config.accumulation_steps)
     _announce(parallel.step, config, devices)
 
-    with contextlib.ExitStack() as stack:
-        checkpoints = Checkpoints(workdir / CHECKPOINTS, config.keep_checkpoints)
-        with hosts.together(HalluError):
-            if hosts.is_first_host():
-                stack.enter_context(claim(workdir))
-        stack.callback(checkpoints.close)
+    checkpoints = Checkpoints(workdir / CHECKPOINTS, config.keep_checkpoints)
+    with hosts.on_first_host(lambda: claim(workdir)), contextlib.closing(checkpoints):
         with hosts.together(HalluError):
             progress = _progress(checkpoints, config, workdir)
-            examples = open_examples(task, config.data.train)
-            dev = open_examples(task, config.data.dev) if config.data.dev.strip(", ") else None
-            contents = {"data.train's digest": examples.identity, "data.dev's digest": dev and dev.identity}
-            check_resumable(progress.settings, contents, workdir)
-            progress.settings |= contents
+            examples, dev = _data(task, config, progress, workdir)
         pace = [progress.step, config.num_steps, config.checkpoint_every, config.parallel]
         hosts.check_agreement(fingerprint([progress.settings, pace]), "config, data and workdir")
-        logger.info("Examples: %d for training, %d for development", len(examples), len(dev or ()))
 
-        state = _state(parallel, checkpoints, progress)
-        checkpoints.prune(progress.best_step)
-        if progress.step < config.num_steps:
-            with contextlib.ExitStack() as logs:
-                log = None
-                with hosts.together(HalluError):
-                    if hosts.is_first_host():
-                        log = logs.enter_context(RunLog(workdir, config, progress.step))
-                        record(workdir, config)
-                state = Run(parallel, config, checkpoints, progress, examples, dev, log).finish(state)
-        _export(parallel, state, checkpoints, progress, workdir / MODEL)
+        with _breakdowns(checkpoints):
+            state = _state(parallel, checkpoints, progress)
+            checkpoints.prune(progress.best_step)
+            if progress.step < config.num_steps:
+                with hosts.on_first_host(lambda: RunLog(workdir, config, progress.step)) as log:
+                    state = Run(parallel, config, checkpoints, progress, examples, dev, log).finish(state)
+            _export(parallel, state, checkpoints, progress, workdir / MODEL)
     return workdir / MODEL
+
+
+@contextlib.contextmanager
+def _breakdowns(checkpoints: Checkpoints) -> Iterator[None]:
+    """A full disk, a full device or a lost host."""
+    try:
+        yield
+    except (OSError, jax.errors.JaxRuntimeError) as error:
+        reason = str(error).partition("\n")[0][:300]
+        advice = ". Try accumulation_steps, remat or parallel=fsdp" if "RESOURCE_EXHAUSTED" in reason else ""
+        raise RunError(f"training broke down ({reason}); {checkpoints.fallback()}{advice}") from error
 
 
 def _announce(step: Step, config: ConfigDict, devices: Sequence[jax.Device]) -> None:
@@ -93,6 +92,19 @@ def _progress(checkpoints: Checkpoints, config: ConfigDict, workdir: Path) -> Pr
     else:
         logger.info("The run is already at step %d; a larger num_steps extends it", progress.step)
     return progress
+
+
+def _data(
+    task: Task, config: ConfigDict, progress: Progress, workdir: Path
+) -> tuple[Examples, Examples | None]:
+    # The smaller one first, so that a mistake in it does not wait for the other to be encoded.
+    dev = open_examples(task, config.data.dev) if split_list(config.data.dev) else None
+    examples = open_examples(task, config.data.train)
+    contents = {"the digest of data.train": examples.identity, "the digest of data.dev": dev and dev.identity}
+    check_resumable(progress.settings, contents, workdir)
+    progress.settings |= contents
+    logger.info("Examples: %d for training, %d for development", len(examples), len(dev or ()))
+    return examples, dev
 
 
 def _state(parallel: Parallel, checkpoints: Checkpoints, progress: Progress) -> State:

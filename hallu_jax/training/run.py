@@ -44,6 +44,8 @@ class Run:
                 # Metrics are read one step late, so that the devices always have work queued.
                 stop = self._record(unread) if unread else 0
                 unread = metrics
+                if jax.process_count() == 1:  # With nobody to agree with, the signal need not go round.
+                    stop = request.number
                 due = step % config.checkpoint_every == 0 or step == config.num_steps
                 if due or stop:
                     stop, unread = self._record(metrics, state if due else None) or stop, None
@@ -71,16 +73,9 @@ class Run:
         if dev or step % self.config.log_every == 0 or step == self.config.num_steps:
             line = {"loss": values["loss"], "mean_loss": progress.unlogged_loss / progress.unlogged_steps}
             progress.unlogged_loss, progress.unlogged_steps = 0.0, 0
-            self._write(line | values | dev)
+            if self.log:
+                self.log.write(step, line | values | dev)
         return stop
-
-    def _write(self, line: dict[str, float]) -> None:
-        if not self.log:
-            return
-        try:
-            self.log.write(self.progress.step, line)
-        except OSError as error:
-            raise RunError(f"cannot write the logs ({error}); {self.checkpoints.fallback()}") from error
 
     def _score(self, params: Params) -> dict[str, float]:
         assert self.dev is not None

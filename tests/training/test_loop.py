@@ -12,6 +12,7 @@ from orbax.checkpoint import PyTreeCheckpointHandler
 from tensorboardX.proto.event_pb2 import Event
 
 from hallu_jax.errors import HalluError, RunError
+from hallu_jax.training.board import Board
 from hallu_jax.training.loop import train
 from hallu_jax.training.signals import Stopped
 from hallu_jax.training.workdir import claim
@@ -159,6 +160,15 @@ def test_a_failed_save_stops_the_run_and_leaves_the_last_checkpoint(tmp_path, un
     assert kept(tmp_path) == [8, 12]
 
 
+def test_a_full_disk_under_the_logs_stops_the_run(finished, monkeypatch):
+    def full_disk(*arguments):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(Board, "write", full_disk)
+    with pytest.raises(RunError, match=r"No space left.*checkpoint of step 12 is whole"):
+        run(finished, num_steps=14)
+
+
 @pytest.mark.parametrize("broken", ["loss", "gradient norm"])
 def test_a_non_finite_step_is_never_saved(finished, broken):
     class Diverging(ToyTask):
@@ -167,7 +177,7 @@ def test_a_non_finite_step_is_never_saved(finished, broken):
             return jnp.ones(8) * (1 / zero if broken == "loss" else jnp.sqrt(zero)), {}
 
     with pytest.raises(RunError, match=rf"the {broken} is not finite .* at step 13; .* step 12 is whole"):
-        run(finished, Diverging, num_steps=20, checkpoint_every=1, data__buckets=2)
+        run(finished, Diverging, num_steps=20, checkpoint_every=1)
     assert kept(finished) == [8, 12]
     assert max(logged(finished)) == 12
 
@@ -189,13 +199,13 @@ def test_a_run_describes_itself(tmp_path, monkeypatch, messages):
     while data:  # A length, its checksum, an event and its checksum.
         (size,) = struct.unpack("<Q", data[:8])
         event, data = Event.FromString(data[12 : 12 + size]), data[16 + size :]
-        scalars |= {event.step: value.simple_value for value in event.summary.value if value.tag == "loss"}
-    assert scalars == logged(workdir)
+        scalars |= {(value.tag, event.step): value.simple_value for value in event.summary.value}
+    assert {step: value for (tag, step), value in scalars.items() if tag == "loss"} == logged(workdir)
 
 
 def test_a_terminal_gets_a_progress_bar(finished, monkeypatch, capsys):
     monkeypatch.setenv("TTY_COMPATIBLE", "1")
     monkeypatch.setenv("COLUMNS", "120")
-    losses = run(finished, num_steps=14, optimizer__schedule_steps=0)
+    losses = run(finished, num_steps=14)
     shown = capsys.readouterr().err
     assert all(part in shown for part in ("14/14", f"loss {losses[14]:.4f}", "examples/s", "0:00:00"))

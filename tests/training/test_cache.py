@@ -1,0 +1,94 @@
+import dataclasses
+import threading
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+from hallu_jax.errors import HalluError
+from hallu_jax.training.cache import cached_examples
+from hallu_jax.training.fingerprint import fingerprint
+from tests.tiny import tiny_component
+
+
+@pytest.fixture(autouse=True)
+def cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("HALLU_JAX_CACHE", str(tmp_path))
+    return tmp_path / "examples"
+
+
+def rows(count):
+    return (
+        {"ids": np.arange(row % 7, dtype=np.int16), "text": "é" * 500, "row": row} for row in range(count)
+    )
+
+
+def length_of(example):
+    return len(example["ids"])
+
+
+def test_the_work_is_done_once_for_each_key():
+    first = cached_examples(["task", 1], lambda: rows(20), length_of)
+    again = cached_examples(["task", 1], pytest.fail, length_of)
+    other = cached_examples(["task", 2], lambda: rows(3), length_of)
+    assert again.lengths.tolist() == [row % 7 for row in range(20)]
+    np.testing.assert_equal([again[row] for row in range(20)], list(rows(20)))
+    assert again[-1]["ids"].dtype == np.int16
+    assert first.identity == again.identity != other.identity
+    assert cached_examples(["task", 3], lambda: rows(3), length_of).identity == other.identity
+
+
+def test_two_callers_share_the_work():
+    both_calling, calls = threading.Barrier(2), []
+
+    def generate():
+        calls.append(1)
+        return rows(2000)
+
+    def call(_):
+        both_calling.wait()
+        return len(cached_examples("key", generate, length_of))
+
+    with ThreadPoolExecutor(2) as pool:
+        assert list(pool.map(call, range(2))) == [2000, 2000]
+    assert len(calls) == 1
+
+
+def test_interrupted_work_is_not_taken_for_whole(cache):
+    def interrupted():
+        yield from rows(5)
+        raise HalluError("row 5 is bad")
+
+    with pytest.raises(HalluError, match="row 5"):
+        cached_examples("key", interrupted, length_of)
+    assert not [path for path in cache.iterdir() if path.is_dir()]
+    assert len(cached_examples("key", lambda: rows(9), length_of)) == 9
+
+
+def test_a_damaged_cache_is_named(cache):
+    cached_examples("key", lambda: rows(9), length_of)
+    next(cache.glob("*/*.array_record")).write_bytes(b"")
+    with pytest.raises(HalluError, match="damaged"):
+        cached_examples("key", pytest.fail, length_of)
+
+
+def test_examples_are_not_held_in_memory():
+    tracemalloc.start()
+    cached_examples("key", lambda: rows(5000), length_of)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 5000 * 1000 / 3
+
+
+def test_a_key_sees_weights_config_and_tokenizer():
+    component = tiny_component()
+    other_tokenizer = tiny_component().tokenizer
+    other_tokenizer.add_tokens(["new"])
+    changes = [
+        {"params": tiny_component(seed=1).params},
+        {"config": dataclasses.replace(component.config, pooling=("cls",))},
+        {"tokenizer": other_tokenizer},
+    ]
+    assert fingerprint(component) == fingerprint(tiny_component())
+    assert all(fingerprint(dataclasses.replace(component, **c)) != fingerprint(component) for c in changes)
