@@ -32,7 +32,7 @@ logger = logging.getLogger(__name__)
 Row = Mapping[str, Any]
 
 
-class DatasetBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):
+class DatasetBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # type: ignore[call-arg]
     """A subclass states the facts below and writes `features` and `splits`.
 
     Its name is its class name in snake case. Raise `VERSION` whenever the examples would change.

@@ -12,12 +12,21 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 from ml_collections import ConfigDict
 
-from hallu_jax import __version__
 from hallu_jax.errors import HalluError
 
 CHECKPOINTS, MODEL, TENSORBOARD = "checkpoints", "model", "tensorboard"
 METRICS, CONFIG = "metrics.jsonl", "config.json"
-LIBRARIES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "grain", "numpy", "tokenizers")
+LIBRARIES = (
+    "hallu-jax",
+    "jax",
+    "jaxlib",
+    "flax",
+    "optax",
+    "orbax-checkpoint",
+    "grain",
+    "numpy",
+    "tokenizers",
+)
 
 
 @contextlib.contextmanager
@@ -44,8 +53,7 @@ def claim(workdir: Path) -> Iterator[None]:
 
 
 def record(workdir: Path, config: ConfigDict) -> None:
-    versions = {"hallu-jax": __version__, "python": platform.python_version()}
-    versions |= {name: metadata.version(name) for name in LIBRARIES}
+    versions = {"python": platform.python_version()} | {name: metadata.version(name) for name in LIBRARIES}
     write_whole(workdir / CONFIG, config.to_json_best_effort(indent=2) + "\n")
     write_whole(workdir / "versions.json", json.dumps(versions, indent=2) + "\n")
 
