@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+_USER_ENVIRONMENT = dict(os.environ)
 # Before JAX is imported: virtual devices, no network, and nothing written to the user's cache.
 _CACHE = tempfile.TemporaryDirectory(prefix="hallu_jax_tests_")
 os.environ["JAX_PLATFORMS"] = "cpu"
@@ -26,3 +27,17 @@ def shared():
     if not folder.is_dir():
         pytest.skip("the reference data folder is not beside the checkout")
     return folder
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--pretrained", action="store_true", help="also test the default detector's real weights"
+    )
+
+
+@pytest.fixture(scope="session")
+def online_environment(request):
+    """The environment of a user's own command, with their caches and their network."""
+    if not request.config.getoption("--pretrained"):
+        pytest.skip("it downloads 460 MB of weights; pass --pretrained")
+    return _USER_ENVIRONMENT

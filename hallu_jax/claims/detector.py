@@ -35,7 +35,6 @@ class ClaimDetector(Detector):
     """`settings["aggregation"]` makes the row's score from its sentences' scores."""
 
     threshold_metric = "balanced_accuracy"
-    columns = (CLAIM_NAMES, CONTEXT_NAMES)
 
     @abc.abstractmethod
     def assess(self, cases: Sequence[Case], batch_size: int | None) -> Sequence[Assessment]:

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection, Sequence
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -21,6 +22,11 @@ def is_content(word: str) -> bool:
     return word not in STOP_WORDS
 
 
+def stem(word: str) -> str:
+    """Crude, but it joins most inflections and needs no model."""
+    return word[:5] if word.isalpha() else word
+
+
 def terms(text: str) -> set[str]:
     """The content words and all pairs of neighbouring words."""
     tokens = words(text)
@@ -32,6 +38,26 @@ def is_verbatim(claim: str, context: str) -> bool:
     return f" {' '.join(words(claim))} " in f" {' '.join(words(context))} "
 
 
+def is_abridgement(claim: str, source: str) -> bool:
+    """Whether the claim is `source` with some words, or none, left out."""
+    remaining = iter(words(source))
+    return all(word in remaining for word in words(claim))
+
+
+def restore_case(claim: str, source: str) -> str:
+    """Give an all lower-case claim the capitals that its words have in `source`. Offsets are kept."""
+    if not claim.islower() or source.islower():
+        return claim
+    spellings: dict[str, str] = {}
+    for word in WORD.findall(source):
+        # A capital may only mark the start of a sentence, so a lower-case use wins.
+        if word.islower() or (is_content(word.lower()) and word.lower() not in spellings):
+            spellings[word.lower()] = word
+    cased = WORD.sub(lambda match: spellings.get(match[0], match[0]), claim)
+    cased = cased[0].upper() + cased[1:]
+    return cased if len(cased) == len(claim) else claim
+
+
 class TermIndex:
     """No term is weighted by its rarity, so a passage's score does not depend on the other passages."""
 
@@ -41,6 +67,11 @@ class TermIndex:
         for index, passage in enumerate(passages):
             for term in terms(passage):
                 self._postings[term].append(index)
+
+    @cached_property
+    def stems(self) -> set[str]:
+        """Of the content words of all passages."""
+        return {stem(term) for term in self._postings if " " not in term}
 
     def count(self, wanted: Collection[str]) -> Float[np.ndarray, "passages"]:
         """How many of the wanted terms each passage has."""

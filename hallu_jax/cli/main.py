@@ -20,6 +20,8 @@ COMMANDS = {
     "prepare": "build a data set, or list them",
     "train": "train a model from a config",
     "gaze": "analyse eye-tracking data, or score a saliency model on it",
+    "probe": "test whether a navigation model reads the path",
+    "refit": "fit the default claim detector's numbers on development sets",
 }
 
 

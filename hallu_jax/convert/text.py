@@ -121,12 +121,18 @@ def _folder(component: Component, options: Options) -> ModelFolder:
     supported = options.get("supported_label", entailment, str, [None, *labels]) if len(labels) > 1 else None
     if supported is None or component.tokenizer is None:
         return ModelFolder("encoder", {"encoder": component})
+    premise = options.get("premise", "evidence", str, ("evidence", "sentences", "document"))
     evidence, encoders = evidence_parts(options.get("evidence", "lexical", str))
-    settings = {
-        "premise": "evidence",
-        "supported_label": supported,
-        "evidence": evidence,
-        "aggregation": "max",
-    }
+    settings = nli_settings(premise, supported, evidence)
     threshold = options.threshold(0.5, "not fitted; `hallu-jax calibrate` fits one")
     return ModelFolder("claim_nli", {"classifier": component, **encoders}, settings, threshold)
+
+
+def nli_settings(premise: str, supported_label: str, evidence: Mapping[str, Any]) -> dict[str, Any]:
+    """Reading every sentence and averaging over the claim is SummaC's zero-shot aggregation."""
+    return {
+        "premise": premise,
+        "supported_label": supported_label,
+        "evidence": evidence,
+        "aggregation": "mean" if premise == "sentences" else "max",
+    }

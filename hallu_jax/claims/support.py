@@ -1,0 +1,99 @@
+"""The default claim detector: selected evidence, an inference model, and a logistic model over both."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit
+
+from hallu_jax.claims.detector import Assessment, ClaimDetector, Finding
+from hallu_jax.claims.evidence import EvidenceSelector, Search
+from hallu_jax.claims.lexical import is_abridgement, is_content, is_verbatim, stem, words
+from hallu_jax.claims.nli import UNREADABLE, NliModel, Readings
+from hallu_jax.claims.premises import Premises, choose_premises, nli_pair, premise_text
+from hallu_jax.claims.rows import Case
+from hallu_jax.claims.segments import split_statements
+from hallu_jax.errors import RowError
+from hallu_jax.io.model_folder import ModelFolder
+from hallu_jax.results import Span
+
+
+@dataclass(frozen=True)
+class Measured:
+    """A sentence of a claim, with the inputs of the logistic model."""
+
+    span: Span
+    evidence: tuple[Span, ...]
+    features: dict[str, float]
+
+    @property
+    def is_readable(self) -> bool:
+        return not np.isnan(list(self.features.values())).any()
+
+
+class SupportDetector(ClaimDetector):
+    def __init__(self, folder: ModelFolder) -> None:
+        super().__init__(folder)
+        self._nli = NliModel(folder.components["classifier"], folder.settings["supported_label"])
+        self._selector = EvidenceSelector(folder.settings["evidence"], folder.components)
+
+    def assess(self, cases: Sequence[Case], batch_size: int | None) -> list[Assessment]:
+        return [
+            [Finding(sentence.span, self._probability(sentence), sentence.evidence) for sentence in sentences]
+            if all(sentence.is_readable for sentence in sentences)
+            else RowError(UNREADABLE)
+            for sentences in self.measure(cases, batch_size)
+        ]
+
+    def measure(self, cases: Sequence[Case], batch_size: int | None = None) -> list[list[Measured]]:
+        statements = [(row, span) for row, case in enumerate(cases) for span in split_statements(case.claim)]
+        texts = [premise_text([span]) for _, span in statements]
+        contexts = [cases[row].context for row, _ in statements]
+        searches = self._selector.search(texts, contexts)
+        premises = [
+            choose_premises(text, context, search, self._selector.method)
+            for text, context, search in zip(texts, contexts, searches, strict=True)
+        ]
+        pairs = [
+            nli_pair(passages, span)
+            for (_, span), chosen in zip(statements, premises, strict=True)
+            for passages in ([chosen.narrow], chosen.wide)
+        ]
+        doubt, contradiction = (scores.reshape(-1, 2) for scores in self._nli.read(pairs, batch_size))
+
+        measured: list[list[Measured]] = [[] for _ in cases]
+        for index, (row, span) in enumerate(statements):
+            chosen, readings = premises[index], Readings(doubt[index], contradiction[index])
+            features = _features(span.text, chosen, searches[index], readings)
+            measured[row].append(Measured(span, _evidence(chosen, readings), features))
+        return measured
+
+    def _probability(self, sentence: Measured) -> float:
+        settings = self.folder.settings
+        weighted = (weight * sentence.features[name] for name, weight in settings["weights"].items())
+        return expit(settings["intercept"] + sum(weighted))
+
+
+def _features(statement: str, premises: Premises, search: Search, readings: Readings) -> dict[str, float]:
+    """`readings` are those of the narrow premise and of the wide one."""
+    doubt = readings.doubt.min()
+    stated, read = set(words(statement)), set(words(premise_text(premises.wide)))
+    absent = {stem(word) for word in stated if is_content(word)} - search.index.stems
+    return {
+        "doubt": doubt,
+        "contradiction": readings.contradiction[1],
+        # A copy counts only as far as it is entailed: "he left" is in "it is untrue that he left".
+        "entailed_copy": is_verbatim(statement, premises.narrow.text) * expit(-doubt),
+        "entailed_abridgement": is_abridgement(statement, premises.narrow.text) * expit(-doubt),
+        "similarity": float(search.cosines.max(initial=0)),
+        "absent_number": float(any(word.isdigit() for word in stated - read)),
+        "absent_words": np.log1p(len(absent)),
+    }
+
+
+def _evidence(premises: Premises, readings: Readings) -> tuple[Span, ...]:
+    """The best sentence first, and the others only where they lend more support than it does alone."""
+    narrow = premises.narrow
+    if readings.doubt[0] <= max(readings.doubt[1], 0):
+        return (narrow,)
+    return tuple(sorted(premises.wide, key=lambda span: not span.start <= narrow.start < span.end))

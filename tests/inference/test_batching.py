@@ -1,0 +1,53 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from hallu_jax.inference.batching import run_bucketed
+from hallu_jax.inference.embedding import SentenceEncoder
+from hallu_jax.inference.tokens import TextTokenizer
+from tests.tiny import VOCABULARY, tiny_component, tiny_tokenizer
+
+
+def total(batch):
+    return {"total": (batch["input_ids"] * batch["attention_mask"]).sum(axis=1)}
+
+
+@given(st.lists(st.integers(1, 100), max_size=60), st.none() | st.integers(1, 9))
+def test_each_example_gets_its_own_whole_result(lengths, batch_size):
+    examples = [{"input_ids": np.arange(length) + index} for index, length in enumerate(lengths)]
+    results = run_bucketed(total, examples, pad_id=7, max_length=100, batch_size=batch_size)
+    assert [result["total"] for result in results] == [example["input_ids"].sum() for example in examples]
+
+
+def test_a_sequence_past_the_limit_is_not_cut():
+    with pytest.raises(ValueError, match="exceeds"):
+        run_bucketed(total, [{"input_ids": np.ones(9)}], pad_id=0, max_length=8)
+
+
+def test_a_special_token_in_text_stays_text():
+    (encoding,) = TextTokenizer(tiny_tokenizer()).encode(["the [SEP] ferry"])
+    assert encoding.ids.count(VOCABULARY.index("[SEP]")) == 1
+
+
+@given(st.integers(1, 80), st.integers(8, 30), st.integers(0, 10))
+def test_windows_cover_the_first_text_and_repeat_the_second(words, length, overlap):
+    windows = TextTokenizer(tiny_tokenizer()).windows(
+        "the " * words, length, second="ferry noon", overlap=overlap
+    )
+    covered = set()
+    for window in windows:
+        assert len(window) <= length
+        assert window.tokens[-3:] == ["ferry", "noon", "[SEP]"]
+        assert window.type_ids == [0] * (len(window) - 3) + [1] * 3
+        covered |= {span for span, token in zip(window.offsets, window.tokens, strict=True) if token == "the"}
+    assert len(covered) == words
+
+
+def test_the_end_of_a_long_text_reaches_its_embedding():
+    encoder = SentenceEncoder(tiny_component(max_positions=16))
+    start = "the ferry leaves at noon " * 6
+    first, second, again = encoder.embed([start + "river", start + "museum", start + "river"])
+    assert np.linalg.norm(first) == pytest.approx(1)
+    assert np.abs(first - second).max() > 1e-4
+    np.testing.assert_array_equal(first, again)

@@ -1,0 +1,89 @@
+import json
+import shutil
+
+import jax
+import numpy as np
+import pytest
+
+import hallu_jax
+from hallu_jax.errors import HalluError
+from hallu_jax.io.model_folder import ModelFolder, Threshold, load_model_folder, save_model_folder
+from tests.tiny import tiny_component
+
+FOLDER = ModelFolder(
+    "encoder",
+    {"main": tiny_component(labels="ab"), "other": tiny_component("deberta", seed=1)},
+    {"aggregation": "max"},
+    Threshold(0.3, "made up"),
+)
+
+
+@pytest.fixture(scope="module")
+def saved(tmp_path_factory):
+    path = tmp_path_factory.mktemp("models") / "saved"
+    save_model_folder(FOLDER, path)
+    return path
+
+
+def test_a_moved_folder_loads_whole(saved, tmp_path):
+    loaded = load_model_folder(shutil.copytree(saved, tmp_path / "moved"))
+    assert (loaded.kind, loaded.settings, loaded.threshold) == (
+        FOLDER.kind,
+        FOLDER.settings,
+        FOLDER.threshold,
+    )
+    assert list(loaded.components) == ["main", "other"]
+    for name, component in FOLDER.components.items():
+        assert loaded.components[name].config == component.config
+        assert loaded.components[name].tokenizer.get_vocab() == component.tokenizer.get_vocab()
+        jax.tree.map(np.testing.assert_array_equal, loaded.components[name].params, component.params)
+
+
+def test_a_component_is_picked_by_name(saved):
+    assert hallu_jax.load_model(saved).config.labels == ("a", "b")
+    assert hallu_jax.load_model(saved, component="other").config.encoder.family == "deberta"
+    with pytest.raises(HalluError, match="main, other"):
+        hallu_jax.load_model(saved, component="third")
+
+
+def test_only_a_model_folder_is_ever_replaced(tmp_path):
+    bare = ModelFolder("claim_verbatim", {})
+    (tmp_path / "notes.txt").write_text("keep")
+    with pytest.raises(HalluError, match="already exists"):
+        save_model_folder(bare, tmp_path, replace=True)
+    save_model_folder(ModelFolder("first", {}), tmp_path / "model")
+    with pytest.raises(HalluError, match="already exists"):
+        save_model_folder(bare, tmp_path / "model")
+    save_model_folder(bare, tmp_path / "model", replace=True)
+    assert load_model_folder(tmp_path / "model").kind == "claim_verbatim"
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["model", "notes.txt"]
+
+
+def _edit(path, **changes):
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+
+def _cut_weights(folder):
+    largest = max((path for path in folder.glob("main/params/**/d/*")), key=lambda path: path.stat().st_size)
+    largest.write_bytes(largest.read_bytes()[:100])
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (shutil.rmtree, "no model folder"),
+        (lambda folder: (folder / "manifest.json").unlink(), "not a model folder"),
+        (lambda folder: (folder / "manifest.json").write_text("{"), "damaged"),
+        (lambda folder: _edit(folder / "manifest.json", format_version=2), "upgrade"),
+        (lambda folder: _edit(folder / "main/config.json", labels=["a"]), "do not fit"),
+        (lambda folder: shutil.rmtree(folder / "main/params"), "damaged"),
+        (lambda folder: (folder / "main/tokenizer.json").unlink(), "damaged"),
+        (_cut_weights, "damaged"),
+    ],
+)
+def test_damage_gives_one_clear_line(saved, tmp_path, damage, message):
+    folder = shutil.copytree(saved, tmp_path / "copy")
+    damage(folder)
+    with pytest.raises(HalluError, match=message) as raised:
+        load_model_folder(folder)
+    assert "\n" not in str(raised.value)
