@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
 from jax.experimental import multihost_utils
-from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array
 
 from hallu_jax.models.base import Batch, Params
@@ -24,7 +24,7 @@ class Parallel(abc.ABC):
     def __init__(self, step: Step, devices: Sequence[jax.Device], accumulation_steps: int = 1) -> None:
         self.step = step
         self.accumulation_steps = accumulation_steps
-        self.mesh = Mesh(np.array(devices), (AXIS,))
+        self.mesh = Mesh(np.array(devices), (AXIS,), axis_types=(AxisType.Auto,))
         self.replicated = NamedSharding(self.mesh, PartitionSpec())
         self.shardings: State = jax.tree.map(lambda leaf: self.sharding(leaf.shape), step.shapes)
         self.local_count = len(self.mesh.local_devices)

@@ -1,5 +1,6 @@
 """A toy task with dropout and variable lengths. This file is also its config."""
 
+import itertools
 import json
 import os
 import signal
@@ -99,7 +100,7 @@ class HazardTask(ToyTask):
 
     def __init__(self, config):
         super().__init__(config)
-        self.batches = 0
+        self.batches = itertools.count(1)
         if os.environ.get("TOY_KILL"):
             sys.addaudithook(_kill_at_file_operation)
         if (path := os.environ.get("TOY_SAVE_ALONE")) and jax.process_index() == 0:
@@ -107,12 +108,11 @@ class HazardTask(ToyTask):
             load_model_folder(path)
 
     def collate(self, examples, length):
-        self.batches += 1
         if path := os.environ.get("TOY_ROWS_READ"):
             with Path(path).open("a") as file:
                 file.write(f"{len(examples)}\n")
         name, _, batch = os.environ.get("TOY_SIGNAL", "").partition("@")
-        if name and self.batches == int(batch):
+        if name and next(self.batches) == int(batch):
             os.kill(os.getpid(), signal.Signals[name])
         return super().collate(examples, length)
 
