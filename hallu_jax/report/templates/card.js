@@ -65,7 +65,7 @@ function claimBody(row, characters, threshold) {
     const lines = scoredText(characters, sentence, row.words, (word) => flagged && word.hallucinated);
     const score = ` (${flagged ? "flagged, " : ""}${sentence.score.toFixed(2)})`;
     if (row.sentences.length > 1) lines[0].append(element("span", flagged ? "note wrong" : "note", score));
-    return [...lines, ...sentence.evidence.map((span) => evidenceQuote(context, span))];
+    return [...lines, ...neighbours(sentence.evidence).map((spans) => evidenceQuote(context, spans))];
   });
   if (!context.length) return parts;
   const title = row.cut ? "More of the context (too long to include whole)" : "Whole context";
@@ -74,12 +74,25 @@ function claimBody(row, characters, threshold) {
   return [...parts, element("details", "", element("summary", "", title), text)];
 }
 
-function evidenceQuote(context, span) {
+// Spans whose surroundings would overlap are quoted together.
+function neighbours(spans) {
+  const groups = [];
+  let reach = -Infinity;
+  for (const span of [...spans].sort((a, b) => a.start - b.start)) {
+    if (span.start > reach) groups.push([]);
+    groups.at(-1).push(span);
+    reach = Math.max(reach, span.end + 2 * AROUND_EVIDENCE);
+  }
+  return groups;
+}
+
+function evidenceQuote(context, spans) {
+  const span = {start: spans[0].start, end: Math.max(...spans.map((each) => each.end))};
   let start = Math.max(span.start - AROUND_EVIDENCE, 0);
   let end = Math.min(span.end + AROUND_EVIDENCE, context.length);
   while (start > 0 && start < span.start && context[start - 1] !== " ") start++;
   while (end < context.length && end > span.end && context[end] !== " ") end--;
-  const text = highlighted(context, {start, end}, [span], mark);
+  const text = highlighted(context, {start, end}, spans, mark);
   return element("blockquote", "evidence", "Evidence: ", start > 0 && "… ", text, end < context.length && " …");
 }
 
