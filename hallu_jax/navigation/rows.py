@@ -1,6 +1,8 @@
 """Instructions and their routes, from our rows, R2R files and the authors' files."""
 
 import ast
+import contextlib
+import json
 import math
 import re
 from dataclasses import dataclass
@@ -88,11 +90,11 @@ def is_given(value: Any) -> bool:
 
 def as_list(value: Any) -> list[Any] | None:
     """A list, also where a table's cell spells one as JSON or Python does; None for anything else."""
-    if isinstance(value, str):
-        try:
-            value = ast.literal_eval(value.strip())
-        except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
-            return None
+    if isinstance(value, str) and value.lstrip().startswith(("[", "(")):
+        for parse in (json.loads, ast.literal_eval):
+            with contextlib.suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+                value = parse(value.strip())
+                break
     if isinstance(value, np.ndarray):
         value = value.tolist()
     return list(value) if isinstance(value, list | tuple) else None
@@ -141,7 +143,9 @@ def _read_spans(value: Any, text: str) -> tuple[Span, ...]:
     spans = []
     for entry in entries or [None]:
         # The `words` of an earlier result will do as well as pairs.
-        pair = [entry.get("start"), entry.get("end")] if isinstance(entry, dict) else as_list(entry) or []
+        pair: Any = (
+            [entry.get("start"), entry.get("end")] if isinstance(entry, dict) else as_list(entry) or []
+        )
         if len(pair) != 2 or not all(isinstance(n, Integral) and not isinstance(n, bool) for n in pair):
             raise RowError("`spans` must be a list of [start, end] offsets, such as [[5, 9]]")
         start, end = map(int, pair)

@@ -131,7 +131,9 @@ def test_a_sector_is_the_mean_of_its_captions(tmp_path):
     sectors = ["down: a river\nmiddle: the ferry\ntop: a bridge", "noon"]
     folder = write_captions(tmp_path / "captions", lambda all_: all_.clear() or all_.update(here=sectors))
     encoder = tiny_component()
-    panorama = open_observations(folder, encoder).panorama("cottage", "here")
+    captions = open_observations(folder, encoder)
+    captions.panorama("cottage", "here")
+    panorama = pickle.loads(pickle.dumps(captions)).panorama("cottage", "here")
     total = SentenceEncoder(encoder).embed(["a river", "the ferry", "a bridge", "noon"])[:3].sum(axis=0)
     np.testing.assert_allclose(panorama.features[0], total / np.linalg.norm(total), atol=1e-5)
     np.testing.assert_allclose(panorama.headings, [0, np.pi])

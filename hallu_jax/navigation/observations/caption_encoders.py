@@ -44,6 +44,10 @@ class SentenceVectors:
     def __init__(self, component: Component) -> None:
         self._component = component
 
+    def __reduce__(self) -> tuple[type, tuple[Component]]:
+        """For worker processes; a compiled encoder cannot be pickled."""
+        return type(self), (self._component,)
+
     @functools.cached_property
     def fingerprint(self) -> str:
         config, tokenizer = self._component.config, self._component.tokenizer
