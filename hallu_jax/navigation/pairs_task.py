@@ -5,9 +5,9 @@ import logging
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 from ml_collections import ConfigDict
@@ -107,8 +107,10 @@ class PairsTask(Task):
             name: jax.lax.collapse(batch[name], 0, 2) for name in ("input_ids", "text_mask", "token_type_ids")
         }
         rngs = None if dropout_key is None else {"dropout": dropout_key}
-        outputs = self.network.apply({"params": params}, {**batch, **texts}, train=bool(rngs), rngs=rngs)
-        scores = jnp.reshape(outputs.logit, (-1, 2))
+        outputs: Any = self.network.apply(
+            {"params": params}, {**batch, **texts}, train=bool(rngs), logit_only=True, rngs=rngs
+        )
+        scores = outputs.logit.reshape(-1, 2)
         return pair_loss(scores, self.config.loss), {"scores": scores}
 
     def metrics(self, outputs: Sequence[Mapping[str, np.ndarray]]) -> dict[str, float]:

@@ -1,0 +1,155 @@
+import json
+
+import jax
+import numpy as np
+import optax
+import pytest
+
+from hallu_jax.convert.checkpoint import convert_checkpoint
+from hallu_jax.errors import HalluError
+from hallu_jax.io.model_folder import ModelFolder, load_model_folder, save_model_folder
+from hallu_jax.navigation import path_table
+from hallu_jax.navigation.detector import AirbertDetector
+from hallu_jax.navigation.pairs_task import UNFITTED, PairsTask, pair_loss
+from hallu_jax.training.config import load_config
+from tests.navigation.scenes import AIRBERT_TINY, CAPTIONS, CONNECTIVITY, PATH, ROUTE, write_captions
+from tests.tiny import tiny_component
+
+TEXTS = ["Turn [unused0] right [unused1] at the fridge.", "Turn [unused0] left [unused1] at the fridge."]
+ITEM = ROUTE | {"generated_instrs": TEXTS, "labels": [1, 0]}
+
+
+@pytest.fixture
+def make_task(tmp_path):
+    def make(items=(ITEM,), **settings):
+        file = tmp_path / "pairs.json"
+        file.write_text(json.dumps({f"{index}_0": item for index, item in enumerate(items)}))
+        settings = {"data.train": file, "data.labels": ""} | settings
+        return PairsTask(load_config("navigation_smoke", [f"--config.{k}={v}" for k, v in settings.items()]))
+
+    return make
+
+
+def whole_batch(task):
+    examples = task.examples(task.config.data.train)
+    return task.collate([examples[index] for index in range(len(examples))], int(examples.lengths.max()))
+
+
+def test_the_losses_are_the_papers():
+    scores = np.random.default_rng(0).normal(0, 3, (5, 2)).astype(np.float32)
+    contrastive = optax.softmax_cross_entropy_with_integer_labels(scores, np.zeros(5, int))
+    likelihood = optax.sigmoid_binary_cross_entropy(scores, np.array([1, 0])).mean(axis=1)
+    np.testing.assert_allclose(pair_loss(scores, "contrastive"), contrastive, atol=1e-6)
+    np.testing.assert_allclose(pair_loss(scores, "likelihood"), likelihood, atol=1e-6)
+    np.testing.assert_allclose(pair_loss(scores, "both"), contrastive + likelihood, atol=1e-6)
+
+
+def test_the_auc_pools_scores_that_the_pair_accuracy_does_not(make_task):
+    metrics = make_task().metrics([{"scores": np.array([11.0, 10.0])}, {"scores": np.array([1.0, 0.0])}])
+    assert metrics == {"roc_auc": 0.75, "pair_accuracy": 1.0}
+
+
+def test_the_exported_detector_scores_as_training_did(make_task, tmp_path):
+    items = [ITEM, ITEM | {"path": PATH[:2], "labels": [0, 1]}]
+    task = make_task(items)
+    params = task.pretrained_params()
+    _, outputs = jax.jit(task.loss)(params, whole_batch(task), None)
+    task.export(params, tmp_path / "model")
+
+    folder = load_model_folder(tmp_path / "model")
+    results = AirbertDetector(folder, connectivity=CONNECTIVITY, observations=CAPTIONS).check(
+        items, batch_size=4
+    )
+    in_file_order = np.asarray(outputs["scores"]).ravel()[[0, 1, 3, 2]]
+    np.testing.assert_allclose(
+        [each.p_hallucinated for each in results], 1 / (1 + np.exp(in_file_order)), atol=1e-5
+    )
+    assert folder.threshold == UNFITTED
+
+
+def test_paths_beyond_the_memory_budget_are_read_again(make_task, monkeypatch):
+    kept = whole_batch(make_task())
+    monkeypatch.setattr(path_table, "_MEMORY_BYTES", 0)
+    jax.tree.map(np.testing.assert_array_equal, whole_batch(make_task()), kept)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"scan": "castle"}, "unknown building 'castle'"),
+        ({"path": [PATH[0], "moat"]}, "unknown viewpoint 'moat'"),
+        ({"path": [PATH[0], PATH[3]]}, "no edge between"),
+        ({"heading": None}, "no heading"),
+        ({"generated_instrs": [TEXTS[0], "go " * 600 + TEXTS[1]]}, "limit is 512"),
+    ],
+)
+def test_a_bad_row_stops_the_run_before_it_starts(make_task, change, message):
+    with pytest.raises(HalluError, match=f"row 1: .*{message}"):
+        whole_batch(make_task([ITEM, ITEM | change]))
+
+
+def test_observations_are_checked_even_when_the_examples_are_cached(make_task, tmp_path):
+    whole_batch(make_task())
+    write_captions(tmp_path / "captions", lambda captions: captions.pop(PATH[2]))
+    with pytest.raises(HalluError, match=f"no captions for viewpoint '{PATH[2]}'"):
+        whole_batch(make_task(**{"data.observations": tmp_path / "captions"}))
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [({"scan": "castle"}, "unknown building"), ({"labeled_instr": "Go up (1)"}, "needs both")],
+)
+def test_the_labels_are_checked_before_training(make_task, tmp_path, change, message):
+    row = ROUTE | {"original_instr": "Go up", "labeled_instr": "Go (0) up (1)"} | change
+    (tmp_path / "labels.json").write_text(json.dumps([row]))
+    with pytest.raises(HalluError, match=message):
+        whole_batch(make_task(**{"data.labels": tmp_path / "labels.json"}))
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"loss": "hinge"}, "loss must be"),
+        ({"model.co.schedule": "1-1"}, "looks like"),
+        ({"model.co.schedule": "5:0"}, "do not fit together"),
+        ({"model.vocab_size": 20}, "needs more than"),
+        ({"data.connectivity": ""}, "--config.data.connectivity"),
+        ({"data.observations": ""}, "--config.data.observations"),
+        ({"inputs.max_regions": 0}, "max_regions"),
+    ],
+)
+def test_bad_settings_are_explained(make_task, settings, message):
+    with pytest.raises(HalluError, match=message):
+        whole_batch(make_task(**settings))
+
+
+def assert_fits(params, task):
+    wanted = dict(jax.tree.leaves_with_path(task.network.param_shapes()))
+    assert all(wanted[path].shape == leaf.shape for path, leaf in jax.tree.leaves_with_path(params))
+
+
+def test_an_airbert_brings_its_architecture_and_all_weights_that_fit(make_task, tmp_path):
+    folder = convert_checkpoint(AIRBERT_TINY).folder
+    save_model_folder(folder, tmp_path / "airbert")
+    (source,) = folder.components.values()
+    task = make_task(init_from=tmp_path / "airbert")
+    params = task.pretrained_params()
+    assert task.network.config.schedule == source.config.schedule
+    assert_fits(params, task)
+    # The captions are narrower than its region features, so only that kernel and bias are new.
+    assert len(jax.tree.leaves(params)) == len(jax.tree.leaves(source.params)) - 2
+    assert jax.eval_shape(task.loss, task.network.param_shapes(), whole_batch(task), None)[0].shape == (1,)
+
+
+def test_a_bert_fills_the_text_stream(make_task, tmp_path):
+    for family in ("bert", "mpnet"):
+        save_model_folder(ModelFolder("text", {"text": tiny_component(family, layers=2)}), tmp_path / family)
+    task = make_task(init_from=tmp_path / "bert")
+    encoder = tiny_component(layers=2).params["encoder"]
+    expected = {name: encoder[name] for name in ("embeddings", "layer_0")}
+    jax.tree.map(np.testing.assert_array_equal, task.pretrained_params(), expected)
+    assert_fits(expected, task)
+    with pytest.raises(HalluError, match="has only 2"):
+        make_task(init_from=tmp_path / "bert", **{"model.text.layers": 3})
+    with pytest.raises(HalluError, match="an Airbert or a BERT"):
+        make_task(init_from=tmp_path / "mpnet")
