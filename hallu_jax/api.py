@@ -86,7 +86,7 @@ def load_model(model_dir: str | Path, *, component: str | None = None, dtype: st
     from hallu_jax.inference.model import Model
 
     components = _open(model_dir).components
-    name = component or next(iter(components), None)
+    name = component or next(iter(components), "main")
     if name not in components:
         raise HalluError(f"{model_dir} has no component '{name}'; it has: {', '.join(components) or 'none'}")
     return Model(components[name], dtype=dtype)

@@ -43,7 +43,7 @@ class EntityDetector(ClaimDetector):
             entities = []
             for entity in claim.ents:
                 start, end = entity.start_char, entity.end_char
-                absent = not known.issuperset(filter(is_content, words(entity.text)))
+                absent = any(is_content(word) and word not in known for word in words(entity.text))
                 entities.append(Word(start, end, case.claim[start:end], float(absent), absent))
             share = sum(bool(entity.hallucinated) for entity in entities) / max(len(entities), 1)
             assessments.append([Finding(_whole(case.claim), share, words=tuple(entities))])

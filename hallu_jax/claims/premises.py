@@ -13,9 +13,7 @@ MAX_MATCHING_PASSAGES = 3
 # Cosines with the statement: below the first a passage is off topic, above the second it may paraphrase it.
 RELATED = 0.15
 CLOSE = 0.35
-_REFERRING_WORDS = frozenset(
-    ["he", "she", "it", "they", "him", "her", "them", "his", "its", "their", "this", "that", "these", "those", "i", "we", "my", "our"]
-)
+_REFERRING_WORDS = "he she it they him her them his its their this that these those i we my our"
 
 
 @dataclass(frozen=True)
@@ -44,7 +42,8 @@ def choose_premises(statement: str, context: str, search: Search, method: str) -
         chosen.append(int(np.where(useful, 4 * added + cosines, -np.inf).argmax()))
         uncovered -= terms(search.passages[chosen[-1]].text)
     # The sentence before often names what the best one refers to.
-    if best > 0 and (cosines[best - 1] >= RELATED or _REFERRING_WORDS.intersection(words(narrow.text))):
+    refers_back = not set(_REFERRING_WORDS.split()).isdisjoint(words(narrow.text))
+    if best > 0 and (cosines[best - 1] >= RELATED or refers_back):
         chosen.append(best - 1)
     return Premises(narrow, _merged([search.passages[index] for index in sorted(set(chosen))], context))
 

@@ -13,7 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "sets",
         metavar="NAME=FILE[:ROWS]",
         nargs="+",
-        help="labelled claims, or a sample of them; qags, defacto, fool_me_twice and cg2c name their own layouts",
+        help="labelled claims, or a sample; qags, defacto, fool_me_twice and cg2c are read as published",
     )
     parser.add_argument("--held-out", metavar="FILE", type=Path, help="skip near-copies of its documents")
     parser.add_argument("--nli", metavar="NAME_OR_DIR", help="another inference model")

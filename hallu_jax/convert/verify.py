@@ -28,7 +28,7 @@ def compare_with_pytorch(
 
     batch = _padded_batch(component.config.encoder)
     with jax.default_matmul_precision("highest"):
-        ours = jax.jit(TextModel(component.config).apply)({"params": component.params}, batch)
+        ours = jax.jit(TextModel(component.config).run)(component.params, batch)
     reference = _reference_model(component, source, model_type, prefix)
     with torch.no_grad():
         theirs = reference(

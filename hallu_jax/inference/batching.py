@@ -10,7 +10,7 @@ from hallu_jax.inference.tokens import Tokens
 from hallu_jax.models.base import Batch
 
 # Each length is one compilation, so the steps grow with it.
-BUCKETS = (16, 32, 48, 64, 80, 96, 128, 160, 192, 256, 384, 512)
+BUCKETS = (10, 12, 14, 16, 24, 32, 48, 64, 80, 96, 128, 160, 192, 256, 384, 512)
 # Enough to reach a processor's matrix-product rate; an accelerator needs more.
 CPU_BATCH_TOKENS = 1024
 ACCELERATOR_BATCH_TOKENS = 16384
@@ -37,7 +37,7 @@ def run_bucketed(
     for indices, outputs in pending:
         leaves, structure = jax.tree.flatten(jax.device_get(outputs))
         for row, index in enumerate(indices):
-            results[index] = structure.unflatten([leaf[row] for leaf in leaves])
+            results[index] = jax.tree.unflatten(structure, [leaf[row] for leaf in leaves])
     return results
 
 

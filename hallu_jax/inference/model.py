@@ -29,7 +29,7 @@ class Model:
 
     def compiled(self, select: Callable[[Any], Any]) -> Callable[[Batch], Any]:
         """The network followed by `select`, so that outputs which are not wanted cost nothing."""
-        run = jax.jit(lambda params, batch: select(self.module.apply({"params": params}, batch)))
+        run = jax.jit(lambda params, batch: select(self.module.run(params, batch)))
         return lambda batch: run(self.params, batch)
 
     @cached_property

@@ -39,6 +39,12 @@ class Network(nn.Module):
         raise NotImplementedError
 
     @nn.nowrap
+    def run(self, params: Params, batch: Batch, dropout_key: jax.Array | None = None, **options: Any) -> Any:
+        """The outputs: in training mode given a key, and in evaluation mode without one."""
+        rngs = None if dropout_key is None else {"dropout": dropout_key}
+        return self.apply({"params": params}, batch, train=rngs is not None, rngs=rngs, **options)
+
+    @nn.nowrap
     def init_params(self, key: jax.Array) -> Params:
         return self.init(key, self.example_batch())["params"]
 

@@ -1,5 +1,6 @@
 """The attention function and the post-norm Transformer block that the encoders share."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
@@ -11,7 +12,7 @@ from jaxtyping import Array, Bool, Float
 
 from hallu_jax.models.relative import disentangled_scores
 
-ACTIVATIONS = {
+ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "gelu": partial(jax.nn.gelu, approximate=False),
     "gelu_new": partial(jax.nn.gelu, approximate=True),
     "relu": jax.nn.relu,

@@ -57,7 +57,8 @@ class NavigationDetector(Detector):
             [(item, self._read_labelled(item, hallucinated_label)) for item in list_items(record)]
             for record in records
         ]
-        results, outcomes = [], []
+        results: list[Result] = []
+        outcomes: list[Outcome] = []
         for start in range(0, len(read), self.chunk_size):
             chunk = read[start : start + self.chunk_size]
             items, labels = zip(*(pair for pairs in chunk for pair in pairs), strict=True)

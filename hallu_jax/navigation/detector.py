@@ -45,9 +45,7 @@ class AirbertDetector(NavigationDetector):
         self._paths = PathEncoder(self.buildings, seen, settings, network.config)
         self._texts = InstructionEncoder(network.tokenizer, settings, network.config)
         self._model = model = Model(network)
-        self._logits = jax.jit(
-            lambda params, batch: model.module.apply({"params": params}, batch, logit_only=True).logit
-        )
+        self._logits = jax.jit(lambda params, batch: model.module.run(params, batch, logit_only=True).logit)
 
     def admit(self, instruction: Instruction) -> None:
         self._paths.check(instruction.route)

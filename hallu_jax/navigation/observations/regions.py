@@ -41,7 +41,8 @@ class RegionStore(Observations):
     def _record(self, scan: str, viewpoint: str, *, copy: bool) -> Any:
         """Without `copy` the record's pages are not read, and only its presence may be used."""
         try:
-            with _environment(self.path.resolve()).begin(buffers=not copy) as transaction:
+            store = _environment(self.path.resolve())
+            with store.begin() if copy else store.begin(buffers=True) as transaction:
                 return transaction.get(f"{scan}-{viewpoint}".encode())
         except lmdb.Error as error:
             raise HalluError(f"the LMDB store {self.path} is damaged: {error}") from error
