@@ -1,4 +1,4 @@
-"""BERT+GAB for two CPU cores: the first layers of MiniLM, on synthetic claims and their evidence.
+"""BERT+GAB for two CPU cores: the first layer of MiniLM, on synthetic claims and their evidence.
 
 hallu-jax train claims_gab_cpu --workdir runs/gab_cpu
 
@@ -12,12 +12,12 @@ from hallu_jax.configs import claims_finetune
 
 def get_config() -> ConfigDict:
     config = claims_finetune.get_config()
-    config.data.train = "synthetic_claims:train"
-    config.data.dev = "synthetic_claims:dev[:400]"
+    config.data.train = "synthetic_claims:train[:12000]"
+    config.data.dev = "synthetic_claims:dev[:256]"
     config.data.skip_bad_rows = True
-    config.data.buckets = 3
+    config.data.buckets = 4
 
-    config.model.layers = 2
+    config.model.layers = 1
     config.model.max_length = 192
     config.model.mark_overlap = True
     config.frozen = "*/embeddings/words"
@@ -26,6 +26,6 @@ def get_config() -> ConfigDict:
     config.num_steps = 300
     config.log_every = 25
     config.checkpoint_every = 300
-    config.optimizer.learning_rate = 2e-4
+    config.optimizer.learning_rate = 3e-4
     config.optimizer.multipliers = "classifier=10,overlap=10"
     return config

@@ -15,15 +15,14 @@ def get_config() -> ConfigDict:
     config.init_from = "sentence-transformers/all-MiniLM-L6-v2"
     config.data.train = "provo:train,geco:train"
     config.data.dev = "provo:dev,geco:dev"
-    config.data.buckets = 3
+    config.data.buckets = 2
     config.model.layers = 1
     config.frozen = "encoder/embeddings/words"
     config.dropout = 0.0
 
-    config.batch_size = 16
-    config.num_steps = 800
+    config.num_steps = 300
     config.log_every = 50
-    config.checkpoint_every = 200
+    config.checkpoint_every = 100
     config.optimizer.learning_rate = 3e-4
     config.optimizer.multipliers = "head_in=5,head_out=5"
     config.optimizer.warmup_fraction = 0.1

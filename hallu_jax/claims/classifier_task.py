@@ -43,10 +43,7 @@ class ClassifierTask(Task):
     def __init__(self, config: ConfigDict) -> None:
         super().__init__(config)
         model = config.model
-        if model.head not in get_args(Head):
-            raise HalluError(f"model.head must be one of {', '.join(get_args(Head))}, not '{model.head}'")
-        if model.saliency and model.head == "first_token":
-            raise HalluError("model.head=first_token makes no use of saliency; choose pooled or flat")
+        _check_choices(model)
         self._start = starting_point(config.init_from)
         encoder = encoder_for_training(
             self._start.config.encoder, layers=model.layers, dropout=config.dropout
@@ -129,6 +126,15 @@ class ClassifierTask(Task):
         components = {"classifier": classifier, **self._selectors}
         folder = ModelFolder("claim_classifier", components, self._settings, THRESHOLD)
         save_model_folder(folder, path, replace=True)
+
+
+def _check_choices(model: ConfigDict) -> None:
+    if model.head not in get_args(Head):
+        raise HalluError(f"model.head must be one of {', '.join(get_args(Head))}, not '{model.head}'")
+    if model.saliency and model.head == "first_token":
+        raise HalluError("model.head=first_token makes no use of saliency; choose pooled or flat")
+    if model.saliency_from and not model.saliency:
+        raise HalluError("model.saliency_from has no effect without model.saliency=true")
 
 
 def _vocabulary(component: Component) -> dict[str, int]:

@@ -11,7 +11,7 @@ from jaxtyping import Array, Bool, Float, Int
 from hallu_jax.models.base import Batch, Network
 from hallu_jax.models.encoder import Encoder, example_text_batch
 from hallu_jax.models.encoder_config import EncoderConfig
-from hallu_jax.models.layers import dense, embed
+from hallu_jax.models.layers import dense
 
 # flat: the authors', one weight per position and unit, padding included.
 # pooled: the saliency-weighted mean of the real tokens.
@@ -19,6 +19,8 @@ from hallu_jax.models.layers import dense, embed
 Head = Literal["flat", "pooled", "first_token"]
 
 OVERLAP_MARKS = 5
+# About the size of a pretrained word embedding, so that the marks are legible from the first step.
+MARK_INIT = nn.initializers.normal(0.05)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,8 +84,13 @@ class GazeClassifier(Network):
 
         added = None
         if config.mark_overlap:
-            marks = overlap_marks(batch["input_ids"], batch["token_type_ids"], mask)
-            added = embed(OVERLAP_MARKS, config.encoder.width, name="overlap")(marks)
+            segments = batch["token_type_ids"]
+            # A word missing from the evidence matters; one missing from the claim seldom does.
+            marks = overlap_marks(batch["input_ids"], segments, mask) + OVERLAP_MARKS * segments
+            table = nn.Embed(
+                2 * OVERLAP_MARKS, config.encoder.width, embedding_init=MARK_INIT, name="overlap"
+            )
+            added = table(marks)
         encoder = Encoder(config.encoder, self.dtype, self.remat, name="encoder")
         hidden = encoder(batch, train=train, added=added)[-1].astype(jnp.float32)
 
