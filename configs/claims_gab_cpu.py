@@ -23,9 +23,9 @@ def get_config() -> ConfigDict:
     config.frozen = "*/embeddings/words"
     config.dropout = 0.0  # No example is seen twice.
 
-    config.num_steps = 300
+    config.num_steps = 250
     config.log_every = 25
-    config.checkpoint_every = 300
+    config.checkpoint_every = 250
     config.optimizer.learning_rate = 3e-4
     config.optimizer.multipliers = "classifier=10,overlap=10"
     return config
