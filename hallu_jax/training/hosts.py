@@ -66,6 +66,9 @@ def choose_devices(config: ConfigDict) -> list[jax.Device]:
             f"batch_size {config.batch_size} does not divide over {wanted} device(s) "
             f"and {config.accumulation_steps} accumulation step(s)"
         )
+    if hosts > 1 and devices[0].platform == "cpu":
+        # With jax 0.12.1, hosts that met a warm compilation cache deadlocked in the step's collectives.
+        jax.config.update("jax_enable_compilation_cache", False)
     return devices[:wanted]
 
 
