@@ -21,6 +21,7 @@ setup(
     },
     exclude_package_data={"": ["*.pyc"]},
     install_requires=[
+        "array-record",
         "filelock",
         "flax>=0.12.8",
         "grain>=0.2.19",

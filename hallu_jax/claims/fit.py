@@ -22,6 +22,8 @@ logger = logging.getLogger(__name__)
 
 FOLDS = 5
 RIDGE = 1e-3  # On standardised features.
+# Balanced accuracy is flat and noisy near its best, so the threshold is the middle of what is this close.
+PLATEAU = 0.01
 
 
 @dataclass(frozen=True)
@@ -80,8 +82,12 @@ class Pool:
         raw = np.round(slopes / scale, 4)
         intercept = round(float(offset - raw @ mean), 4)
         scores = expit(self._worst(self._features @ raw) + intercept)
-        false_alarms, hits, thresholds = roc_curve(self._labels, scores, sample_weight=weights)
-        threshold = round(float(min(thresholds[np.argmax(hits - false_alarms)], 1)), 4)
+        false_alarms, hits, thresholds = roc_curve(
+            self._labels, scores, sample_weight=weights, drop_intermediate=False
+        )
+        accuracy = (1 + hits - false_alarms) / 2
+        near_best = np.minimum(thresholds[accuracy >= accuracy.max() - PLATEAU], 1)
+        threshold = round(float(near_best.min() + near_best.max()) / 2, 4)
         return Fit(dict(zip(self._names, raw.tolist(), strict=True)), intercept, threshold)
 
     def cross_validate(self) -> dict[str, dict[str, Any]]:

@@ -11,6 +11,8 @@ from jaxtyping import Float
 from spacy.lang.en.stop_words import STOP_WORDS
 
 WORD = re.compile(r"[^\W_]+")
+_NUMBER_WORDS = "zero one two three four five six seven eight nine ten eleven twelve"
+_SPELLED = {word: str(number) for number, word in enumerate(_NUMBER_WORDS.split())}
 
 
 def words(text: str) -> list[str]:
@@ -42,6 +44,16 @@ def is_abridgement(claim: str, source: str) -> bool:
     """Whether the claim is `source` with some words, or none, left out."""
     remaining = iter(words(source))
     return all(word in remaining for word in words(claim))
+
+
+def has_absent_number(claim: str, source: str) -> bool:
+    """Whether the claim has digits that `source` lacks. "12,000" is "12000", and "three" is "3"."""
+    known = {*re.findall(r"\d+", source), *re.findall(r"\d+", source.replace(",", ""))}
+    known |= {_SPELLED[word] for word in words(source) if word in _SPELLED}
+    return any(
+        number.replace(",", "") not in known and not known.issuperset(number.split(","))
+        for number in re.findall(r"\d+(?:,\d{3})*", claim)
+    )
 
 
 def restore_case(claim: str, source: str) -> str:

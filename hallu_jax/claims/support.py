@@ -8,7 +8,7 @@ from scipy.special import expit
 
 from hallu_jax.claims.detector import Assessment, ClaimDetector, Finding
 from hallu_jax.claims.evidence import EvidenceSelector, Search
-from hallu_jax.claims.lexical import is_abridgement, is_content, is_verbatim, stem, words
+from hallu_jax.claims.lexical import has_absent_number, is_abridgement, is_content, is_verbatim, stem, words
 from hallu_jax.claims.nli import UNREADABLE, NliModel, Readings
 from hallu_jax.claims.premises import Premises, choose_premises, nli_pair, premise_text
 from hallu_jax.claims.rows import Case
@@ -77,8 +77,7 @@ class SupportDetector(ClaimDetector):
 def _features(statement: str, premises: Premises, search: Search, readings: Readings) -> dict[str, float]:
     """`readings` are those of the narrow premise and of the wide one."""
     doubt = readings.doubt.min()
-    stated, read = set(words(statement)), set(words(premise_text(premises.wide)))
-    absent = {stem(word) for word in stated if is_content(word)} - search.index.stems
+    absent = {stem(word) for word in words(statement) if is_content(word)} - search.index.stems
     return {
         "doubt": doubt,
         "contradiction": readings.contradiction[1],
@@ -86,7 +85,7 @@ def _features(statement: str, premises: Premises, search: Search, readings: Read
         "entailed_copy": is_verbatim(statement, premises.narrow.text) * expit(-doubt),
         "entailed_abridgement": is_abridgement(statement, premises.narrow.text) * expit(-doubt),
         "similarity": float(search.cosines.max(initial=0)),
-        "absent_number": float(any(word.isdigit() for word in stated - read)),
+        "absent_number": float(has_absent_number(statement, premise_text(premises.wide))),
         "absent_words": np.log1p(len(absent)),
     }
 

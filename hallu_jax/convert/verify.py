@@ -92,4 +92,5 @@ def _reference_model(component: Component, source: Source, model_type: str, pref
     optional = ("pooler.", "shared.", "encoder.embed_tokens.")  # Not compared, or tied to another tensor.
     if unfilled := [name for name in missing if not name.startswith(optional)]:
         raise RunError(f"cannot verify: transformers expects tensors that are absent: {', '.join(unfilled)}")
-    return model.eval()
+    # In float32, PyTorch's own rounding passes the tolerance on some DeBERTa checkpoints.
+    return model.double().eval()

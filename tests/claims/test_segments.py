@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hallu_jax.claims.lexical import is_verbatim, restore_case
+from hallu_jax.claims.lexical import has_absent_number, is_verbatim, restore_case
 from hallu_jax.claims.segments import MAX_PASSAGE_WORDS, split_passages, split_sentences, split_statements
 
 PIECES = [
@@ -69,3 +69,11 @@ def test_case_is_restored_only_in_a_lower_case_claim():
         restore_case("the ferries of nato leave the hague", source) == "The ferries of NATO leave the Hague"
     )
     assert restore_case("Ferries of nato", source) == "Ferries of nato"
+
+
+@pytest.mark.parametrize(
+    ("claim", "absent"),
+    [("3 ships", False), ("12000 tons", False), ("on the 4th", False), ("13,000 tons", True)],
+)
+def test_numbers_match_in_any_spelling(claim, absent):
+    assert has_absent_number(claim, "Three ships took 12,000 tons on May 4.") == absent
