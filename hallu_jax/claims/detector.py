@@ -2,6 +2,7 @@
 
 import abc
 import hashlib
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from statistics import fmean
@@ -88,6 +89,8 @@ class ClaimDetector(Detector):
             "input": other_fields(record),
             "text": claim if isinstance(claim, str) else "",
         }
+        if not isinstance(assessment, RowError) and any(math.isnan(f.p_hallucinated) for f in assessment):
+            assessment = RowError("the model's score is not a number")  # It would pass any threshold.
         if isinstance(assessment, RowError):
             return Result(**common, status="error", error=str(assessment), sentences=())
         aggregate = _AGGREGATIONS[self.folder.settings.get("aggregation", "max")]

@@ -65,7 +65,9 @@ def read_set(name: str, path: Path, *, rows: int | None, held_out: Collection[in
     claims: list[Labelled] = []
     for record in read_records(path):
         try:
-            claims += LAYOUTS.get(name, _plain)(record)
+            for claim in LAYOUTS.get(name, _plain)(record):
+                read_case(Record(record.row, vars(claim.case)))  # Published layouts get the same checks.
+                claims.append(claim)
         except (KeyError, TypeError, IndexError, RowError) as error:
             raise HalluError(
                 f"row {record.row} of {path} is not in {name}'s layout: {record.error or error}"

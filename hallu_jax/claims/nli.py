@@ -1,6 +1,6 @@
 """A natural-language inference model, run on pairs of texts."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,13 +8,17 @@ from jaxtyping import Float
 from scipy.special import logsumexp
 from tokenizers import Encoding
 
+from hallu_jax.errors import HalluError
 from hallu_jax.inference.batching import run_bucketed
 from hallu_jax.inference.model import Model
 from hallu_jax.inference.tokens import TextTokenizer, token_arrays
 from hallu_jax.io.model_folder import Component
 
 WINDOW_OVERLAP = 64
+GROUP_CHARACTERS = 2_000_000  # Tokenised at once. A long context is repeated for every statement.
 UNREADABLE = "a sentence of the claim has too many tokens for the model to read it beside any evidence"
+
+Pair = tuple[str, str]
 
 
 class Readings(NamedTuple):
@@ -26,20 +30,33 @@ class Readings(NamedTuple):
 
 class NliModel:
     def __init__(self, component: Component, supported_label: str) -> None:
+        labels = [label.lower() for label in getattr(component.config, "labels", ())]
+        if len(labels) < 2 or supported_label.lower() not in labels:
+            raise HalluError(
+                f"an inference model needs the class '{supported_label}' and another; "
+                f"this one has: {', '.join(labels) or 'none'}"
+            )
         self._encoder = component.config.encoder
-        labels = np.array(component.config.labels)
-        self._unsupported = labels != supported_label
-        contradicted = np.char.lower(labels) == "contradiction"
+        self._unsupported = np.array(labels) != supported_label.lower()
+        contradicted = np.array(labels) == "contradiction"
         self._contradicted = contradicted if contradicted.any() else self._unsupported
         self._tokenizer = TextTokenizer(component.tokenizer)
         self._run = Model(component).compiled(lambda outputs: outputs.logits)
 
-    def read(self, pairs: Sequence[tuple[str, str]], batch_size: int | None = None) -> Readings:
+    def read(self, pairs: Sequence[Pair], batch_size: int | None = None) -> Readings:
         """Of (premise, statement) pairs. A long premise is read in windows; the most supportive counts."""
-        distinct = list(dict.fromkeys(pairs))
+        best: dict[Pair, tuple[float, float]] = {}
+        for group in _groups(dict.fromkeys(pairs)):
+            for pair, score in self._window_scores(group, batch_size):
+                best[pair] = min(best.get(pair, score), score)
+        return Readings(*np.array([best.get(pair, (np.nan, np.nan)) for pair in pairs]).reshape(-1, 2).T)
+
+    def _window_scores(
+        self, pairs: Sequence[Pair], batch_size: int | None
+    ) -> Iterator[tuple[Pair, tuple[float, float]]]:
         windows = [
             (pair, token_arrays(window))
-            for pair, whole in zip(distinct, self._tokenizer.encode(distinct), strict=True)
+            for pair, whole in zip(pairs, self._tokenizer.encode(pairs), strict=True)
             for window in self._windows(pair, whole)
         ]
         outputs = run_bucketed(
@@ -51,18 +68,28 @@ class NliModel:
         )
         logits = np.array(outputs, dtype=float).reshape(-1, len(self._unsupported))
         scores = zip(_log_odds(logits, self._unsupported), _log_odds(logits, self._contradicted), strict=True)
-        best: dict[tuple[str, str], tuple[float, float]] = {}
-        for (pair, _), score in zip(windows, scores, strict=True):
-            best[pair] = min(best.get(pair, score), score)
-        return Readings(*np.array([best.get(pair, (np.nan, np.nan)) for pair in pairs]).reshape(-1, 2).T)
+        return zip((pair for pair, _ in windows), scores, strict=True)
 
-    def _windows(self, pair: tuple[str, str], whole: Encoding) -> list[Encoding]:
+    def _windows(self, pair: Pair, whole: Encoding) -> list[Encoding]:
         limit = self._encoder.max_length
         if len(whole) <= limit:
             return [whole]
         if whole.sequence_ids.count(1) > limit * 3 // 4:  # Too little room would be left for a premise.
             return []
         return self._tokenizer.windows(pair[0], limit, second=pair[1], overlap=WINDOW_OVERLAP)
+
+
+def _groups(pairs: Iterable[Pair]) -> Iterator[list[Pair]]:
+    group: list[Pair] = []
+    characters = 0
+    for pair in pairs:
+        group.append(pair)
+        characters += sum(map(len, pair))
+        if characters >= GROUP_CHARACTERS:
+            yield group
+            group, characters = [], 0
+    if group:
+        yield group
 
 
 def _log_odds(logits: Float[np.ndarray, "pairs C"], classes: np.ndarray) -> Float[np.ndarray, "pairs"]:

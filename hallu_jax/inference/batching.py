@@ -1,11 +1,13 @@
 """Running sequences of any lengths in a few fixed shapes, with little padding."""
 
+import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import jax
 import numpy as np
 
+from hallu_jax.errors import RunError
 from hallu_jax.inference.tokens import Tokens
 from hallu_jax.models.base import Batch
 
@@ -16,6 +18,17 @@ CPU_BATCH_TOKENS = 1024
 ACCELERATOR_BATCH_TOKENS = 16384
 
 
+@contextlib.contextmanager
+def _memory_explained() -> Iterator[None]:
+    try:
+        yield
+    except jax.errors.JaxRuntimeError as error:
+        if "RESOURCE_EXHAUSTED" not in str(error):
+            raise
+        raise RunError("the device ran out of memory; try a smaller batch size") from error
+
+
+@_memory_explained()
 def run_bucketed(
     run: Callable[[Batch], Any],
     examples: Sequence[Tokens],

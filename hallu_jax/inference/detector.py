@@ -1,7 +1,6 @@
 """What every detector offers, whatever it reads."""
 
 import abc
-import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, Literal
 
@@ -10,6 +9,10 @@ from hallu_jax.evaluation.outcome import Judged
 from hallu_jax.io.model_folder import ModelFolder
 from hallu_jax.io.record import Record
 from hallu_jax.results import Result
+
+# A chunk of long documents ends early. A repeated one is prepared once, so it only has to be held.
+CHUNK_DISTINCT_CHARACTERS = 8_000_000
+CHUNK_CHARACTERS = 128_000_000
 
 
 class Detector(abc.ABC):
@@ -50,7 +53,7 @@ class Detector(abc.ABC):
             raise HalluError(f"the batch size must be at least 1, not {batch_size}")
         # Chunks start small, so that the first results come soon.
         remaining, size = iter(records), max(self.chunk_size // 8, 1)
-        while chunk := list(itertools.islice(remaining, size)):
+        while chunk := _take(remaining, size):
             yield from self.score(chunk, threshold, batch_size)
             size = min(2 * size, self.chunk_size)
 
@@ -68,3 +71,18 @@ class Detector(abc.ABC):
         advance: Callable[[], None] = lambda: None,
     ) -> Judged:
         """Score labelled records, calling `advance` after each. Labels are read before any scoring."""
+
+
+def _take(records: Iterator[Record], count: int) -> list[Record]:
+    chunk: list[Record] = []
+    seen: set[str] = set()
+    distinct = total = 0
+    for record in records:
+        chunk.append(record)
+        texts = {value for value in record.fields.values() if isinstance(value, str)}
+        total += sum(map(len, texts))
+        distinct += sum(map(len, texts - seen))
+        seen |= texts
+        if len(chunk) == count or distinct >= CHUNK_DISTINCT_CHARACTERS or total >= CHUNK_CHARACTERS:
+            break
+    return chunk

@@ -1,9 +1,10 @@
 """Text to token arrays."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
-from tokenizers import Encoding, Tokenizer
+from tokenizers import Encoding, Regex, Tokenizer, models, pre_tokenizers
 
 from hallu_jax.errors import HalluError
 
@@ -20,6 +21,8 @@ class TextTokenizer:
         self._tokenizer.no_truncation()
         self._tokenizer.no_padding()
         self._tokenizer.encode_special_tokens = True
+        if isinstance(self._tokenizer.model, models.Unigram):
+            _break_special_tokens(self._tokenizer)
 
     def encode(self, texts: Sequence[str] | Sequence[tuple[str, str]]) -> list[Encoding]:
         """Texts or pairs of texts, with the model's special tokens around them."""
@@ -41,6 +44,15 @@ class TextTokenizer:
         finally:
             self._tokenizer.no_truncation()
         return [encoding, *encoding.overflowing]
+
+
+def _break_special_tokens(tokenizer: Tokenizer) -> None:
+    """To a Unigram model, as in DeBERTa, `[SEP]` is also an ordinary piece. Cut it after its `[`."""
+    specials = [token.content for token in tokenizer.get_added_tokens_decoder().values() if token.special]
+    if openings := [f"{re.escape(text[0])}(?={re.escape(text[1:])})" for text in specials if text[1:]]:
+        cut = pre_tokenizers.Split(Regex("|".join(openings)), "merged_with_previous")
+        earlier = tokenizer.pre_tokenizer
+        tokenizer.pre_tokenizer = cut if earlier is None else pre_tokenizers.Sequence([earlier, cut])
 
 
 def token_arrays(encoding: Encoding) -> Tokens:

@@ -6,6 +6,7 @@ import numpy as np
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float, Int
 
+from hallu_jax.errors import HalluError
 from hallu_jax.models.base import Batch
 from hallu_jax.models.encoder_config import EncoderConfig
 from hallu_jax.models.layers import block_class, embed, layer_norm
@@ -30,6 +31,8 @@ class Embeddings(nn.Module):
         if added is not None:
             x += added
         if config.family != "deberta":
+            if input_ids.shape[1] > config.max_length:  # JAX would look up NaN past the table's end.
+                raise HalluError(f"the model reads {config.max_length} tokens, not {input_ids.shape[1]}")
             positions = jnp.arange(input_ids.shape[1])[None]
             if config.first_position:
                 real = input_ids != config.pad_id

@@ -1,10 +1,14 @@
+import jax
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from tokenizers import Tokenizer, models, pre_tokenizers
 
+from hallu_jax.errors import HalluError, RunError
 from hallu_jax.inference.batching import run_bucketed
 from hallu_jax.inference.embedding import SentenceEncoder
+from hallu_jax.inference.model import Model
 from hallu_jax.inference.tokens import TextTokenizer
 from tests.tiny import VOCABULARY, tiny_component, tiny_tokenizer
 
@@ -51,3 +55,26 @@ def test_the_end_of_a_long_text_reaches_its_embedding():
     assert np.linalg.norm(first) == pytest.approx(1)
     assert np.abs(first - second).max() > 1e-4
     np.testing.assert_array_equal(first, again)
+
+
+def test_a_special_token_stays_text_where_it_is_also_a_unigram_piece():
+    pieces = [("[UNK]", 0.0), ("[SEP]", 0.0), ("▁[a]", -1.0), *((letter, -5.0) for letter in "▁[]SEPa")]
+    tokenizer = Tokenizer(models.Unigram(pieces, unk_id=0))
+    tokenizer.pre_tokenizer = pre_tokenizers.Metaspace()
+    tokenizer.add_special_tokens(["[UNK]", "[SEP]"])
+    (encoding,) = TextTokenizer(tokenizer).encode(["[a] a[SEP]"])
+    assert encoding.tokens == ["▁[a]", *"▁a[SEP]"]
+
+
+def test_a_batch_longer_than_the_position_table_is_refused():
+    ones = np.ones((1, 17), int)
+    with pytest.raises(HalluError, match="reads 16 tokens"):
+        Model(tiny_component(max_positions=16))({"input_ids": ones, "attention_mask": ones})
+
+
+def test_a_full_device_is_explained():
+    def exhausted(batch):
+        raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory")
+
+    with pytest.raises(RunError, match="smaller batch size"):
+        run_bucketed(exhausted, [{"input_ids": np.ones(3)}], pad_id=0, max_length=8)
