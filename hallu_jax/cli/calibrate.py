@@ -2,11 +2,9 @@
 
 import argparse
 import dataclasses
-import os
 from pathlib import Path
 
 from hallu_jax.cli import options
-from hallu_jax.errors import HalluError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -23,9 +21,6 @@ def run(arguments: argparse.Namespace) -> int:
     from hallu_jax.report import tables, terminal
 
     check_destination(arguments.save)
-    parent = next(folder for folder in arguments.save.absolute().parents if folder.exists())
-    if not (parent.is_dir() and os.access(parent, os.W_OK)):
-        raise HalluError(f"cannot write {arguments.save}: {parent} is not a writable folder")
     dev = LabelledFile(arguments.file, arguments)
     detector = options.load_detector(arguments.model, arguments)
     judged = dev.judge(detector)

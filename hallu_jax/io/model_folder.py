@@ -46,19 +46,22 @@ class ModelFolder:
 
 
 def is_model_folder(path: str | Path) -> bool:
-    return (Path(path) / MANIFEST).is_file()
+    return (Path(path).expanduser() / MANIFEST).is_file()
 
 
 def check_destination(path: str | Path) -> None:
-    """Refuse, before any costly work, a destination that holds something already."""
-    path = Path(path)
+    """Refuse, before any costly work, a destination that is taken or cannot be written."""
+    path = Path(path).expanduser()
     if path.exists() and not (path.is_dir() and not any(path.iterdir())):
         raise HalluError(f"{path} already exists; choose a new folder or remove it")
+    parent = next(folder for folder in path.resolve().parents if folder.exists())
+    if not (parent.is_dir() and os.access(parent, os.W_OK)):
+        raise HalluError(f"cannot write {path}: {parent} is not a writable folder")
 
 
 def save_model_folder(folder: ModelFolder, path: str | Path, *, replace: bool = False) -> None:
     """Write the folder whole or not at all. With several hosts, only one calls this."""
-    path = Path(path).absolute()
+    path = Path(path).expanduser().resolve()  # A folder cannot be renamed over a link to one.
     if not (replace and is_model_folder(path)):
         check_destination(path)
     try:
@@ -77,11 +80,13 @@ def save_model_folder(folder: ModelFolder, path: str | Path, *, replace: bool = 
 
 
 def load_model_folder(path: str | Path) -> ModelFolder:
-    path = Path(path).absolute()
+    path = Path(path).expanduser().absolute()
     if not path.exists():
         raise HalluError(f"there is no model folder at {path}")
     if not is_model_folder(path):
-        raise HalluError(f"{path} is not a model folder (no {MANIFEST}); `hallu-jax convert` makes one")
+        trained = path / "model"
+        hint = f"did you mean {trained}?" if is_model_folder(trained) else "`hallu-jax convert` makes one"
+        raise HalluError(f"{path} is not a model folder (no {MANIFEST}); {hint}")
     try:
         manifest = json.loads((path / MANIFEST).read_text(encoding="utf-8"))
         if manifest["format_version"] != FORMAT_VERSION:

@@ -7,7 +7,13 @@ import pytest
 
 import hallu_jax
 from hallu_jax.errors import HalluError
-from hallu_jax.io.model_folder import ModelFolder, Threshold, load_model_folder, save_model_folder
+from hallu_jax.io.model_folder import (
+    ModelFolder,
+    Threshold,
+    check_destination,
+    load_model_folder,
+    save_model_folder,
+)
 from tests.tiny import tiny_component
 
 FOLDER = ModelFolder(
@@ -87,3 +93,15 @@ def test_damage_gives_one_clear_line(saved, tmp_path, damage, message):
     with pytest.raises(HalluError, match=message) as raised:
         load_model_folder(folder)
     assert "\n" not in str(raised.value)
+
+
+def test_paths_as_people_give_them(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (tmp_path / "disk").mkdir()
+    (tmp_path / "model").symlink_to(tmp_path / "disk")
+    save_model_folder(ModelFolder("claim_verbatim", {}), "~/model")
+    assert load_model_folder(tmp_path / "disk").kind == hallu_jax.load("~/model").folder.kind
+    with pytest.raises(HalluError, match=r"did you mean .*model\?"):
+        hallu_jax.load(tmp_path)
+    with pytest.raises(HalluError, match="not a writable folder"):
+        check_destination(tmp_path / "disk/manifest.json/model")
