@@ -85,6 +85,9 @@ class Input:
             raise HalluError(f"cannot read {self.name}: {no_header([list(names)], self._columns)}")
         if group_by and missing_columns(names, [[group_by]]):
             raise HalluError(f"--group-by: {no_header([list(names)], [[group_by]])}")
+        context = Record(0, names).name_of(*claim_rows.CONTEXT_NAMES)
+        if group_by and context and not self._navigation and plain_name(context) == plain_name(group_by):
+            raise HalluError(f"--group-by: '{context}' holds the context; group by a column that names it")
         return total
 
     def _check_labels(self, records: list[Record]) -> None:

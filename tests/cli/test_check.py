@@ -130,6 +130,7 @@ def test_bad_rows_are_never_clean_and_the_rest_are_scored(monkeypatch, capsys, f
         ("in.jsonl --connectivity . --observations .", "claims take no --connectivity"),
         ("in.jsonl --id-column key", "no key column"),
         ("in.jsonl --group-by model", "no model column"),
+        ("in.jsonl --group-by Context", "holds the context"),
         ("in.jsonl --resume", "needs the --output"),
         ("in.jsonl --output in.jsonl", "overwrite the input"),
         ("in.jsonl --output link.jsonl", "overwrite the input"),

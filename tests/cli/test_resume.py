@@ -26,7 +26,7 @@ def test_an_interrupted_run_carries_on(monkeypatch, capsys, file, output):
     assert "--resume" in capsys.readouterr().err
     detector = NewWords()
     assert run(monkeypatch, detector, "check", file, "--output", output, "--resume") == 1
-    assert detector.seen == TEXTS[3:]
+    assert detector.seen == TEXTS[4:]  # The last kept row, to know the model, and the rest.
     assert (output.read_bytes(), capsys.readouterr().err) == (whole, count)
 
 
@@ -65,7 +65,7 @@ def test_a_failed_run_leaves_the_earlier_output(monkeypatch, file, tmp_path):
     output.write_text("earlier")
     assert run(monkeypatch, NewWords(fail_after=1, failure=RunError), "check", file, "--output", output) == 1
     assert output.read_text() == "earlier"
-    assert len(read_rows(tmp_path / "out.jsonl.partial")) == 2
+    assert len(read_rows(tmp_path / "out.jsonl.partial")) == 1
 
     run(monkeypatch, NewWords(), "check", file, "--output", output, "--resume")
     assert [row["row"] for row in read_rows(output)] == [0, 1, 2, 3, 4, 5]
