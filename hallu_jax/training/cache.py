@@ -4,9 +4,10 @@ import array
 import contextlib
 import hashlib
 import logging
+import os
 import shutil
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -69,6 +70,17 @@ def cached_examples(
         raise HalluError(f"the cached examples in {folder} are damaged ({error}); delete it") from error
 
 
+@contextlib.contextmanager
+def writing_records(path: os.PathLike[str]) -> Iterator[None]:
+    """ArrayRecord reports a full disk as a `RuntimeError` that names its file."""
+    try:
+        yield
+    except RuntimeError as error:
+        if os.fspath(path) not in str(error):
+            raise
+        raise HalluError(f"cannot write {path} ({str(error).partition(';')[0]})") from error
+
+
 def _write(examples: Iterable[Example], length_of: Callable[[Example], int], folder: Path) -> None:
     logger.info("Encoding examples, once, into %s", folder)
     staged = folder.with_suffix(".partial")
@@ -79,7 +91,7 @@ def _write(examples: Iterable[Example], length_of: Callable[[Example], int], fol
     progress = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
     try:
         writer = ArrayRecordWriter(str(staged / RECORDS), "group_size:1,uncompressed")
-        with contextlib.closing(writer), progress:
+        with writing_records(staged / RECORDS), contextlib.closing(writer), progress:
             for example in progress.track(examples):
                 lengths.append(length_of(example))
                 record = serialization.msgpack_serialize(dict(example), in_place=True)

@@ -20,6 +20,7 @@ from tensorflow_datasets.core.utils import gcs_utils
 
 from hallu_jax.errors import HalluError
 from hallu_jax.io.locations import cache_dir
+from hallu_jax.training.cache import writing_records
 from hallu_jax.training.fingerprint import fingerprint
 from hallu_jax.training.settings import parse_value, unknown_key
 
@@ -107,7 +108,8 @@ class DatasetBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # ty
 
         template = self._get_filename_template(split_name=name)
         path = template.sharded_filepath(shard_index=0, num_shards=1)
-        file_adapters.ArrayRecordFileAdapter.write_examples(path, serialized())
+        with writing_records(path):
+            file_adapters.ArrayRecordFileAdapter.write_examples(path, serialized())
         if count:
             self.digests[name] = digest.hexdigest()[:32]
         return tfds.core.SplitInfo(

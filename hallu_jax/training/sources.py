@@ -8,9 +8,16 @@ from typing import Any
 
 from hallu_jax.errors import HalluError
 from hallu_jax.io.record import Record
+from hallu_jax.io.rows import read_records
 from hallu_jax.training.fingerprint import file_fingerprint
 
 PREPARED = re.compile(r"[a-z][a-z0-9_]+:[^/\\]+")
+# The reader's advice names flags of `check`, which `train` does not have.
+_ADVICE = {
+    r"name its encoding with --encoding.*": "save it as UTF-8",
+    r"name yours with --.*": "rename yours",
+    r"choose one with --sheet": "save one as a file of its own",
+}
 
 
 @dataclass(frozen=True)
@@ -29,9 +36,7 @@ def open_source(spec: str, data_dir: str | Path | None = None, **reader_options:
     """`reader_options`, such as `columns=`, go to `io.rows.read_records` when `spec` is a file."""
     path = Path(spec).expanduser()
     if path.is_file():
-        from hallu_jax.io.rows import read_records
-
-        return Source(spec, file_fingerprint(path), lambda: read_records(path, **reader_options))
+        return Source(spec, file_fingerprint(path), lambda: _file_records(path, reader_options))
     if not PREPARED.fullmatch(spec):
         raise HalluError(f"{spec} is neither a file nor a prepared NAME:SPLIT")
 
@@ -39,3 +44,13 @@ def open_source(spec: str, data_dir: str | Path | None = None, **reader_options:
 
     split = open_split(spec, data_dir)
     return Source(spec, split.identity, lambda: (Record(row, fields) for row, fields in enumerate(split)))
+
+
+def _file_records(path: Path, options: dict[str, Any]) -> Iterator[Record]:
+    try:
+        yield from read_records(path, **options)
+    except HalluError as error:
+        message = str(error)
+        for flagged, plain in _ADVICE.items():
+            message = re.sub(flagged, plain, message)
+        raise HalluError(message) from error

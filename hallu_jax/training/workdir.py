@@ -15,7 +15,7 @@ from ml_collections import ConfigDict
 from hallu_jax.errors import HalluError
 
 CHECKPOINTS, MODEL, TENSORBOARD = "checkpoints", "model", "tensorboard"
-METRICS, CONFIG = "metrics.jsonl", "config.json"
+METRICS, CONFIG, VERSIONS = "metrics.jsonl", "config.json", "versions.json"
 LIBRARIES = (
     "hallu-jax",
     "jax",
@@ -34,6 +34,12 @@ def claim(workdir: Path) -> Iterator[None]:
     """The system frees the lock when its process dies, however it dies."""
     if (workdir / CONFIG).exists() and not (workdir / METRICS).exists():
         raise HalluError(f"{workdir} has a {CONFIG} that is not a run's; choose another --workdir")
+    if (
+        (workdir / METRICS).exists()
+        and (workdir / METRICS).stat().st_size
+        and not (workdir / VERSIONS).exists()
+    ):
+        raise HalluError(f"{workdir} has a {METRICS} that is not a run's; choose another --workdir")
     lock = FileLock(workdir / ".lock", timeout=0)
     try:
         (workdir / CHECKPOINTS).mkdir(parents=True, exist_ok=True)
@@ -55,7 +61,7 @@ def claim(workdir: Path) -> Iterator[None]:
 def record(workdir: Path, config: ConfigDict) -> None:
     versions = {"python": platform.python_version()} | {name: metadata.version(name) for name in LIBRARIES}
     write_whole(workdir / CONFIG, config.to_json_best_effort(indent=2) + "\n")
-    write_whole(workdir / "versions.json", json.dumps(versions, indent=2) + "\n")
+    write_whole(workdir / VERSIONS, json.dumps(versions, indent=2) + "\n")
 
 
 def write_whole(path: Path, text: str) -> None:

@@ -1,4 +1,5 @@
 import dataclasses
+import resource
 import threading
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
@@ -53,6 +54,17 @@ def test_two_callers_share_the_work():
     with ThreadPoolExecutor(2) as pool:
         assert list(pool.map(call, range(2))) == [2000, 2000]
     assert len(calls) == 1
+
+
+def test_a_full_disk_is_named_and_leaves_nothing(cache):
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    with pytest.raises(HalluError, match=r"cannot write .*too large"):
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, limits[1]))
+        try:
+            cached_examples("key", lambda: rows(3000), length_of)
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert not any(path.is_dir() for path in cache.iterdir())
 
 
 def test_interrupted_work_is_not_taken_for_whole(cache):

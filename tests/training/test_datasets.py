@@ -164,3 +164,12 @@ def test_the_command_prepares_and_lists(source, data, monkeypatch, capsys):
     assert "ready: train 6" in hallu_jax_prepare()[1]
     monkeypatch.setattr(Lines, "VERSION", tfds.core.Version("2.0.0"))
     assert "out of date" in hallu_jax_prepare()[1]
+
+
+@pytest.mark.parametrize(
+    ("content", "advice"), [(b"claim\ncaf\xe9\n", "save it as UTF-8"), (b"summary\nx\n", "rename yours")]
+)
+def test_advice_on_a_users_file_names_no_flag_that_train_lacks(tmp_path, content, advice):
+    (tmp_path / "rows.csv").write_bytes(content)
+    with pytest.raises(HalluError, match=f"; {advice}$"):
+        list(open_source(str(tmp_path / "rows.csv"), columns=[("claim",)]))

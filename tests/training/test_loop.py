@@ -129,6 +129,14 @@ def test_a_folder_with_another_config_is_left_alone(tmp_path):
     assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
 
 
+def test_another_programs_log_is_left_alone(tmp_path):
+    for name in ("config.json", "metrics.jsonl"):
+        (tmp_path / name).write_text('{"step": 7}\n')
+    with pytest.raises(HalluError, match="not a run's"):
+        run(tmp_path)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ['{"step": 7}\n'] * 2
+
+
 def test_an_unwritable_workdir_fails_before_any_data_is_read(tmp_path):
     (tmp_path / "file").touch()
     with pytest.raises(HalluError, match="cannot write to the workdir"):
