@@ -31,6 +31,12 @@ def delimited_rows(lines: Iterator[str], columns: Columns) -> Iterator[Parsed]:
             if delimiter != "\t" or len(cells) != len(header):  # In plain TSV a quote is only text.
                 yield {}, f"line {number} has a misplaced or unclosed quote"
                 continue
+        if delimiter == "\t" and source.each_line_has(len(header), delimiter):
+            # In plain TSV, a quote that starts one cell and another that ends a later one join rows.
+            if len(cells) == len(header):
+                yield {}, f"line {number} has a quote that may join several rows; save the file as CSV"
+                continue
+            cells = source.keep_first_line().rstrip("\r\n").split(delimiter)
         if header.holds_data(cells):
             yield header.parse(cells, number)
 
@@ -68,6 +74,11 @@ class _Lines:
         self._number += len(self._row)
         self._row = []
         return self._number
+
+    def each_line_has(self, count: int, delimiter: str) -> bool:
+        """Whether the row spans several lines, each of which would pass for a whole row."""
+        lines = (line.split(delimiter) for line in self._row)
+        return len(self._row) > 1 and all(len(cells) == count > 1 and cells[0].strip() for cells in lines)
 
     def keep_first_line(self) -> str:
         self._put_back.extendleft(reversed(self._row[1:]))

@@ -199,3 +199,15 @@ def test_a_chosen_column_displaces_one_with_our_name(tmp_path):
 def test_plain_text_keeps_its_line_endings(tmp_path):
     (tmp_path / "a.txt").write_bytes(b"\xef\xbb\xbfone\r\ntwo")
     assert read_text(tmp_path / "a.txt") == "one\r\ntwo"
+
+
+def test_quotes_in_plain_tsv_never_hide_a_row(tmp_path):
+    def records(text):
+        (tmp_path / "rows.tsv").write_text(f"claim\tcontext\n{text}\n")
+        return list(read_records(tmp_path / "rows.tsv", columns=[("claim",), ("context",)]))
+
+    assert [record.get("claim") for record in records('"Stop\tx\ntall\t60"')] == ['"Stop', "tall"]
+    (ambiguous,) = records('a\t"Stop\ntall\t60"')
+    assert "may join several rows" in ambiguous.error
+    (indented,) = records('a\t"One.\n\tTwo."')
+    assert indented.get("context") == "One.\n\tTwo."
