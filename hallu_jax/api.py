@@ -64,6 +64,18 @@ def load(
     A navigation model also needs the buildings' graphs and what is seen at each viewpoint.
     """
     folder = _open(model_dir or "default")
+    try:
+        return _detector(folder, model_dir, connectivity, observations)
+    except KeyError as error:
+        raise HalluError(f"the model folder {model_dir} is damaged (its manifest lacks {error})") from error
+
+
+def _detector(
+    folder: ModelFolder,
+    model_dir: str | Path | None,
+    connectivity: str | Path | None,
+    observations: str | Path | None,
+) -> Detector:
     if folder.kind in CLAIM_DETECTORS:
         if connectivity or observations:
             raise HalluError(

@@ -9,10 +9,11 @@ from statistics import fmean
 
 from hallu_jax.claims.lexical import is_verbatim
 from hallu_jax.claims.rows import CLAIM_NAMES, CONTEXT_NAMES, Case, other_fields, read_case
-from hallu_jax.errors import RowError
+from hallu_jax.errors import HalluError, RowError
 from hallu_jax.evaluation.labels import parse_label
 from hallu_jax.evaluation.outcome import Judged, Outcome
 from hallu_jax.inference.detector import Detector
+from hallu_jax.io.model_folder import ModelFolder
 from hallu_jax.io.record import Record
 from hallu_jax.results import Result, Sentence, Span, Word
 
@@ -36,6 +37,13 @@ class ClaimDetector(Detector):
     """`settings["aggregation"]` makes the row's score from its sentences' scores."""
 
     threshold_metric = "balanced_accuracy"
+
+    def __init__(self, folder: ModelFolder) -> None:
+        super().__init__(folder)
+        aggregation = str(folder.settings.get("aggregation", "max"))
+        if aggregation not in _AGGREGATIONS:
+            raise HalluError(f"the aggregation must be {' or '.join(_AGGREGATIONS)}, not '{aggregation}'")
+        self._aggregate = _AGGREGATIONS[aggregation]
 
     @abc.abstractmethod
     def assess(self, cases: Sequence[Case], batch_size: int | None) -> Sequence[Assessment]:
@@ -93,8 +101,7 @@ class ClaimDetector(Detector):
             assessment = RowError("the model's score is not a number")  # It would pass any threshold.
         if isinstance(assessment, RowError):
             return Result(**common, status="error", error=str(assessment), sentences=())
-        aggregate = _AGGREGATIONS[self.folder.settings.get("aggregation", "max")]
-        score = float(aggregate([finding.p_hallucinated for finding in assessment]))
+        score = float(self._aggregate([finding.p_hallucinated for finding in assessment]))
         return Result(
             **common,
             context=context,

@@ -98,7 +98,7 @@ def load_model_folder(path: str | Path) -> ModelFolder:
             name: _load_component(path / name, entry) for name, entry in manifest["components"].items()
         }
         threshold = TypeAdapter(Threshold | None).validate_python(manifest["thresholds"].get("default"))
-        return ModelFolder(manifest["kind"], components, manifest["settings"], threshold)
+        return ModelFolder(str(manifest["kind"]), components, dict(manifest["settings"]), threshold)
     except HalluError:
         raise
     except Exception as error:  # Orbax, TensorStore and tokenizers all raise plain exceptions.

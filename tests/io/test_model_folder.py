@@ -105,3 +105,13 @@ def test_paths_as_people_give_them(tmp_path, monkeypatch):
         hallu_jax.load(tmp_path)
     with pytest.raises(HalluError, match="not a writable folder"):
         check_destination(tmp_path / "disk/manifest.json/model")
+
+
+@pytest.mark.parametrize(
+    ("kind", "settings", "message"),
+    [("claim_nli", {}, "lacks 'classifier'"), ("claim_verbatim", {"aggregation": "min"}, "max or mean")],
+)
+def test_a_wrongly_edited_manifest_is_explained(tmp_path, kind, settings, message):
+    save_model_folder(ModelFolder(kind, {}, settings), tmp_path)
+    with pytest.raises(HalluError, match=message):
+        hallu_jax.load(tmp_path)
