@@ -49,6 +49,10 @@ def guided_params(
         _look_at_mark(block, 3 * head, mark)
     for index in range(len(config.schedule)):
         _look_at_mark(params[f"co_vision_{index}"], 0, mark)
+    for name in ("text_pooler", "vision_pooler"):
+        # The score multiplies two ReLUs. Started near 0, one side dies and its stream stops learning.
+        params[name]["kernel"] /= 3
+        params[name]["bias"][:] = 1
     if word_vectors:
         _share_meanings(params, config, word_vectors, min(mark, config.vision.width), rng)
     return params
@@ -112,7 +116,7 @@ def _share_meanings(
 
     words, ids = params["embeddings"]["words"]["embedding"], list(word_vectors)
     # Some noise stays, since a sentence encoder puts opposites such as "left" and "right" close together.
-    words[ids, :meaning] = 0.85 * vectors @ projection + 0.5 * words[ids, :meaning]
+    words[ids, :meaning] = (vectors @ projection + words[ids, :meaning]) / 2**0.5
     params["region_embeddings"]["features"]["kernel"][:, :meaning] = projection
     for index in range(len(config.schedule)):
         _look_for_likeness(params[f"co_text_{index}"], slice(config.co_width // 2), meaning, rng)

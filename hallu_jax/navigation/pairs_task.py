@@ -32,6 +32,7 @@ from hallu_jax.navigation.starting_point import starting_point
 from hallu_jax.navigation.threshold_labels import ThresholdLabels
 from hallu_jax.navigation.vocabulary import learn_vocabulary
 from hallu_jax.training.cache import cached_examples
+from hallu_jax.training.settings import split_list
 from hallu_jax.training.sources import Source, open_source
 from hallu_jax.training.task import Example, Examples, Task
 
@@ -64,7 +65,7 @@ class PairsTask(Task):
         self._start = starting_point(config.model, config.init_from, feature_size)
         self._model: AirbertConfig = self._start.config.with_dropout(config.dropout)
         self.network = Airbert(self._model, self.dtype, self.remat)
-        self._nouns = [noun.strip() for noun in config.inputs.nouns.split(",") if noun.strip()] or None
+        self._nouns = split_list(config.inputs.nouns) or None
 
     def pretrained_params(self) -> Params:
         if self.config.init_from or not self.config.model.guided_init:
@@ -75,15 +76,9 @@ class PairsTask(Task):
         opened, data = self._open(source), self.config.data
         paths, _ = self._paths, self._labels  # A wrong path to either fails before the long work.
         recipe = [data.synthetic_pairs, data.synthesis_seed, self._nouns]
+        encoding = [self._tokenizer, self._texts.max_length]
         examples = cached_examples(
-            [
-                "navigation_pairs",
-                CACHE_VERSION,
-                opened.identity,
-                self._tokenizer,
-                self._texts.max_length,
-                recipe,
-            ],
+            ["navigation_pairs", CACHE_VERSION, opened.identity, *encoding, recipe],
             lambda: self._encoded(opened),
             length_of=lambda example: max(len(example["positive"]), len(example["negative"])),
         )
@@ -146,6 +141,11 @@ class PairsTask(Task):
                 ids = {name: self._texts.encode(getattr(pair, name)) for name in ("positive", "negative")}
             yield {**ids, "row": row, "scan": route.scan, "path": list(route.path), "heading": route.heading}
 
+    def _first_training_texts(self) -> Iterator[str]:
+        for source in split_list(self.config.data.train):
+            for _, _, pair in itertools.islice(self._pairs(self._open(source)), _VOCABULARY_PAIRS):
+                yield from (pair.positive, pair.negative)
+
     def _word_vectors(self) -> dict[int, np.ndarray] | None:
         if self._caption_encoder is None:
             return None
@@ -160,13 +160,7 @@ class PairsTask(Task):
         if tokenizer is None:
             if self.config.init_from:
                 raise HalluError(f"{self.config.init_from} has no vocabulary; name one with inputs.tokenizer")
-            sources = (self._open(spec.strip()) for spec in self.config.data.train.split(",") if spec.strip())
-            pairs = (
-                each.pair
-                for source in sources
-                for each in itertools.islice(self._pairs(source), _VOCABULARY_PAIRS)
-            )
-            return learn_vocabulary((text for pair in pairs for text in (pair.positive, pair.negative)), size)
+            return learn_vocabulary(self._first_training_texts(), size)
         if tokenizer.get_vocab_size() > size:
             raise HalluError(
                 f"the vocabulary has {tokenizer.get_vocab_size()} entries; the model has room for {size}"
@@ -207,7 +201,12 @@ class PairsTask(Task):
         name = self.config.inputs.caption_encoder
         if not name or open_observations(self.config.data.observations).kind != "captions":
             return None
-        return pretrained(name)
+        encoder = pretrained(name)
+        if encoder.architecture != "text" or encoder.tokenizer is None:
+            raise HalluError(
+                f"inputs.caption_encoder must be a text encoder with a vocabulary; {name} is not"
+            )
+        return encoder
 
 
 def _route(example: Example) -> Route:
