@@ -63,7 +63,7 @@ class NliDetector(ClaimDetector):
 
     def assess(self, cases: Sequence[Case], batch_size: int | None) -> list[Assessment]:
         statements = [(case, span) for case in cases for span in split_statements(case.claim)]
-        premises = self._premises(statements)
+        premises = self._premises(statements, batch_size)
         pairs = [
             nli_pair([premise], span)
             for (_, span), offered in zip(statements, premises, strict=True)
@@ -83,11 +83,12 @@ class NliDetector(ClaimDetector):
             for case in cases
         ]
 
-    def _premises(self, statements: Sequence[tuple[Case, Span]]) -> list[list[Span]]:
+    def _premises(self, statements: Sequence[tuple[Case, Span]], batch_size: int | None) -> list[list[Span]]:
         contexts = [case.context for case, _ in statements]
         premise = self.folder.settings["premise"]
         if premise == "evidence":
-            return [[best] for best in self._selector.select([span.text for _, span in statements], contexts)]
+            texts = [span.text for _, span in statements]
+            return [[best] for best in self._selector.select(texts, contexts, batch_size)]
         offered = {
             context: split_passages(context) if premise == "sentences" else [_whole(context)]
             for context in set(contexts)

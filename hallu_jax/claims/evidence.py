@@ -15,7 +15,7 @@ from hallu_jax.io.model_folder import Component
 from hallu_jax.results import Span
 
 # Documents are kept for later rows until their passages number this many.
-REMEMBERED_PASSAGES = 50_000
+REMEMBERED_PASSAGES = 20_000
 # Similarities are rounded, so that a tie does not turn on the shape of the batch that embedded it.
 _DECIMALS = 4
 
@@ -24,6 +24,7 @@ _DECIMALS = 4
 class Document:
     passages: list[Span]
     embeddings: list[Float[np.ndarray, "passages E"]]  # One array for each encoder.
+    index: TermIndex
 
 
 @dataclass(frozen=True)
@@ -62,35 +63,36 @@ class EvidenceSelector:
         self._encoders = [SentenceEncoder(components[name]) for name in settings["encoders"]]
         self._documents: OrderedDict[str, Document] = OrderedDict()
 
-    def select(self, claims: Sequence[str], contexts: Sequence[str]) -> list[Span]:
+    def select(
+        self, claims: Sequence[str], contexts: Sequence[str], batch_size: int | None = None
+    ) -> list[Span]:
         """For each claim, the best passage of its context. Every context must have a word."""
-        return [search.passages[search.best(self.method)] for search in self.search(claims, contexts)]
+        return [
+            search.passages[search.best(self.method)] for search in self.search(claims, contexts, batch_size)
+        ]
 
-    def search(self, claims: Sequence[str], contexts: Sequence[str]) -> list[Search]:
-        documents = self._read(list(dict.fromkeys(contexts)))
-        indexes = {
-            context: TermIndex([passage.text for passage in document.passages])
-            for context, document in documents.items()
-        }
-        queries = [encoder.embed(claims) for encoder in self._encoders]
+    def search(
+        self, claims: Sequence[str], contexts: Sequence[str], batch_size: int | None = None
+    ) -> list[Search]:
+        documents = self._read(list(dict.fromkeys(contexts)), batch_size)
+        queries = [encoder.embed(claims, batch_size) for encoder in self._encoders]
         searches = []
         for row, (claim, context) in enumerate(zip(claims, contexts, strict=True)):
             document, wanted = documents[context], terms(claim)
             cosines = [keys @ query[row] for keys, query in zip(document.embeddings, queries, strict=True)]
-            overlap = indexes[context].count(wanted) / max(len(wanted), 1)
-            searches.append(
-                Search(document.passages, np.round(cosines, _DECIMALS), overlap, indexes[context])
-            )
+            overlap = document.index.count(wanted) / max(len(wanted), 1)
+            searches.append(Search(document.passages, np.round(cosines, _DECIMALS), overlap, document.index))
         return searches
 
-    def _read(self, contexts: Sequence[str]) -> dict[str, Document]:
+    def _read(self, contexts: Sequence[str], batch_size: int | None) -> dict[str, Document]:
         new = {context: split_passages(context) for context in contexts if context not in self._documents}
         texts = [passage.text for passages in new.values() for passage in passages]
-        embeddings = [encoder.embed(texts) for encoder in self._encoders]
+        embeddings = [encoder.embed(texts, batch_size) for encoder in self._encoders]
         start = 0
         for context, passages in new.items():
             rows = slice(start, start + len(passages))
-            self._documents[context] = Document(passages, [array[rows].copy() for array in embeddings])
+            index = TermIndex([passage.text for passage in passages])
+            self._documents[context] = Document(passages, [array[rows].copy() for array in embeddings], index)
             start = rows.stop
 
         for context in contexts:

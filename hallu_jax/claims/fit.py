@@ -14,6 +14,7 @@ from sklearn.metrics import roc_curve
 
 from hallu_jax.claims.development_sets import Labelled
 from hallu_jax.claims.lexical import is_verbatim
+from hallu_jax.claims.nli import UNREADABLE
 from hallu_jax.claims.support import Measured, SupportDetector
 from hallu_jax.errors import HalluError
 from hallu_jax.evaluation.intervals import Interval, metric_intervals
@@ -37,12 +38,7 @@ class Pool:
     """The measured claims of all sets. A set counts by its size, and its two classes count equally."""
 
     def __init__(self, sets: Mapping[str, Sequence[tuple[Labelled, Sequence[Measured]]]]) -> None:
-        rows = [
-            (name, claim, sentences)
-            for name, claims in sets.items()
-            for claim, sentences in claims
-            if all(sentence.is_readable for sentence in sentences)
-        ]
+        rows = [(name, claim, sentences) for name, claims in sets.items() for claim, sentences in claims]
         self._claims = [claim for _, claim, _ in rows]
         self._sets = np.array([name for name, _, _ in rows])
         self._labels = np.array([claim.hallucinated for claim in self._claims])
@@ -62,9 +58,11 @@ class Pool:
         measured = {}
         for name, claims in sets.items():
             logger.info("Reading the %d claims of %s.", len(claims), name)
-            measured[name] = list(
-                zip(claims, detector.measure([claim.case for claim in claims]), strict=True)
-            )
+            read = detector.measure([claim.case for claim in claims])
+            measured[name] = list(zip(claims, read, strict=True))
+            for claim, sentences in measured[name]:
+                if not all(sentence.is_readable for sentence in sentences):
+                    raise HalluError(f"in {name}, {UNREADABLE}: {claim.case.claim[:60]!r}")
         return cls(measured)
 
     def fit(self, included: Bool[np.ndarray, "claims"] | None = None) -> Fit:

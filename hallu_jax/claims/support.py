@@ -49,7 +49,7 @@ class SupportDetector(ClaimDetector):
         statements = [(row, span) for row, case in enumerate(cases) for span in split_statements(case.claim)]
         texts = [premise_text([span]) for _, span in statements]
         contexts = [cases[row].context for row, _ in statements]
-        searches = self._selector.search(texts, contexts)
+        searches = self._selector.search(texts, contexts, batch_size)
         premises = [
             choose_premises(text, context, search, self._selector.method)
             for text, context, search in zip(texts, contexts, searches, strict=True)

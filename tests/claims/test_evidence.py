@@ -47,7 +47,7 @@ def test_a_copied_sentence_is_located(encoders, method):
 def test_a_document_is_embedded_once_and_memory_is_bounded(encoders, monkeypatch):
     embedded, embed = [], SentenceEncoder.embed
     monkeypatch.setattr(
-        SentenceEncoder, "embed", lambda self, texts: embedded.extend(texts) or embed(self, texts)
+        SentenceEncoder, "embed", lambda self, texts, _: embedded.extend(texts) or embed(self, texts)
     )
     monkeypatch.setattr(evidence, "REMEMBERED_PASSAGES", 3)
     selector = EvidenceSelector(*evidence_parts(encoders.split(",")[0]))

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
+from typing import ClassVar
 
 from hallu_jax.claims.datasets.gaze_examples import GazeBuilder, Reading, gaze_examples, split_by_text
 from hallu_jax.claims.datasets.tables import CheckedRow, checked_records, find_file
@@ -19,6 +20,9 @@ class Geco(GazeBuilder):
     terms = "see the publisher's page"
     credit = "Cop, Dirix, Drieghe and Duyck 2017; the extract is by Hollenstein and Beinborn 2021"
     source_help = f"MonolingualReadingData.xlsx, or a folder of the extract's {READER_FILES} files"
+    downloads: ClassVar[Mapping[str, str]] = {
+        "MonolingualReadingData.xlsx": f"{homepage}/files/MonolingualReadingData.xlsx"
+    }
 
     def splits(self, source: Path) -> Mapping[str, Iterable[Row]]:
         if source.is_dir() and any(source.glob(READER_FILES)):

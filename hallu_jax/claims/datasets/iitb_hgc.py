@@ -22,6 +22,7 @@ class IitbHgc(GazeBuilder):
     terms = "see the publisher's page"
     credit = "Maharaj et al. 2023"
     source_help = "IITB_HGC.jsonl or its folder; also --set factcc_val=FILE factcc_test=FILE"
+    downloads: ClassVar[Mapping[str, str]] = {"IITB_HGC.jsonl": f"{homepage}/resolve/main/IITB_HGC.jsonl"}
     defaults: ClassVar[Mapping[str, Any]] = {"factcc_val": "", "factcc_test": ""}
 
     def splits(self, source: Path) -> Mapping[str, Iterable[Row]]:

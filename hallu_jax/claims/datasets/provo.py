@@ -18,6 +18,9 @@ class Provo(GazeBuilder):
     terms = "see the publisher's page"
     credit = "Luke and Christianson 2018; the extract is by Li and Rudzicz 2021"
     source_help = "Provo_Corpus-Eyetracking_Data.csv, or the extract provo.csv, or its folder"
+    downloads: ClassVar[Mapping[str, str]] = {
+        "Provo_Corpus-Eyetracking_Data.csv": "https://osf.io/a32be/download"
+    }
     defaults: ClassVar[Mapping[str, Any]] = {"encoding": "latin-1"}
 
     def splits(self, source: Path) -> Mapping[str, Iterable[Row]]:
