@@ -111,8 +111,7 @@ class ClassifierTask(Task):
     def loss(
         self, params: Params, batch: Batch, dropout_key: jax.Array | None
     ) -> tuple[Float[Array, "B"], dict[str, Array]]:
-        rngs = None if dropout_key is None else {"dropout": dropout_key}
-        logit = self.network.apply({"params": params}, batch, train=rngs is not None, rngs=rngs).logit
+        logit = self.network.run(params, batch, dropout_key).logit
         loss = optax.sigmoid_binary_cross_entropy(logit, batch["label"])
         return loss, {"score": jax.nn.sigmoid(logit), "label": batch["label"]}
 

@@ -67,9 +67,8 @@ class LabelledPairs:
         evidence = record.get(EVIDENCE)
         if isinstance(evidence, list) and all(isinstance(sentence, str) for sentence in evidence):
             evidence = " ".join(evidence)
-        has_evidence = evidence is not None and bool(str(evidence).strip())
-        given = Record(record.row, {"claim": record.get(*CLAIM_NAMES), "context": evidence})
-        case = read_case(given if has_evidence and not record.error else record)
+        has_evidence = evidence is not None and bool(str(evidence).strip()) and not record.error
+        case = _with_evidence(record, evidence) if has_evidence else read_case(record)
         try:
             hallucinated = parse_label(record.get("label"), self.hallucinated_label)
         except HalluError as error:
@@ -107,6 +106,13 @@ class LabelledPairs:
             )
         if not kept:
             raise HalluError(f"{name} has no usable rows")
+
+
+def _with_evidence(record: Record, evidence: object) -> Case:
+    try:
+        return read_case(Record(record.row, {"claim": record.get(*CLAIM_NAMES), "context": evidence}))
+    except RowError as error:
+        raise RowError(str(error).replace("the context", "the evidence")) from error
 
 
 def _shared_pieces(window: Window) -> int:

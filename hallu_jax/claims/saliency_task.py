@@ -60,8 +60,7 @@ class SaliencyTask(Task):
     def loss(
         self, params: Params, batch: Batch, dropout_key: jax.Array | None
     ) -> tuple[Float[Array, "B"], dict[str, Array]]:
-        rngs = None if dropout_key is None else {"dropout": dropout_key}
-        saliency = self.network.apply({"params": params}, batch, train=rngs is not None, rngs=rngs).saliency
+        saliency = self.network.run(params, batch, dropout_key).saliency
         errors = batch["weight"] * jnp.square(saliency - batch["target"])
         outputs = {"saliency": saliency, **{name: batch[name] for name in ("target", "weight", "word")}}
         return errors.sum(axis=1) / batch["weight"].sum(axis=1), outputs

@@ -100,6 +100,7 @@ def test_a_long_document_keeps_the_window_with_most_of_the_claim(build, read, ca
     [
         ({"claim": " "}, "claim is empty"),
         ({"label": "maybe"}, "not understood"),
+        ({"evidence": 7}, "evidence must be text"),
         ({"claim": "a " * 300}, "room"),
     ],
 )
