@@ -26,6 +26,9 @@ CLAIM_DETECTORS = {
 }
 NAVIGATION_DETECTORS = {
     "navigation_airbert": "hallu_jax.navigation.detector:AirbertDetector",
+    "navigation_every_word": "hallu_jax.navigation.baselines.trivial:EveryWordDetector",
+    "navigation_random": "hallu_jax.navigation.baselines.trivial:RandomDetector",
+    "navigation_path_blind": "hallu_jax.navigation.baselines.path_blind:PathBlindDetector",
 }
 # Detectors that need no folder; each function returns a `ModelFolder`.
 BUILT_IN_MODELS = {
@@ -34,6 +37,9 @@ BUILT_IN_MODELS = {
     "entity-overlap": "hallu_jax.claims.built_in:entity_overlap",
     "nli-document": "hallu_jax.claims.built_in:nli_document",
     "summac-zs": "hallu_jax.claims.built_in:summac_zs",
+    "every-word": "hallu_jax.navigation.baselines.trivial:every_word",
+    "random-words": "hallu_jax.navigation.baselines.trivial:random_words",
+    "path-blind": "hallu_jax.navigation.baselines.path_blind:unfitted",
 }
 # By a config's `task`.
 TASKS = {

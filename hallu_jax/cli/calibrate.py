@@ -23,7 +23,7 @@ def run(arguments: argparse.Namespace) -> int:
     check_destination(arguments.save)
     dev = LabelledFile(arguments.file, arguments)
     detector = options.load_detector(arguments.model, arguments)
-    judged = dev.judge(detector)
+    judged = dev.judge(detector, learn=True)
     threshold, origin = dev.fit(detector, judged)
     save_model_folder(
         dataclasses.replace(detector.folder, threshold=Threshold(threshold, origin)), arguments.save

@@ -109,7 +109,7 @@ def _evaluate(
 
     origin = options.threshold_origin(detector)
     if dev:
-        detector.threshold, origin = dev.fit(detector, dev.judge(detector))
+        detector.threshold, origin = dev.fit(detector, dev.judge(detector, learn=True))
     elif scored.fingerprint in origin:
         logger.warning("warning: the threshold of %s was fitted on these very rows", model)
         origin += "; THESE ARE THE SCORED ROWS, so the figures flatter the model"

@@ -45,7 +45,9 @@ class LabelledFile:
         if not self.cases:
             raise HalluError(f"{self.name} has no row that can be scored; `hallu-jax check` says why")
 
-    def judge(self, detector: Detector) -> Judged:
+    def judge(self, detector: Detector, *, learn: bool = False) -> Judged:
+        if learn:
+            detector.learn(self.records, hallucinated_label=self._arguments.hallucinated_label)
         with terminal.progress("Scoring", len(self.records), terminal.plain_console(stderr=True)) as advance:
             judged = detector.judge(
                 self.records,

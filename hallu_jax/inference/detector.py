@@ -57,6 +57,9 @@ class Detector(abc.ABC):
             yield from self.score(chunk, threshold, batch_size)
             size = min(2 * size, self.chunk_size)
 
+    def learn(self, records: Sequence[Record], *, hallucinated_label: str | None = None) -> None:  # noqa: B027
+        """Called with the records that a threshold is about to be fitted on. Few detectors need more."""
+
     @abc.abstractmethod
     def score(self, records: Sequence[Record], threshold: float, batch_size: int | None) -> Iterable[Result]:
         """At least one result for each record, in order; an error result if it cannot be scored."""

@@ -1,0 +1,1 @@
+"""The detectors that a navigation model is measured against."""
