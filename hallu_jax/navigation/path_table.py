@@ -1,20 +1,30 @@
 """The encoded paths of a training run. Some 70 pairs share each one."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol
 
 import numpy as np
 
-from hallu_jax.navigation.encoding import EncodedPath, PathEncoder, pad_paths
-from hallu_jax.navigation.graph import Route
+from hallu_jax.navigation.encoding import pad_paths
+from hallu_jax.navigation.graph import Buildings, Route
+from hallu_jax.navigation.observations import Observations
 
 # R2R's paths with captions fit many times over. With region features they take 20 GB, and are read again.
 _MEMORY_BYTES = 2 << 30
 
 
+class RouteEncoder(Protocol):
+    buildings: Buildings
+    observations: Observations
+
+    def encode(self, route: Route) -> Any:
+        """A dataclass of arrays, with a length."""
+
+
 class PathTable:
-    def __init__(self, encoder: PathEncoder) -> None:
-        self.encoder = encoder
-        self._paths: dict[Route, EncodedPath | None] = {}
+    def __init__(self, encoder: RouteEncoder, pad: Callable[..., dict[str, np.ndarray]] = pad_paths) -> None:
+        self.encoder, self._pad = encoder, pad
+        self._paths: dict[Route, Any] = {}
         self._longest = self._bytes = 0
 
     def add(self, route: Route) -> None:
@@ -23,11 +33,11 @@ class PathTable:
             return
         path = self.encoder.encode(route)
         self._longest = max(self._longest, len(path))
-        self._bytes += path.features.nbytes + path.locations.nbytes
+        self._bytes += sum(array.nbytes for array in vars(path).values())
         self._paths[route] = path if self._bytes <= _MEMORY_BYTES else None
 
     def batch(self, routes: Sequence[Route]) -> dict[str, np.ndarray]:
         """Padded to the longest path added, so that paths cause no further compilation."""
-        return pad_paths(
+        return self._pad(
             [self._paths[route] or self.encoder.encode(route) for route in routes], self._longest
         )

@@ -1,23 +1,30 @@
 """The development labels that give a trained model its threshold."""
 
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any, Protocol
 
 from hallu_jax.errors import HalluError, RowError, RunError
 from hallu_jax.evaluation.thresholds import fit_threshold
 from hallu_jax.io.model_folder import ModelFolder, Threshold
 from hallu_jax.io.rows import read_records
+from hallu_jax.navigation.base_detector import NavigationDetector
 from hallu_jax.navigation.detector import AirbertDetector
-from hallu_jax.navigation.encoding import InstructionEncoder, PathEncoder
 from hallu_jax.navigation.labels import read_labels
 from hallu_jax.navigation.markers import mark
 from hallu_jax.navigation.pair_rows import naming_row
+from hallu_jax.navigation.path_table import RouteEncoder
 from hallu_jax.navigation.rows import COLUMNS, Item, list_items, read_instruction
+
+
+class TextEncoder(Protocol):
+    def encode(self, marked: str, /) -> Any: ...
 
 
 class ThresholdLabels:
     """Checked when it is made, since it is used only once training is over."""
 
-    def __init__(self, file: Path, texts: InstructionEncoder, paths: PathEncoder) -> None:
+    def __init__(self, file: Path, texts: TextEncoder, paths: RouteEncoder) -> None:
         self._file, self._texts, self._paths = file, texts, paths
         self._records = list(read_records(file, columns=COLUMNS))
         classes: set[bool] = set()
@@ -27,9 +34,11 @@ class ThresholdLabels:
         if len(classes) < 2:
             raise HalluError(f"{file} needs both hallucinated and correct labels to give a threshold")
 
-    def fit(self, folder: ModelFolder) -> Threshold:
+    def fit(
+        self, folder: ModelFolder, detector_class: Callable[..., NavigationDetector] = AirbertDetector
+    ) -> Threshold:
         scene = {"connectivity": self._paths.buildings.folder, "observations": self._paths.observations.path}
-        judged = AirbertDetector(folder, **scene).judge(self._records)
+        judged = detector_class(folder, **scene).judge(self._records)
         if failed := next((result for result in judged.results if result.error), None):
             raise RunError(f"{self._file}, row {failed.row}: {failed.error}")
         labels = [outcome.hallucinated for outcome in judged.outcomes]
