@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from hallu_jax.inference.detector import Detector
     from hallu_jax.inference.model import Model
     from hallu_jax.io.model_folder import ModelFolder
+    from hallu_jax.navigation.speaker.voice import Voice
 
 # By the `kind` in a model folder's manifest.
 CLAIM_DETECTORS = {
@@ -26,6 +27,7 @@ CLAIM_DETECTORS = {
 }
 NAVIGATION_DETECTORS = {
     "navigation_airbert": "hallu_jax.navigation.detector:AirbertDetector",
+    "navigation_speaker": "hallu_jax.navigation.speaker.detector:SpeakerDetector",
     "navigation_every_word": "hallu_jax.navigation.baselines.trivial:EveryWordDetector",
     "navigation_random": "hallu_jax.navigation.baselines.trivial:RandomDetector",
     "navigation_path_blind": "hallu_jax.navigation.baselines.path_blind:PathBlindDetector",
@@ -46,6 +48,7 @@ TASKS = {
     "claim_classifier": "hallu_jax.claims.classifier_task:ClassifierTask",
     "saliency": "hallu_jax.claims.saliency_task:SaliencyTask",
     "navigation_pairs": "hallu_jax.navigation.pairs_task:PairsTask",
+    "navigation_speaker": "hallu_jax.navigation.speaker.task:SpeakerTask",
 }
 # TFDS builders, by the name that `hallu-jax prepare` takes.
 DATASETS = {
@@ -108,6 +111,16 @@ def load_model(model_dir: str | Path, *, component: str | None = None, dtype: st
     if name not in components:
         raise HalluError(f"{model_dir} has no component '{name}'; it has: {', '.join(components) or 'none'}")
     return Model(components[name], dtype=dtype)
+
+
+def load_speaker(model_dir: str | Path, *, connectivity: str | Path, observations: str | Path) -> Voice:
+    """The speaker in a model folder, to write instructions with. `load` gives it as a detector."""
+    from hallu_jax.navigation.speaker.voice import Voice
+
+    try:
+        return Voice(_open(model_dir), connectivity=connectivity, observations=observations)
+    except KeyError as error:
+        raise HalluError(f"the model folder {model_dir} is damaged (its manifest lacks {error})") from error
 
 
 def _open(model: str | Path) -> ModelFolder:

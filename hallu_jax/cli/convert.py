@@ -21,7 +21,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         nargs="+",
         action="extend",
         default=[],
-        help="what weights cannot tell: threshold, evidence, premise, supported_label, role, max_regions",
+        help="what weights cannot tell: threshold, evidence, premise, supported_label, role, max_regions, "
+        "angle_size",
     )
     parser.add_argument("--verify", action="store_true", help="compare each layer with PyTorch")
 

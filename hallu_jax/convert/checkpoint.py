@@ -16,7 +16,7 @@ from hallu_jax.errors import HalluError
 from hallu_jax.io import hub
 
 # The papers' models first: each contains a plain encoder.
-CONVERTERS = ("airbert", "gaze", "text")
+CONVERTERS = ("airbert", "gaze", "speaker", "text")
 
 
 def convert_checkpoint(
@@ -37,7 +37,7 @@ def convert_checkpoint(
             _check_vocabulary(conversion)
             return dataclasses.replace(conversion, notes=(*conversion.notes, *options.describe()))
     raise HalluError(
-        f"{source} is not BERT, RoBERTa, MPNet, DeBERTa-v3, T5, Airbert or a gaze model; "
+        f"{source} is not BERT, RoBERTa, MPNet, DeBERTa-v3, T5, Airbert, a speaker or a gaze model; "
         f"its first tensors are {', '.join(list(checkpoint.tensors)[:3])}"
     )
 

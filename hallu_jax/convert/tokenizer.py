@@ -42,6 +42,11 @@ def _read(path: Path) -> Tokenizer:
             # Directly: transformers refuses a config with no model type, such as Airbert's.
             lowercase = _settings(path).get("do_lower_case", _is_uncased(path))
             tokenizer = Tokenizer.from_str(BertWordPieceTokenizer(str(path), lowercase=lowercase).to_str())
+        elif path.name == "spiece.model" and not _settings(path):
+            from transformers import T5Tokenizer
+
+            # Left to itself it adds 100 sentinels, for which a model need have no room.
+            tokenizer = T5Tokenizer.from_pretrained(path.parent, extra_ids=0).backend_tokenizer
         else:
             from transformers import AutoTokenizer
 

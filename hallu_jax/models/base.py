@@ -18,6 +18,7 @@ ARCHITECTURES = {
     "saliency": "hallu_jax.models.gaze:SaliencyModel",
     "gaze_classifier": "hallu_jax.models.gaze:GazeClassifier",
     "airbert": "hallu_jax.models.airbert:Airbert",
+    "speaker": "hallu_jax.models.speaker:Speaker",
 }
 
 

@@ -18,6 +18,11 @@ def bias_buckets(length: int, buckets: int, max_distance: int) -> Int[np.ndarray
     return (offset > 0) * side + np.where(distance < exact, distance, far)
 
 
+def causal_buckets(length: int, buckets: int, max_distance: int) -> Int[np.ndarray, "T T"]:
+    """A decoder spends all its buckets on earlier keys. Later keys get bucket 0, and must be masked."""
+    return np.tril(bias_buckets(length, 2 * buckets, max_distance))
+
+
 def distance_rows(length: int, buckets: int, max_distance: int) -> Int[np.ndarray, "R"]:
     """DeBERTa's table row for each query-minus-key distance, from `length - 1` down to `1 - length`."""
     offset = np.arange(length - 1, -length, -1)

@@ -1,45 +1,93 @@
-"""The T5 encoder: pre-norm, without biases, and with unscaled attention."""
+"""T5's encoder and decoder: pre-norm, without biases, and with unscaled attention."""
 
 from functools import partial
 
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.typing import DTypeLike
 from jaxtyping import Array, Bool, Float, Int
 
 from hallu_jax.models.encoder_config import EncoderConfig
-from hallu_jax.models.layers import ACTIVATIONS, attend, dense, embed, split_heads
-from hallu_jax.models.relative import bias_buckets
+from hallu_jax.models.layers import ACTIVATIONS, attend, embed, split_heads
+from hallu_jax.models.relative import bias_buckets, causal_buckets
+
+CACHE = "cache"  # The collection that holds a decoder's keys and values between positions.
+_HIDDEN = -1e9  # The bias of a later position. Finite, so that sums with it stay finite.
+
+Memory = tuple[Float[Array, "B S D"], Bool[Array, "B S"]]  # An encoder's output and its mask.
+Heads = Float[Array, "B S N H"]
 
 
 class T5Block(nn.Module):
+    """A decoder's block also attends to `memory`. Given a `position`, `x` is that one position alone."""
+
     config: EncoderConfig
     dtype: DTypeLike
     train: bool
 
     @nn.compact
     def __call__(
-        self, x: Float[Array, "B T D"], mask: Bool[Array, "B T"], bias: Float[Array, "1 N T T"]
+        self,
+        x: Float[Array, "B T D"],
+        mask: Bool[Array, "B S"],
+        bias: Float[Array, "1 N T S"],
+        memory: Memory | None = None,
+        position: Int[Array, ""] | None = None,
     ) -> Float[Array, "B T D"]:
         block = self.config.block
-        linear = partial(dense, use_bias=False, dtype=self.dtype)
         norm = partial(nn.RMSNorm, epsilon=block.epsilon, dtype=self.dtype)
         drop = nn.Dropout(block.dropout, deterministic=not self.train)
+        attention_dropout = nn.Dropout(block.attention_dropout, deterministic=not self.train)
+        attention = partial(attend, scale=1.0, dropout=attention_dropout)
 
         normed = norm(name="attention_norm")(x)
-        width = block.heads * (self.config.head_width or block.width // block.heads)
-        query, key, value = (
-            split_heads(linear(width, name=name)(normed), block.heads) for name in ("query", "key", "value")
-        )
-        attention_dropout = nn.Dropout(block.attention_dropout, deterministic=not self.train)
-        attended = attend(query, key, value, key_mask=mask, scale=1.0, dropout=attention_dropout, bias=bias)
-        x += drop(linear(block.width, name="attention_out")(attended))
+        key, value = (self._history(name, normed, position, mask.shape[1]) for name in ("key", "value"))
+        attended = attention(self._heads("query", normed), key, value, key_mask=mask, bias=bias)
+        x += drop(self._linear("attention_out", block.width)(attended))
+
+        if memory is not None:
+            query = self._heads("cross_query", norm(name="cross_norm")(x))
+            key, value = (self._once(name, memory[0], position) for name in ("cross_key", "cross_value"))
+            x += drop(
+                self._linear("cross_out", block.width)(attention(query, key, value, key_mask=memory[1]))
+            )
 
         normed = norm(name="mlp_norm")(x)
-        inner = ACTIVATIONS[block.activation](linear(block.mlp_width, name="mlp_in")(normed))
+        inner = ACTIVATIONS[block.activation](self._linear("mlp_in", block.mlp_width)(normed))
         if self.config.gated_mlp:
-            inner *= linear(block.mlp_width, name="mlp_gate")(normed)
-        return x + drop(linear(block.width, name="mlp_out")(drop(inner)))
+            inner *= self._linear("mlp_gate", block.mlp_width)(normed)
+        return x + drop(self._linear("mlp_out", block.width)(drop(inner)))
+
+    @nn.nowrap
+    def _history(self, name: str, x: Array, position: Array | None, length: int) -> Heads:
+        """The projection of `x`, or of every position so far."""
+        heads = self._heads(name, x)
+        if position is None:
+            return heads
+        past = self.variable(CACHE, f"{name}s", jnp.zeros, (len(x), length, *heads.shape[2:]), heads.dtype)
+        past.value = jax.lax.dynamic_update_slice_in_dim(past.value, heads, position, axis=1)
+        return past.value
+
+    @nn.nowrap
+    def _once(self, name: str, memory: Array, position: Array | None) -> Heads:
+        if position is None:
+            return self._heads(name, memory)
+        return self.variable(CACHE, f"{name}s", self._heads, name, memory).value
+
+    @nn.nowrap
+    def _heads(self, name: str, x: Array) -> Heads:
+        block = self.config.block
+        head_width = self.config.head_width or block.width // block.heads
+        # T5 scales the queries' first weights where other Transformers scale the attention scores.
+        variance = 1 / head_width if name.endswith("query") else 1.0
+        return split_heads(self._linear(name, block.heads * head_width, variance)(x), block.heads)
+
+    @nn.nowrap
+    def _linear(self, name: str, width: int, variance: float = 1.0) -> nn.Dense:
+        init = nn.initializers.variance_scaling(variance, "fan_in", "normal")
+        return nn.Dense(width, use_bias=False, dtype=self.dtype, kernel_init=init, name=name)
 
 
 class T5Encoder(nn.Module):
@@ -50,13 +98,17 @@ class T5Encoder(nn.Module):
 
     @nn.compact
     def __call__(
-        self, input_ids: Int[Array, "B T"], mask: Bool[Array, "B T"], added: Float[Array, "B T D"] | None
+        self,
+        input_ids: Int[Array, "B T"] | None,
+        mask: Bool[Array, "B T"],
+        added: Float[Array, "B T D"] | None,
     ) -> list[Float[Array, "B T D"]]:
+        """Without `input_ids` it reads the vectors in `added`, and has no words."""
         config = self.config
         drop = nn.Dropout(config.block.dropout, deterministic=not self.train)
-        buckets = bias_buckets(input_ids.shape[1], config.relative_buckets, config.relative_max_distance)
+        buckets = bias_buckets(mask.shape[1], config.relative_buckets, config.relative_max_distance)
         bias = embed(config.relative_buckets, config.block.heads, name="relative")(buckets)
-        words = embed(config.vocab_size, config.width, name="words")(input_ids)
+        words = 0 if input_ids is None else embed(config.vocab_size, config.width, name="words")(input_ids)
         states = [drop(words if added is None else words + added)]
         block_class = nn.remat(T5Block) if self.remat else T5Block
         for index in range(config.layers):
@@ -64,3 +116,33 @@ class T5Encoder(nn.Module):
             states.append(block(states[-1], mask, bias.transpose(2, 0, 1)[None]))
         final_norm = nn.RMSNorm(epsilon=config.block.epsilon, dtype=self.dtype, name="final_norm")
         return [*states[:-1], drop(final_norm(states[-1]))]
+
+
+class T5Decoder(nn.Module):
+    config: EncoderConfig
+    dtype: DTypeLike
+    remat: bool
+
+    @nn.compact
+    def __call__(
+        self,
+        x: Float[Array, "B T D"],
+        memory: Memory,
+        *,
+        train: bool = False,
+        position: Int[Array, ""] | None = None,
+        length: int | None = None,
+    ) -> Float[Array, "B T D"]:
+        """All positions at once or, with a mutable `CACHE`, one `position` of `length`."""
+        config, length = self.config, length or x.shape[1]
+        drop = nn.Dropout(config.block.dropout, deterministic=not train)
+        buckets = jnp.asarray(causal_buckets(length, config.relative_buckets, config.relative_max_distance))
+        queries = jnp.arange(length) if position is None else position[None]
+        bias = embed(config.relative_buckets, config.block.heads, name="relative")(buckets[queries])
+        bias = jnp.where(np.arange(length) <= queries[:, None], bias.transpose(2, 0, 1), _HIDDEN)[None]
+        mask = jnp.ones((1, length), bool)  # Padding comes last, so no real position sees it.
+        x = drop(x)
+        block_class = nn.remat(T5Block) if self.remat else T5Block
+        for index in range(config.layers):
+            x = block_class(config, self.dtype, train, name=f"layer_{index}")(x, mask, bias, memory, position)
+        return drop(nn.RMSNorm(epsilon=config.block.epsilon, dtype=self.dtype, name="final_norm")(x))

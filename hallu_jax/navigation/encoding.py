@@ -12,7 +12,7 @@ from hallu_jax.models.airbert import BOX, LOCATION_SIZE, NEXT_ORIENTATION, ORIEN
 from hallu_jax.navigation.graph import Buildings, Geometry, Route, wrap_angle
 from hallu_jax.navigation.markers import BEGIN, END, MARKER_PATTERN, MARKERS
 from hallu_jax.navigation.motion import MOTION_SIZE, motion_features
-from hallu_jax.navigation.observations import DESCRIPTIONS, Observations, Panorama
+from hallu_jax.navigation.observations import DESCRIPTIONS, Kind, Observations, Panorama
 from hallu_jax.navigation.observations.base import WHOLE_VIEW
 from hallu_jax.navigation.settings import Settings
 
@@ -80,16 +80,7 @@ class PathEncoder:
     def __init__(
         self, buildings: Buildings, observations: Observations, settings: Settings, config: AirbertConfig
     ) -> None:
-        if observations.kind != settings.observations:
-            raise HalluError(
-                f"the model reads {DESCRIPTIONS[settings.observations]}, "
-                f"but {observations.path} holds {DESCRIPTIONS[observations.kind]}"
-            )
-        if observations.feature_size != config.feature_size:
-            raise HalluError(
-                f"the model reads features of width {config.feature_size}, "
-                f"but those of {observations.path} have width {observations.feature_size}"
-            )
+        check_observations(observations, settings.observations, config.feature_size)
         if config.motion_size not in (0, MOTION_SIZE):
             raise HalluError(f"a model's motion_size must be 0 or {MOTION_SIZE}, not {config.motion_size}")
         self.buildings, self.observations = buildings, observations
@@ -138,6 +129,20 @@ class PathEncoder:
         locations[:, STEP] = step
         kept = slice(self.settings.max_regions)
         return np.concatenate([summary, panorama.features])[kept], locations[kept]
+
+
+def check_observations(observations: Observations, kind: Kind, feature_size: int) -> None:
+    """That they are what a model was trained on."""
+    if observations.kind != kind:
+        raise HalluError(
+            f"the model reads {DESCRIPTIONS[kind]}, "
+            f"but {observations.path} holds {DESCRIPTIONS[observations.kind]}"
+        )
+    if observations.feature_size != feature_size:
+        raise HalluError(
+            f"the model reads features of width {feature_size}, "
+            f"but those of {observations.path} have width {observations.feature_size}"
+        )
 
 
 def pool_directions(panorama: Panorama, ahead: float, count: int) -> Panorama:

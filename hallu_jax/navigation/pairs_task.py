@@ -26,7 +26,7 @@ from hallu_jax.navigation.path_table import PathTable
 from hallu_jax.navigation.scene_task import SceneTask, route_fields, route_of
 from hallu_jax.navigation.settings import Settings, airbert_folder
 from hallu_jax.navigation.starting_point import starting_point
-from hallu_jax.navigation.vocabulary import learn_vocabulary
+from hallu_jax.navigation.vocabulary import check_room, learn_vocabulary
 from hallu_jax.training.cache import cached_examples
 from hallu_jax.training.settings import split_list
 from hallu_jax.training.sources import Source
@@ -55,7 +55,6 @@ class PairLearning(SceneTask):
         super().__init__(config)
         if config.loss not in LOSSES:
             raise HalluError(f"loss must be one of {', '.join(LOSSES)}, not '{config.loss}'")
-        self._nouns = split_list(config.inputs.nouns) or None
 
     @property
     @abc.abstractmethod
@@ -154,11 +153,7 @@ class PairsTask(PairLearning):
             if self.config.init_from:
                 raise HalluError(f"{self.config.init_from} has no vocabulary; name one with inputs.tokenizer")
             return learn_vocabulary(self._first_training_texts(), size)
-        if tokenizer.get_vocab_size() > size:
-            raise HalluError(
-                f"the vocabulary has {tokenizer.get_vocab_size()} entries; the model has room for {size}"
-            )
-        return tokenizer
+        return check_room(tokenizer, size)
 
     @cached_property
     def _texts(self) -> InstructionEncoder:

@@ -17,6 +17,7 @@ from hallu_jax.navigation.observations import Observations, open_observations
 from hallu_jax.navigation.pair_rows import ROUTE_COLUMNS, naming_row
 from hallu_jax.navigation.path_table import PathTable
 from hallu_jax.navigation.threshold_labels import TextEncoder, ThresholdLabels
+from hallu_jax.training.settings import split_list
 from hallu_jax.training.sources import Source, open_source
 from hallu_jax.training.task import Example, Examples, Task
 
@@ -66,6 +67,10 @@ class SceneTask(Task):
 
     def _open(self, source: str) -> Source:
         return open_source(source, self.config.data.dir, columns=ROUTE_COLUMNS)
+
+    @property
+    def _nouns(self) -> list[str] | None:
+        return split_list(self.config.inputs.nouns) or None
 
     @property
     def _feature_size(self) -> int | None:

@@ -37,3 +37,11 @@ def learn_vocabulary(instructions: Iterable[str], size: int) -> Tokenizer:
     tokenizer = Tokenizer(models.WordPiece({entry: index for index, entry in enumerate(entries)}))
     tokenizer.normalizer, tokenizer.pre_tokenizer = normalizer, splitter
     return tokenizer
+
+
+def check_room(tokenizer: Tokenizer, size: int) -> Tokenizer:
+    if tokenizer.get_vocab_size() > size:
+        raise HalluError(
+            f"the vocabulary has {tokenizer.get_vocab_size()} entries; the model has room for {size}"
+        )
+    return tokenizer

@@ -1,0 +1,109 @@
+"""Converts the checkpoint of the authors' T5 speaker."""
+
+import re
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import numpy as np
+
+from hallu_jax.convert.conversion import Conversion, Options, Source
+from hallu_jax.convert.encoder import encoder_config, t5_encoder_rules
+from hallu_jax.convert.rules import Rule, Tensors, apply_rules, dense, norm, table
+from hallu_jax.errors import HalluError
+from hallu_jax.io.model_folder import Component, ModelFolder
+from hallu_jax.models.speaker import Speaker, SpeakerConfig
+from hallu_jax.models.steps import StepsConfig
+
+T5_SMALL = {"vocab_size": 32_128, "d_model": 512, "d_kv": 64, "d_ff": 2048, "num_heads": 8}
+_WORDS = "transformer.shared.weight"
+_TIED = r"transformer\.(?:(?:en|de)coder\.embed_tokens|lm_head)\.weight"
+_SECOND_ENCODER = r"encoder\..*"  # The authors build it and never call it.
+
+
+def recognises(names: Collection[str]) -> bool:
+    return "attention_layer.linear_in.weight" in names
+
+
+def convert(source: Source, options: Options) -> Conversion:
+    tensors = source.tensors
+    if any(name.startswith("action_transform.") for name in tensors):
+        raise HalluError("this speaker encodes actions with a second Transformer, which is not supported")
+    for name in (_WORDS, "lstm.weight_ih_l0", "lstm.weight_hh_l0"):
+        if np.ndim(tensors.get(name, 0)) != 2:
+            raise HalluError(f"the speaker's checkpoint has no matrix {name}")
+    for name, tensor in tensors.items():
+        if re.fullmatch(_TIED, name) and not np.array_equal(tensor, tensors[_WORDS]):
+            raise HalluError(f"{name} differs from {_WORDS}; only a speaker that ties them is supported")
+
+    angle_size = options.get("angle_size", 128, int)
+    threshold = options.threshold(0.42, "the paper's, for the probability of a word")
+    config = _config(source.config or T5_SMALL, tensors, angle_size)
+    params, ledger = apply_rules(tensors, Speaker(config), _rules(), dropped=(_TIED, _SECOND_ENCODER))
+    notes = () if source.config else ("No config file: t5-small's widths and heads were assumed.",)
+    components = {"speaker": Component("speaker", config, params, source.tokenizer)}
+    settings = {"observations": "views", "row_score": "max"}
+    return Conversion(ModelFolder("navigation_speaker", components, settings, threshold), ledger, notes)
+
+
+def _config(t5: Mapping[str, Any], tensors: Tensors, angle_size: int) -> SpeakerConfig:
+    """Layers are counted in the checkpoint: the authors use t5-small's config with fewer of them."""
+    view_size = tensors["lstm.weight_ih_l0"].shape[1]
+    if angle_size % 4 or not 0 < angle_size < view_size:
+        raise HalluError(
+            f"a view has {view_size} values, so angle_size must be a smaller multiple of 4, "
+            f"not {angle_size}; give it with --set angle_size=N"
+        )
+    steps = StepsConfig(
+        feature_size=view_size - angle_size,
+        angle_size=angle_size,
+        lstm_width=tensors["lstm.weight_hh_l0"].shape[1],
+        masked=False,
+    )
+    text = encoder_config({**t5, "num_layers": _layers(tensors, "decoder")}, "t5")
+    return SpeakerConfig(steps=steps, text=text, encoder_layers=_layers(tensors, "encoder"))
+
+
+def _layers(tensors: Tensors, stack: str) -> int:
+    return len(
+        {match[1] for name in tensors if (match := re.match(rf"transformer\.{stack}\.block\.(\d+)", name))}
+    )
+
+
+def _rules() -> list[Rule]:
+    return [
+        *_lstm_rules("", "steps/forward"),
+        *_lstm_rules("_reverse", "steps/backward"),
+        *dense(r"attention_layer\.linear_in", "steps/query"),
+        *dense(r"attention_layer\.linear_out", "steps/out"),
+        *table(r"transformer\.shared", "words"),
+        *t5_encoder_rules(r"transformer\.", "encoder"),
+        *_decoder_rules(),
+    ]
+
+
+def _lstm_rules(suffix: str, target: str) -> list[Rule]:
+    return [
+        Rule(rf"lstm\.weight_ih_l0{suffix}", f"{target}/input/kernel", np.transpose),
+        Rule(rf"lstm\.bias_ih_l0{suffix}", f"{target}/input/bias"),
+        Rule(rf"lstm\.weight_hh_l0{suffix}", f"{target}/state_kernel", np.transpose),
+        Rule(rf"lstm\.bias_hh_l0{suffix}", f"{target}/state_bias"),
+    ]
+
+
+def _decoder_rules() -> list[Rule]:
+    block, layer = r"transformer\.decoder\.block\.(\d+)\.layer", r"decoder/layer_\1"
+    own, cross = rf"{block}\.0\.SelfAttention", rf"{block}\.1\.EncDecAttention"
+    rules = [
+        *table(rf"{own}\.relative_attention_bias", "decoder/relative"),
+        *dense(rf"{own}\.o", f"{layer}/attention_out"),
+        *dense(rf"{cross}\.o", f"{layer}/cross_out"),
+        *dense(rf"{block}\.2\.DenseReluDense\.wi", f"{layer}/mlp_in"),
+        *dense(rf"{block}\.2\.DenseReluDense\.wo", f"{layer}/mlp_out"),
+        *norm(r"transformer\.decoder\.final_layer_norm", "decoder/final_norm"),
+    ]
+    for name in ("query", "key", "value"):
+        rules += dense(rf"{own}\.{name[0]}", f"{layer}/{name}")
+        rules += dense(rf"{cross}\.{name[0]}", f"{layer}/cross_{name}")
+    for index, name in enumerate(("attention", "cross", "mlp")):
+        rules += norm(rf"{block}\.{index}\.layer_norm", f"{layer}/{name}_norm")
+    return rules

@@ -1,0 +1,83 @@
+"""Writing with a speaker, one token at a time, in a loop that compiles as a whole."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int, Key
+
+from hallu_jax.models.base import Batch, Params
+from hallu_jax.models.speaker import Speaker
+from hallu_jax.models.t5 import CACHE
+
+
+class Sampling(NamedTuple):
+    keys: Key[Array, "B"]  # One for each row, so that a row's text does not depend on its batch.
+    temperature: float = 1.0
+    top_p: float = 1.0
+
+
+class Generated(NamedTuple):
+    ids: Int[Array, "B T"]  # Padding follows the end token.
+    log_probs: Float[Array, "B T"]  # The speaker's own, whatever the sampling; 0 for padding.
+
+
+class _State(NamedTuple):
+    position: Int[Array, ""]
+    last: Int[Array, "B"]
+    ended: Bool[Array, "B"]
+    written: Generated
+    cache: Any
+
+
+def generate(
+    speaker: Speaker,
+    params: Params,
+    paths: Batch,
+    sampling: Sampling | None = None,
+    allowed: Bool[Array, "W"] | bool = True,
+    *,
+    length: int,
+) -> Generated:
+    """Up to `length` of the `allowed` tokens: the likeliest each time, unless `sampling` is given."""
+    pad_id, end_id = speaker.config.text.pad_id, speaker.config.end_id
+    _, memory = speaker.apply({"params": params}, paths, method="encode")
+    rows = len(memory[0])
+
+    def predict(cache: Any, last: Array, position: Array) -> Any:
+        variables = {"params": params, **cache}
+        return speaker.apply(variables, last, memory, position, length, method="next_logits", mutable=CACHE)
+
+    def step(state: _State) -> _State:
+        logits, cache = predict(state.cache, state.last, state.position)
+        options = jnp.where(allowed, logits, -jnp.inf)
+        token = options.argmax(axis=-1) if sampling is None else _sample(options, sampling, state.position)
+        log_prob = jax.nn.log_softmax(logits)[jnp.arange(rows), token]
+        token, log_prob = jnp.where(state.ended, pad_id, token), jnp.where(state.ended, 0, log_prob)
+        ids, log_probs = state.written
+        written = Generated(
+            ids.at[:, state.position].set(token), log_probs.at[:, state.position].set(log_prob)
+        )
+        return _State(state.position + 1, token, state.ended | (token == end_id), written, cache)
+
+    first, start = jnp.zeros((), jnp.int32), jnp.full(rows, pad_id, jnp.int32)
+    blank = Generated(jnp.full((rows, length), pad_id, jnp.int32), jnp.zeros((rows, length)))
+    _, cache = predict({}, start, first)  # Allocates the cache and projects the path into it.
+    state = _State(first, start, jnp.zeros(rows, bool), blank, cache)
+    return jax.lax.while_loop(lambda s: (s.position < length) & ~s.ended.all(), step, state).written
+
+
+def _sample(logits: Float[Array, "B W"], sampling: Sampling, position: Int[Array, ""]) -> Int[Array, "B"]:
+    logits = logits / sampling.temperature
+    if sampling.top_p < 1:
+        logits = nucleus(logits, sampling.top_p)
+    keys = jax.vmap(jax.random.fold_in, (0, None))(sampling.keys, position)
+    return jax.vmap(jax.random.categorical)(keys, logits)
+
+
+def nucleus(logits: Float[Array, "B W"], top_p: float) -> Float[Array, "B W"]:
+    """Keeps the fewest likeliest tokens whose probabilities add up to `top_p`."""
+    ordered = jnp.sort(logits, axis=-1, descending=True)
+    shares = jax.nn.softmax(ordered)
+    lowest = jnp.where(shares.cumsum(axis=-1) - shares < top_p, ordered, jnp.inf).min(axis=-1, keepdims=True)
+    return jnp.where(logits >= lowest, logits, -jnp.inf)

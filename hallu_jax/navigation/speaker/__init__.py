@@ -1,0 +1,1 @@
+"""The speaker, which writes instructions for paths and says how likely each word is."""
