@@ -45,6 +45,7 @@ setup(
         "pyarrow",
         "pydantic>=2",
         "rich",
+        "sacrebleu",
         "safetensors",
         "scikit-learn",
         "scipy",

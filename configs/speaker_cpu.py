@@ -14,9 +14,9 @@ from hallu_jax.configs import speaker_paper
 
 def get_config() -> ConfigDict:
     config = speaker_paper.get_config()
-    config.num_steps = 4_000
-    config.dropout = 0.0
-    config.checkpoint_every = 1_000
+    config.num_steps = 4_500
+    config.dropout = 0.1
+    config.checkpoint_every = 1_500
     config.data.buckets = 5
     config.optimizer.update(learning_rate=2e-3, warmup_fraction=0.03, decay="linear", clip_norm=1.0)
     config.optimizer.update(beta2=0.98, weight_decay=0.1)
@@ -26,5 +26,5 @@ def get_config() -> ConfigDict:
     config.model.update(
         width=96, heads=4, mlp_width=256, encoder_layers=1, decoder_layers=2, vocab_size=1_024
     )
-    config.model.update(angle_size=16, motion=True, feature_dropout=0.0, step_dropout=0.1)
+    config.model.update(angle_size=16, motion=True, feature_dropout=0.2, step_dropout=0.1)
     return config

@@ -28,6 +28,7 @@ CLAIM_DETECTORS = {
 NAVIGATION_DETECTORS = {
     "navigation_airbert": "hallu_jax.navigation.detector:AirbertDetector",
     "navigation_speaker": "hallu_jax.navigation.speaker.detector:SpeakerDetector",
+    "navigation_encoder_decoder": "hallu_jax.navigation.baselines.classifier:EncoderDecoderDetector",
     "navigation_every_word": "hallu_jax.navigation.baselines.trivial:EveryWordDetector",
     "navigation_random": "hallu_jax.navigation.baselines.trivial:RandomDetector",
     "navigation_path_blind": "hallu_jax.navigation.baselines.path_blind:PathBlindDetector",
@@ -49,6 +50,7 @@ TASKS = {
     "saliency": "hallu_jax.claims.saliency_task:SaliencyTask",
     "navigation_pairs": "hallu_jax.navigation.pairs_task:PairsTask",
     "navigation_speaker": "hallu_jax.navigation.speaker.task:SpeakerTask",
+    "navigation_encoder_decoder": "hallu_jax.navigation.baselines.classifier_task:EncoderDecoderTask",
 }
 # TFDS builders, by the name that `hallu-jax prepare` takes.
 DATASETS = {

@@ -19,6 +19,7 @@ COMMANDS = {
     "convert": "turn a PyTorch checkpoint into a model folder",
     "prepare": "build a data set, or list them",
     "train": "train a model from a config",
+    "describe": "write instructions for paths with a speaker",
     "gaze": "analyse eye-tracking data, or score a saliency model on it",
     "probe": "test whether a navigation model reads the path",
     "refit": "fit the default claim detector's numbers on development sets",

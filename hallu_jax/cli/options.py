@@ -24,7 +24,7 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
         default="default",
         help=f"a model folder, or: {', '.join(api.BUILT_IN_MODELS)}",
     )
-    group.add_argument("--batch-size", metavar="N", type=_count, help="inputs run through a network at once")
+    group.add_argument("--batch-size", metavar="N", type=count, help="inputs run through a network at once")
     group.add_argument("--connectivity", metavar="DIR", help="the buildings' graphs (navigation models)")
     group.add_argument("--observations", metavar="PATH", help="features or captions (navigation models)")
 
@@ -72,7 +72,7 @@ def probability(text: str) -> float:
     return value
 
 
-def _count(text: str) -> int:
+def count(text: str) -> int:
     if not (text.isdecimal() and int(text) > 0):
         raise argparse.ArgumentTypeError(f"must be a whole number of at least 1, not {text!r}")
     return int(text)

@@ -22,9 +22,7 @@ class JsonLines:
     opening = b'{"row":'
 
     def encode(self, result: Result) -> str:
-        # JSON allows these line separators unescaped, but many readers would split the row at them.
-        line = re.sub("[\x7f-\x9f\u2028\u2029]", lambda m: f"\\u{ord(m[0]):04x}", to_json(result.to_dict()))
-        return line + "\n"
+        return _json_line(result.to_dict())
 
     def decode(self, lines: Iterable[str]) -> Iterator[dict[str, Any]]:
         return map(json.loads, lines)
@@ -65,6 +63,21 @@ class Csv:
 
 
 FORMATS: dict[str, type[JsonLines | Csv]] = {".jsonl": JsonLines, ".ndjson": JsonLines, ".csv": Csv}
+
+
+def plain_lines(rows: Iterable[dict[str, Any]], *, as_csv: bool = False) -> Iterator[str]:
+    """Rows other than results, all with the same fields, as JSON Lines or CSV."""
+    for index, row in enumerate(rows):
+        if as_csv:
+            text = io.StringIO()
+            csv.writer(text).writerows([*([row] if index == 0 else []), map(_guarded, row.values())])
+        yield text.getvalue() if as_csv else _json_line(row)
+
+
+def _json_line(row: dict[str, Any]) -> str:
+    # JSON allows these line separators unescaped, but many readers would split the row at them.
+    line = re.sub("[\x7f-\x9f\u2028\u2029]", lambda m: f"\\u{ord(m[0]):04x}", to_json(row))
+    return line + "\n"
 
 
 def _guarded(value: Any) -> str:

@@ -19,6 +19,7 @@ ARCHITECTURES = {
     "gaze_classifier": "hallu_jax.models.gaze:GazeClassifier",
     "airbert": "hallu_jax.models.airbert:Airbert",
     "speaker": "hallu_jax.models.speaker:Speaker",
+    "encoder_decoder": "hallu_jax.models.encoder_decoder:EncoderDecoder",
 }
 
 

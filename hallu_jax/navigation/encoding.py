@@ -9,6 +9,7 @@ from tokenizers import Tokenizer
 
 from hallu_jax.errors import HalluError, RowError
 from hallu_jax.models.airbert import BOX, LOCATION_SIZE, NEXT_ORIENTATION, ORIENTATION, STEP, AirbertConfig
+from hallu_jax.models.encoder_decoder import EncoderDecoderConfig
 from hallu_jax.navigation.graph import Buildings, Geometry, Route, wrap_angle
 from hallu_jax.navigation.markers import BEGIN, END, MARKER_PATTERN, MARKERS
 from hallu_jax.navigation.motion import MOTION_SIZE, motion_features
@@ -23,7 +24,9 @@ _MAX_CHARACTERS_PER_TOKEN = 100
 class InstructionEncoder:
     """[CLS], the word pieces with their markers, [SEP]. Nothing is cut off."""
 
-    def __init__(self, tokenizer: Tokenizer, settings: Settings, config: AirbertConfig) -> None:
+    def __init__(
+        self, tokenizer: Tokenizer, settings: Settings, config: AirbertConfig | EncoderDecoderConfig
+    ) -> None:
         self.max_length = config.text.max_length
         self._span_types = settings.span_types
         self._tokenizer = Tokenizer.from_str(tokenizer.to_str())

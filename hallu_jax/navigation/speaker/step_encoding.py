@@ -16,9 +16,10 @@ from hallu_jax.navigation.observations import Kind, Observations, Panorama
 
 USUAL_STEPS = 7  # R2R's longest path, and so what the authors' batches are padded to.
 MAX_STEPS = 64
-# Stored models depend on these two.
+# Stored models depend on these three.
 _DIRECTIONS = 8
-_CAPTION_SCALE = 5.0  # Next to angles of size 1, the entries of a unit vector would go unnoticed.
+_CAPTION_SCALE = 3.0  # Next to angles of size 1, the entries of a unit vector would go unnoticed.
+_MOTION_SCALE = 4.0  # Next to hundreds of features, so would the few values that tell left from right.
 _VIEW_ANGLE = np.radians(30)
 
 
@@ -57,7 +58,7 @@ class StepEncoder:
         steps = self._simulated if self.observations.kind == "views" else self._pooled
         views, actions = steps(panoramas, geometry)
         if self._config.motion_size:
-            actions = np.hstack([actions, motion_features(geometry)])
+            actions = np.hstack([actions, motion_features(geometry) * _MOTION_SCALE])
         return EncodedSteps(views.astype(np.float32), actions.astype(np.float32))
 
     def _simulated(self, panoramas: Sequence[Panorama], geometry: Geometry) -> tuple[np.ndarray, np.ndarray]:

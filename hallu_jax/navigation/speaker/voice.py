@@ -24,6 +24,9 @@ from hallu_jax.navigation.speaker.step_encoding import StepEncoder
 
 KIND, NETWORK = "navigation_speaker", "speaker"
 MAX_LENGTH = 200  # Tokens, as in the authors' code.
+# A batch runs as long as its longest row, and each token reads the whole cache. So all rows are first
+# written in a short one, and the few that outgrow it are written again.
+_FIRST_LENGTH = 56
 
 
 class Voice:
@@ -77,16 +80,25 @@ class Voice:
                 f"the temperature must be above 0, top-p above 0 and at most 1, and the length from 1 to "
                 f"{limit}; they are {temperature:g}, {top_p:g} and {max_length}"
             )
-        options = (self._model.module, max_length, temperature, top_p, self._model.params)
         allowed = self.speller.writable()
 
-        def run(paths: dict[str, np.ndarray], rows: list[np.ndarray], _: int) -> Generated:
-            return _generate(*options, paths, None if seeds is None else np.stack(rows), allowed)
+        def write(queries: Sequence[Query], length: int) -> list[Description | RowError]:
+            options = (self._model.module, length, temperature, top_p, self._model.params)
+
+            def run(paths: dict[str, np.ndarray], keys: list[np.ndarray], _: int) -> Generated:
+                return _generate(*options, paths, None if seeds is None else np.stack(keys), allowed)
+
+            rows = run_queries(run, queries, self.paths, batch_size)
+            return [row if isinstance(row, RowError) else self._description(row) for row in rows]
 
         chosen = [0] * len(routes) if seeds is None else seeds
         queries = [Query(route, _key_data(route, seed)) for route, seed in zip(routes, chosen, strict=True)]
-        rows = run_queries(run, queries, self.paths, batch_size)
-        return [row if isinstance(row, RowError) else self._description(row) for row in rows]
+        written = write(queries, min(max_length, _FIRST_LENGTH))
+        if max_length > _FIRST_LENGTH:
+            cut = [i for i, each in enumerate(written) if isinstance(each, Description) and not each.finished]
+            for index, whole in zip(cut, write([queries[i] for i in cut], max_length), strict=True):
+                written[index] = whole
+        return written
 
     def _description(self, written: Generated) -> Description | RowError:
         if not np.isfinite(written.log_probs).all():

@@ -1,0 +1,82 @@
+"""From rows that hold paths to rows that hold instructions for them, which `check` reads."""
+
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict
+from typing import Any
+
+from hallu_jax.errors import HalluError, RowError
+from hallu_jax.evaluation.intervals import Interval
+from hallu_jax.io.record import Record
+from hallu_jax.navigation.graph import Route
+from hallu_jax.navigation.pair_rows import naming_row
+from hallu_jax.navigation.probe import wrong_routes
+from hallu_jax.navigation.rows import as_list, read_route
+from hallu_jax.navigation.speaker.bleu import bleu_intervals
+from hallu_jax.navigation.speaker.spelling import Description
+from hallu_jax.navigation.speaker.voice import Voice
+
+Row = dict[str, Any]
+_CHUNK = 256  # Instructions written together.
+_SAMPLES_PER_SEED = 100_003  # So that neighbouring seeds share no sample.
+
+
+def describe_records(
+    voice: Voice, records: Iterable[Record], *, samples: int = 0, seed: int = 0, **options: Any
+) -> Iterator[Row]:
+    """One greedy row for each record, or `samples` sampled ones. `options` go to `Voice.describe`."""
+    wanted = ((record, item) for record in records for item in range(max(samples, 1)))
+    while chunk := list(itertools.islice(wanted, _CHUNK)):
+        routes = [_route(record) for record, _ in chunk]
+        valid = [index for index, route in enumerate(routes) if isinstance(route, Route)]
+        seeds = [seed * _SAMPLES_PER_SEED + chunk[index][1] for index in valid] if samples else None
+        written = iter(voice.describe([r for r in routes if isinstance(r, Route)], seeds=seeds, **options))
+        for (record, item), route in zip(chunk, routes, strict=True):
+            yield _row(record, item, route, next(written) if isinstance(route, Route) else route)
+
+
+def speaker_bleu(voice: Voice, records: Sequence[Record], name: str, **options: Any) -> dict[str, Interval]:
+    """Of greedy instructions against each record's `instructions`."""
+    routes, references = [], []
+    for record in records:
+        with naming_row(name, record.row):
+            if isinstance(route := _route(record), RowError):
+                raise route
+            texts = as_list(record.get("instructions"))
+            if not (texts and all(isinstance(text, str) for text in texts)):
+                raise RowError("BLEU needs people's `instructions`, a list of texts, as in R2R")
+        routes.append(route)
+        references.append(texts)
+    others = wrong_routes(routes)
+    written = {}
+    for record, route, each in zip(records, routes, voice.describe(routes, **options), strict=True):
+        if isinstance(each, RowError):
+            raise HalluError(f"{name}, row {record.row}: {each}")
+        written[route] = each.text
+    return bleu_intervals([written[r] for r in routes], [written[r] for r in others], references)
+
+
+def _route(record: Record) -> Route | RowError:
+    try:
+        return RowError(record.error) if record.error else read_route(record)
+    except RowError as error:
+        return error
+
+
+def _row(record: Record, item: int, route: Route | RowError, written: Description | RowError) -> Row:
+    """Every row has every field, as a table needs."""
+    if isinstance(written, Description) and not written.text.strip():
+        written = RowError("the speaker wrote nothing")
+    row: Row = {"row": record.row, "item": item, "id": record.get("id", "instr_id", "path_id")}
+    row |= dict.fromkeys(("status", "error", "instruction", "scan", "path", "heading"))
+    row |= {"finished": None, "log_probability": None, "words": []}
+    if isinstance(route, Route):
+        row |= asdict(route)
+    if isinstance(written, RowError):
+        row |= {"status": "error", "error": str(written)}
+    else:
+        row |= {"status": "ok", "instruction": written.text, "finished": written.finished}
+        row["log_probability"] = written.log_probability
+        row["words"] = [asdict(word) | {"probability": written.probability(word)} for word in written.words]
+    repeated = [name for name in ("id", "scan", "path", "heading") if row[name] is not None]
+    return row | {"input": record.without(*map(record.name_of, repeated))}
