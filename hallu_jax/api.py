@@ -27,6 +27,7 @@ CLAIM_DETECTORS = {
 }
 NAVIGATION_DETECTORS = {
     "navigation_airbert": "hallu_jax.navigation.detector:AirbertDetector",
+    "navigation_one_pass": "hallu_jax.navigation.one_pass.detector:OnePassDetector",
     "navigation_speaker": "hallu_jax.navigation.speaker.detector:SpeakerDetector",
     "navigation_encoder_decoder": "hallu_jax.navigation.baselines.classifier:EncoderDecoderDetector",
     "navigation_every_word": "hallu_jax.navigation.baselines.trivial:EveryWordDetector",
@@ -49,6 +50,7 @@ TASKS = {
     "claim_classifier": "hallu_jax.claims.classifier_task:ClassifierTask",
     "saliency": "hallu_jax.claims.saliency_task:SaliencyTask",
     "navigation_pairs": "hallu_jax.navigation.pairs_task:PairsTask",
+    "navigation_one_pass": "hallu_jax.navigation.one_pass.task:OnePassTask",
     "navigation_speaker": "hallu_jax.navigation.speaker.task:SpeakerTask",
     "navigation_encoder_decoder": "hallu_jax.navigation.baselines.classifier_task:EncoderDecoderTask",
 }

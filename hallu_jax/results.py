@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 WordType = Literal["direction", "room", "object", "other"]
+Edit = Literal["replace", "remove"]
 
 # Fields that only some detectors or rows have; the others are written even when null.
-_OPTIONAL_FIELDS = frozenset({"item", "error", "sentences", "type", "saliency"})
+_OPTIONAL_FIELDS = frozenset({"item", "error", "sentences", "type", "saliency", "kind", "suggestions"})
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,9 @@ class Word(Span):
     hallucinated: bool | None = None
     type: WordType | None = None
     saliency: float | None = None
+    # Of a flagged word: what to do with it, and what might stand in its place, best first.
+    kind: Edit | None = None
+    suggestions: tuple[str, ...] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

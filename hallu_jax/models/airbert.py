@@ -20,6 +20,7 @@ from hallu_jax.models.layers import BlockConfig, block_class, dense, embed, laye
 # The columns of `region_locations`. Any further ones describe the move made at that step.
 BOX, ORIENTATION, NEXT_ORIENTATION, STEP = slice(0, 5), slice(5, 9), slice(9, 11), 11
 LOCATION_SIZE = 12
+POOLED_HEAD = ("text_pooler", "vision_pooler", "score")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -129,8 +130,29 @@ class Airbert(Network):
     def __call__(self, batch: Batch, *, train: bool = False, logit_only: bool = False) -> AirbertOutput:
         """With `logit_only`, each stream's last block computes only position 0, which the score reads."""
         config: AirbertConfig = self.config
+        text, vision, embedded_text, embedded_vision = self._streams(batch, train, logit_only)
+        pooled_text = nn.relu(dense(config.co_width, name="text_pooler")(text[:, 0]))
+        pooled_vision = nn.relu(dense(config.co_width, name="vision_pooler")(vision[:, 0]))
+        fused = pooled_text * pooled_vision if config.fusion == "mul" else pooled_text + pooled_vision
+        fused = nn.Dropout(config.text.block.dropout, deterministic=not train)(fused)
+        return AirbertOutput(
+            logit=dense(1, name="score")(fused)[:, 0],
+            pooled_text=pooled_text,
+            pooled_vision=pooled_vision,
+            sequence_text=text,
+            sequence_vision=vision,
+            embedded_text=embedded_text.astype(jnp.float32),
+            embedded_vision=embedded_vision.astype(jnp.float32),
+        )
+
+    @nn.nowrap
+    def _streams(
+        self, batch: Batch, train: bool, logit_only: bool = False, added: Float[Array, "B T D"] | None = None
+    ) -> tuple[Array, Array, Array, Array]:
+        """The last states of the text and the path, in float32, and then their embeddings."""
+        config: AirbertConfig = self.config
         embedded_text = Embeddings(config.text, self.dtype, train, name="embeddings")(
-            batch["input_ids"], batch.get("token_type_ids")
+            batch["input_ids"], batch.get("token_type_ids"), added
         )
         embedded_vision = RegionEmbeddings(config, self.dtype, train, name="region_embeddings")(
             batch["region_features"], batch["region_locations"]
@@ -162,20 +184,7 @@ class Airbert(Network):
                     block(f"co_vision_{index}", config.vision, co=True)(vision_query, text_mask, text),
                 )
 
-        text, vision = text.astype(jnp.float32), vision.astype(jnp.float32)
-        pooled_text = nn.relu(dense(config.co_width, name="text_pooler")(text[:, 0]))
-        pooled_vision = nn.relu(dense(config.co_width, name="vision_pooler")(vision[:, 0]))
-        fused = pooled_text * pooled_vision if config.fusion == "mul" else pooled_text + pooled_vision
-        fused = nn.Dropout(config.text.block.dropout, deterministic=not train)(fused)
-        return AirbertOutput(
-            logit=dense(1, name="score")(fused)[:, 0],
-            pooled_text=pooled_text,
-            pooled_vision=pooled_vision,
-            sequence_text=text,
-            sequence_vision=vision,
-            embedded_text=embedded_text.astype(jnp.float32),
-            embedded_vision=embedded_vision.astype(jnp.float32),
-        )
+        return text.astype(jnp.float32), vision.astype(jnp.float32), embedded_text, embedded_vision
 
     @nn.nowrap
     def example_batch(self) -> Batch:
@@ -187,6 +196,16 @@ class Airbert(Network):
             "region_locations": np.zeros((1, 2, LOCATION_SIZE + self.config.motion_size), np.float32),
             "region_mask": ones,
         }
+
+
+class AirbertTrunk(Airbert):
+    """Airbert without its score, for heads that read every token."""
+
+    @nn.compact
+    def __call__(  # type: ignore[override]
+        self, batch: Batch, added: Float[Array, "B T D"], *, train: bool = False
+    ) -> Float[Array, "B T D"]:
+        return self._streams(batch, train, added=added)[0]
 
 
 def text_stream_params(encoder: Params, layers: int) -> Params:

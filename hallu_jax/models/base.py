@@ -18,6 +18,7 @@ ARCHITECTURES = {
     "saliency": "hallu_jax.models.gaze:SaliencyModel",
     "gaze_classifier": "hallu_jax.models.gaze:GazeClassifier",
     "airbert": "hallu_jax.models.airbert:Airbert",
+    "tagger": "hallu_jax.models.tagger:Tagger",
     "speaker": "hallu_jax.models.speaker:Speaker",
     "encoder_decoder": "hallu_jax.models.encoder_decoder:EncoderDecoder",
 }

@@ -5,7 +5,7 @@ import dataclasses
 import math
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from hallu_jax.errors import RowError
 from hallu_jax.evaluation.outcome import Judged, Outcome
@@ -18,9 +18,18 @@ from hallu_jax.navigation.graph import Buildings
 from hallu_jax.navigation.labels import Labelled, read_labels
 from hallu_jax.navigation.markers import MARKER_PATTERN
 from hallu_jax.navigation.rows import COLUMNS, Instruction, Item, list_items, read_instruction, read_route
-from hallu_jax.results import Result, Span, Word
+from hallu_jax.results import Edit, Result, Span, Word
 
-Assessment = Sequence[float] | RowError
+
+class Finding(NamedTuple):
+    """A span's score, from a detector that can also say how to put it right."""
+
+    p_hallucinated: float
+    kind: Edit | None = None
+    suggestions: tuple[str, ...] | None = None
+
+
+Assessment = Sequence[float] | Sequence[Finding] | RowError
 
 
 class NavigationDetector(Detector):
@@ -137,15 +146,24 @@ def _result(item: Item, spans: Sequence[Span], scores: Assessment, threshold: fl
         "input": record.without(record.name_of("id")),
         "text": item.text,
     }
-    if not isinstance(scores, RowError) and not all(map(math.isfinite, scores)):
-        scores = RowError("the model gave a score that is not a number")
     if isinstance(scores, RowError):
         return Result(**common, status="error", error=str(scores))
-    words = tuple(
-        Word(s.start, s.end, s.text, p, p >= threshold, s.type if isinstance(s, Candidate) else "other")
-        for s, p in zip(spans, scores, strict=True)
+    findings = [each if isinstance(each, Finding) else Finding(each) for each in scores]
+    if not all(math.isfinite(each.p_hallucinated) for each in findings):
+        return Result(**common, status="error", error="the model gave a score that is not a number")
+    words = tuple(_word(span, finding, threshold) for span, finding in zip(spans, findings, strict=True))
+    worst = max(each.p_hallucinated for each in findings)
+    return Result(**common, p_hallucinated=worst, hallucinated=worst >= threshold, words=words)
+
+
+def _word(span: Span, finding: Finding, threshold: float) -> Word:
+    flagged = finding.p_hallucinated >= threshold
+    return Word(
+        *(span.start, span.end, span.text, finding.p_hallucinated, flagged),
+        type=span.type if isinstance(span, Candidate) else "other",
+        kind=finding.kind if flagged else None,
+        suggestions=finding.suggestions if flagged else None,
     )
-    return Result(**common, p_hallucinated=max(scores), hallucinated=max(scores) >= threshold, words=words)
 
 
 def _outcomes(labelled: Labelled, result: Result) -> Iterator[Outcome]:

@@ -14,7 +14,7 @@ from hallu_jax.inference.batching import ACCELERATOR_BATCH_TOKENS, CPU_BATCH_TOK
 from hallu_jax.inference.model import Model
 from hallu_jax.io.model_folder import ModelFolder
 from hallu_jax.navigation.base_detector import Assessment, NavigationDetector
-from hallu_jax.navigation.encoding import EncodedPath, InstructionEncoder, PathEncoder, pad_paths
+from hallu_jax.navigation.encoding import EncodedPath, InstructionEncoder, PathEncoder, bucket, pad_paths
 from hallu_jax.navigation.markers import mark
 from hallu_jax.navigation.observations import open_observations
 from hallu_jax.navigation.rows import Instruction
@@ -88,7 +88,7 @@ class AirbertDetector(NavigationDetector):
         budget = CPU_BATCH_TOKENS if jax.default_backend() == "cpu" else ACCELERATOR_BATCH_TOKENS
         filling: dict[_Shape, list[_Query]] = defaultdict(list)
         for query in queries:
-            tokens, regions = min(_bucket(len(query.ids)), self._texts.max_length), _bucket(len(query.path))
+            tokens, regions = min(bucket(len(query.ids)), self._texts.max_length), bucket(len(query.path))
             shape = _Shape(batch_size or max(budget // (tokens + regions), 1), tokens, regions)
             filling[shape].append(query)
             if len(filling[shape]) == shape.rows:
@@ -100,11 +100,6 @@ class AirbertDetector(NavigationDetector):
         texts = self._texts.pad([query.ids for query in queries], shape.tokens)
         paths = pad_paths([query.path for query in queries], shape.regions)
         return self._logits(self._model.params, texts | paths)
-
-
-def _bucket(length: int) -> int:
-    """Few sizes, since each pair of them is one compilation."""
-    return 32 if length <= 32 else -(-length // 64) * 64
 
 
 def _power_of_two(count: int) -> int:

@@ -60,7 +60,7 @@ class InstructionEncoder:
         return np.array(ids, np.int32)
 
     def pad(self, instructions: Sequence[Int[np.ndarray, "_"]], length: int) -> dict[str, np.ndarray]:
-        input_ids, mask = _pad(instructions, length)
+        input_ids, mask = pad_rows(instructions, length)
         types = np.zeros_like(input_ids)
         if self._span_types:
             begins, ends = input_ids == self._ids[BEGIN], input_ids == self._ids[END]
@@ -159,16 +159,21 @@ def pool_directions(panorama: Panorama, ahead: float, count: int) -> Panorama:
 
 
 def pad_paths(paths: Sequence[EncodedPath], length: int) -> dict[str, np.ndarray]:
-    features, mask = _pad([path.features for path in paths], length)
-    locations, _ = _pad([path.locations for path in paths], length)
+    features, mask = pad_rows([path.features for path in paths], length)
+    locations, _ = pad_rows([path.locations for path in paths], length)
     return {"region_features": features, "region_locations": locations, "region_mask": mask}
 
 
-def _pad(rows: Sequence[np.ndarray], length: int) -> tuple[np.ndarray, np.ndarray]:
+def pad_rows(rows: Sequence[np.ndarray], length: int) -> tuple[np.ndarray, np.ndarray]:
     padded = np.zeros((len(rows), length, *rows[0].shape[1:]), rows[0].dtype)
     for target, row in zip(padded, rows, strict=True):
         target[: len(row)] = row
     return padded, np.arange(length) < np.array([[len(row)] for row in rows])
+
+
+def bucket(length: int) -> int:
+    """Few sizes, since each pair of them is one compilation."""
+    return 32 if length <= 32 else -(-length // 64) * 64
 
 
 def _sin_cos(angles: Float[np.ndarray, "K"]) -> Float[np.ndarray, "K 2"]:

@@ -38,5 +38,13 @@ def motion_features(geometry: Geometry) -> Float[np.ndarray, "steps 16"]:
     return np.stack(columns, axis=1, dtype=np.float32)
 
 
+def mirror_motion(motion: Float[np.ndarray, "steps 16"]) -> Float[np.ndarray, "steps 16"]:
+    """Left for right."""
+    mirrored = motion.copy()
+    mirrored[:, [2, 3]] = motion[:, [3, 2]]
+    mirrored[:, [0, 5]] *= -1
+    return mirrored
+
+
 def _ramp(values: Float[np.ndarray, "steps"], low: float, high: float) -> Float[np.ndarray, "steps"]:
     return np.clip((values - low) / (high - low), 0, 1)

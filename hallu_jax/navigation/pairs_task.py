@@ -11,22 +11,17 @@ from jaxtyping import Array, Float
 from ml_collections import ConfigDict
 from tokenizers import Tokenizer
 
-from hallu_jax.convert.tokenizer import named_tokenizer
 from hallu_jax.errors import HalluError
 from hallu_jax.evaluation.metrics import roc_auc
-from hallu_jax.inference.embedding import SentenceEncoder
 from hallu_jax.io.model_folder import ModelFolder, Threshold
-from hallu_jax.models.airbert import Airbert, AirbertConfig
+from hallu_jax.models.airbert import Airbert
 from hallu_jax.models.base import Batch, Params
+from hallu_jax.navigation.airbert_task import AirbertTask
 from hallu_jax.navigation.detector import AirbertDetector
-from hallu_jax.navigation.encoding import InstructionEncoder, PathEncoder
-from hallu_jax.navigation.guided_init import guided_params
+from hallu_jax.navigation.encoding import InstructionEncoder
 from hallu_jax.navigation.pair_rows import RoutedPair, naming_row, read_pairs
-from hallu_jax.navigation.path_table import PathTable
 from hallu_jax.navigation.scene_task import SceneTask, route_fields, route_of
-from hallu_jax.navigation.settings import Settings, airbert_folder
-from hallu_jax.navigation.starting_point import starting_point
-from hallu_jax.navigation.vocabulary import check_room, learn_vocabulary
+from hallu_jax.navigation.settings import airbert_folder
 from hallu_jax.training.cache import cached_examples
 from hallu_jax.training.settings import split_list
 from hallu_jax.training.sources import Source
@@ -117,19 +112,12 @@ class PairLearning(SceneTask):
                 yield from (pair.positive, pair.negative)
 
 
-class PairsTask(PairLearning):
+class PairsTask(AirbertTask, PairLearning):
     detector_class = AirbertDetector
 
     def __init__(self, config: ConfigDict) -> None:
         super().__init__(config)
-        self._start = starting_point(config.model, config.init_from, self._feature_size)
-        self._model: AirbertConfig = self._start.config.with_dropout(config.dropout)
         self.network = Airbert(self._model, self.dtype, self.remat)
-
-    def pretrained_params(self) -> Params:
-        if self.config.init_from or not self.config.model.guided_init:
-            return self._start.params
-        return guided_params(self._model, self.config.seed, self._word_vectors())
 
     def _logits(self, params: Params, batch: Batch, dropout_key: jax.Array | None) -> Float[Array, "2*B"]:
         return self.network.run(params, batch, dropout_key, logit_only=True).logit
@@ -138,34 +126,6 @@ class PairsTask(PairLearning):
         parts = (self._model, params, self._tokenizer, self._settings)
         return airbert_folder(*parts, caption_encoder=self._caption_encoder, threshold=threshold)
 
-    def _word_vectors(self) -> dict[int, np.ndarray] | None:
-        if self._caption_encoder is None:
-            return None
-        words = sorted(word for word in self._tokenizer.get_vocab() if word.isalpha() and len(word) > 1)
-        vectors = SentenceEncoder(self._caption_encoder).embed(words)
-        return dict(zip(map(self._tokenizer.token_to_id, words), vectors, strict=True))
-
-    @cached_property
-    def _tokenizer(self) -> Tokenizer:
-        name, size = self.config.inputs.tokenizer, self._model.text.vocab_size
-        tokenizer = self._start.tokenizer or (named_tokenizer(name) if name else None)
-        if tokenizer is None:
-            if self.config.init_from:
-                raise HalluError(f"{self.config.init_from} has no vocabulary; name one with inputs.tokenizer")
-            return learn_vocabulary(self._first_training_texts(), size)
-        return check_room(tokenizer, size)
-
     @cached_property
     def _texts(self) -> InstructionEncoder:
         return InstructionEncoder(self._tokenizer, self._settings, self._model)
-
-    @cached_property
-    def _paths(self) -> PathTable:
-        return PathTable(PathEncoder(self._buildings, self._observations, self._settings, self._model))
-
-    @cached_property
-    def _settings(self) -> Settings:
-        inputs = self.config.inputs
-        chosen = {"max_regions": inputs.max_regions, "directions": inputs.directions or None}
-        chosen |= {"span_types": inputs.span_types, "nouns": self._nouns}
-        return Settings.read({"observations": self._observations.kind, **chosen})

@@ -25,19 +25,24 @@ class PathTable:
     def __init__(self, encoder: RouteEncoder, pad: Callable[..., dict[str, np.ndarray]] = pad_paths) -> None:
         self.encoder, self._pad = encoder, pad
         self._paths: dict[Route, Any] = {}
-        self._longest = self._bytes = 0
+        self.longest = self._bytes = 0
 
     def add(self, route: Route) -> None:
         """Read all that the route needs, so that a `RowError` comes now and not hours into a run."""
         if route in self._paths:
             return
         path = self.encoder.encode(route)
-        self._longest = max(self._longest, len(path))
+        self.longest = max(self.longest, len(path))
         self._bytes += sum(array.nbytes for array in vars(path).values())
         self._paths[route] = path if self._bytes <= _MEMORY_BYTES else None
 
     def batch(self, routes: Sequence[Route]) -> dict[str, np.ndarray]:
         """Padded to the longest path added, so that paths cause no further compilation."""
-        return self._pad(
-            [self._paths[route] or self.encoder.encode(route) for route in routes], self._longest
-        )
+        return self._pad([self[route] for route in routes], self.longest)
+
+    def __getitem__(self, route: Route) -> Any:
+        return self._paths[route] or self.encoder.encode(route)
+
+    @property
+    def routes(self) -> list[Route]:
+        return list(self._paths)

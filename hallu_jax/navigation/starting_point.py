@@ -67,7 +67,7 @@ def _described(model: ConfigDict, text: EncoderConfig, feature_size: int | None)
             co_width=model.co.width,
             co_heads=model.co.heads,
             feature_size=feature_size or FULL_SIZE.feature_size,
-            motion_size=MOTION_SIZE if model.motion else 0,
+            motion_size=MOTION_SIZE if model.get("motion") else 0,
         )
     except ValueError as error:
         raise HalluError(f"the `model` keys do not fit together: {error}") from error

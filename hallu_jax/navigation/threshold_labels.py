@@ -10,7 +10,7 @@ from hallu_jax.io.model_folder import ModelFolder, Threshold
 from hallu_jax.io.rows import read_records
 from hallu_jax.navigation.base_detector import NavigationDetector
 from hallu_jax.navigation.detector import AirbertDetector
-from hallu_jax.navigation.labels import read_labels
+from hallu_jax.navigation.labels import Labelled, read_labels
 from hallu_jax.navigation.markers import mark
 from hallu_jax.navigation.pair_rows import naming_row
 from hallu_jax.navigation.path_table import RouteEncoder
@@ -27,18 +27,18 @@ class ThresholdLabels:
     def __init__(self, file: Path, texts: TextEncoder, paths: RouteEncoder) -> None:
         self._file, self._texts, self._paths = file, texts, paths
         self._records = list(read_records(file, columns=COLUMNS))
-        classes: set[bool] = set()
+        self.scene = {"connectivity": paths.buildings.folder, "observations": paths.observations.path}
+        self.labelled: list[Labelled] = []
         for record in self._records:
             with naming_row(str(file), record.row):
-                classes.update(label for item in list_items(record) for label in self._checked_labels(item))
-        if len(classes) < 2:
+                self.labelled += map(self._checked_labels, list_items(record))
+        if len({label for each in self.labelled for label in each.hallucinated}) < 2:
             raise HalluError(f"{file} needs both hallucinated and correct labels to give a threshold")
 
     def fit(
         self, folder: ModelFolder, detector_class: Callable[..., NavigationDetector] = AirbertDetector
     ) -> Threshold:
-        scene = {"connectivity": self._paths.buildings.folder, "observations": self._paths.observations.path}
-        judged = detector_class(folder, **scene).judge(self._records)
+        judged = detector_class(folder, **self.scene).judge(self._records)
         if failed := next((result for result in judged.results if result.error), None):
             raise RunError(f"{self._file}, row {failed.row}: {failed.error}")
         labels = [outcome.hallucinated for outcome in judged.outcomes]
@@ -47,7 +47,7 @@ class ThresholdLabels:
         )
         return Threshold(value, f"fitted for F1 on {len(labels):,} labels of {self._file.name}")
 
-    def _checked_labels(self, item: Item) -> tuple[bool, ...]:
+    def _checked_labels(self, item: Item) -> Labelled:
         labelled = read_labels(item, read_instruction(item), None)
         if not labelled.of_spans:
             raise RowError("a threshold for words needs labels of words, not of whole instructions")
@@ -57,4 +57,4 @@ class ThresholdLabels:
             self._texts.encode(
                 instruction.text if instruction.marked else mark(instruction.text, span.start, span.end)
             )
-        return labelled.hallucinated
+        return labelled

@@ -1,0 +1,39 @@
+"""The one-pass detector at full size: pre-trained Airbert with the aligner and a head on every token.
+
+    hallu-jax train navigation_one_pass --workdir runs/one_pass --config.init_from=airbert-r2rRSA.bin \
+        --config.data.train=R2R/R2R_train.json --config.data.dev=R2R/R2R_val_unseen.json \
+        --config.data.connectivity=connectivity --config.data.labels=labels/dev.json \
+        --config.data.blend_labels=hear/t5_dev40_gold_highlights_corrected.json \
+        --config.data.observations=matterport-ResNet-101-faster-rcnn-genome.lmdb
+
+We have not trained it, so its rates and length are untuned. `navigation_cpu` is its measured twin.
+"""
+
+from ml_collections import ConfigDict
+
+from hallu_jax.configs import navigation_paper
+
+
+def get_config() -> ConfigDict:
+    config = navigation_paper.get_config()
+    del config.loss, config.data.synthetic_pairs, config.inputs.span_types, config.model.motion
+    config.task = "navigation_one_pass"
+    config.seed = 0
+    config.num_steps = 4_000
+    config.batch_size = 64  # Instructions.
+    config.accumulation_steps = 4
+    config.checkpoint_every = 500
+    config.frozen = "aligner/projection,aligner/looks"  # They start from the data, not at random.
+    config.optimizer.update(
+        learning_rate=2e-5, multipliers="aligner=200,cues=20,head*=20,edits=20,corrections=20"
+    )
+    config.optimizer.update(
+        warmup_fraction=0.04, decay="cosine", final_fraction=0.0, beta2=0.98, clip_norm=1.0
+    )
+    config.optimizer.weight_decay = 0.1
+
+    config.data.train = config.data.dev = ""  # Files of correct instructions, such as R2R's.
+    config.data.copies = 20  # Of each training instruction, each with mistakes of its own.
+    config.data.blend_labels = ""  # Labelled development words, on which the signals are weighted.
+    config.model.aligner = ConfigDict({"width": 64, "view_width": 96, "roles": 2, "dropout": 0.2})
+    return config

@@ -1,0 +1,1 @@
+"""The detector that scores every word in one pass, and suggests corrections."""

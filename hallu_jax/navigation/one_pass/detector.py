@@ -1,0 +1,152 @@
+"""The one-pass detector: every span of an instruction is read off a single run of the tagger."""
+
+import dataclasses
+import operator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import jax
+import numpy as np
+from jaxtyping import Float
+from pydantic import FiniteFloat
+from scipy.special import expit
+
+from hallu_jax.errors import RowError
+from hallu_jax.inference.batching import ACCELERATOR_BATCH_TOKENS, CPU_BATCH_TOKENS
+from hallu_jax.inference.model import Model
+from hallu_jax.io.model_folder import ModelFolder
+from hallu_jax.models.tagger import TaggerOutput
+from hallu_jax.navigation.base_detector import Assessment, Finding, NavigationDetector
+from hallu_jax.navigation.encoding import EncodedPath, PathEncoder, bucket
+from hallu_jax.navigation.observations import open_observations
+from hallu_jax.navigation.one_pass.blend import TAGGER_ALONE, blend, span_signals
+from hallu_jax.navigation.one_pass.inputs import (
+    InstructionReader,
+    Reading,
+    pad_readings,
+    pad_walks,
+    step_count,
+)
+from hallu_jax.navigation.one_pass.suggestions import Suggester, edit_kind
+from hallu_jax.navigation.rows import Instruction
+from hallu_jax.navigation.settings import CAPTION_ENCODER, Settings
+
+KIND, NETWORK = "navigation_one_pass", "tagger"
+_STEP_BUCKET = 8
+
+
+class OnePassSettings(Settings, frozen=True):
+    weights: dict[str, FiniteFloat] = TAGGER_ALONE  # Of `blend.SIGNALS`, and the bias.
+    phrases: tuple[str, ...] = ()  # What can be suggested.
+
+
+class _Query(NamedTuple):
+    place: int
+    reading: Reading
+    path: EncodedPath
+
+
+class _Shape(NamedTuple):
+    tokens: int
+    regions: int
+    steps: int
+
+
+class OnePassDetector(NavigationDetector):
+    def __init__(self, folder: ModelFolder, *, connectivity: Path, observations: Path) -> None:
+        super().__init__(folder, connectivity=connectivity)
+        network, settings = folder.components[NETWORK], OnePassSettings.read(folder.settings)
+        seen = open_observations(observations, folder.components.get(CAPTION_ENCODER))
+        self._paths = PathEncoder(self.buildings, seen, settings, network.config.airbert)
+        self._texts = InstructionReader(network.tokenizer, settings, network.config.airbert)
+        self._weights = {name: settings.weights[name] for name in TAGGER_ALONE}
+        self._suggester = Suggester(settings.phrases, self._texts)
+        self._run = Model(network).compiled(self._slimmed)
+
+    def admit(self, instruction: Instruction) -> None:
+        self._paths.check(instruction.route)
+        self._texts.check_size(instruction.text)
+
+    def assess(self, instructions: Sequence[Instruction], batch_size: int | None) -> list[Assessment]:
+        assessments: dict[int, Assessment] = {}
+        for place, read in self._read_all(instructions, batch_size):
+            try:
+                if isinstance(read, RowError):
+                    raise read
+                assessments[place] = self._findings(instructions[place], *read)
+            except RowError as error:
+                assessments[place] = error
+        return [assessments[place] for place in range(len(instructions))]
+
+    def signals(self, instructions: Sequence[Instruction]) -> Float[np.ndarray, "spans signals"]:
+        """What the weights are fitted on, for the spans of one instruction after another."""
+        found = {}
+        for place, read in self._read_all(instructions, None):
+            if isinstance(read, RowError):
+                raise read
+            found[place] = _signals(instructions[place], *read)
+        return np.concatenate([found[place] for place in range(len(instructions))])
+
+    def _findings(self, instruction: Instruction, reading: Reading, output: TaggerOutput) -> list[Finding]:
+        scores = expit(blend(_signals(instruction, reading, output), self._weights))
+        edits, corrections = np.asarray(output.edits), np.asarray(output.corrections)
+        return [
+            Finding(
+                float(score),
+                edit_kind(edits[reading.tokens_of(span)]),
+                self._suggester.suggest(span, reading, edits, corrections),
+            )
+            for span, score in zip(instruction.spans, scores, strict=True)
+        ]
+
+    def _read_all(
+        self, instructions: Sequence[Instruction], batch_size: int | None
+    ) -> Iterator[tuple[int, tuple[Reading, TaggerOutput] | RowError]]:
+        """In any order. Paths are encoded as batches fill, since one of real regions takes 5 MB."""
+        budget = CPU_BATCH_TOKENS if jax.default_backend() == "cpu" else ACCELERATOR_BATCH_TOKENS
+        most = 1 << max(len(instructions) - 1, 0).bit_length()
+
+        def rows(shape: _Shape) -> int:
+            return min(batch_size or max(budget // (shape.tokens + shape.regions), 1), most)
+
+        filling: dict[_Shape, list[_Query]] = defaultdict(list)
+        for place, instruction in enumerate(instructions):
+            try:
+                query = _Query(
+                    place, self._texts.read(instruction.text), self._paths.encode(instruction.route)
+                )
+            except RowError as error:
+                yield place, error
+                continue
+            tokens = min(bucket(len(query.reading.ids)), self._texts.max_length)
+            steps = -(-step_count(query.path) // _STEP_BUCKET) * _STEP_BUCKET
+            shape = _Shape(tokens, bucket(max(len(query.path), 64)), steps)
+            filling[shape].append(query)
+            if len(filling[shape]) == rows(shape):
+                yield from self._batch(filling.pop(shape), shape, rows(shape))
+        for shape, queries in filling.items():
+            yield from self._batch(queries, shape, rows(shape))
+
+    def _batch(
+        self, queries: list[_Query], shape: _Shape, rows: int
+    ) -> Iterator[tuple[int, tuple[Reading, TaggerOutput]]]:
+        padded = queries + queries[-1:] * (rows - len(queries))
+        texts = pad_readings([query.reading for query in padded], shape.tokens)
+        paths = pad_walks([query.path for query in padded], shape.regions, shape.steps)
+        outputs = jax.device_get(self._run(texts | paths))
+        for row, query in enumerate(queries):
+            yield query.place, (query.reading, jax.tree.map(operator.itemgetter(row), outputs))
+
+    def _slimmed(self, output: TaggerOutput) -> TaggerOutput:
+        """A whole vocabulary for each token is too much to bring back from the device."""
+        alignment = dataclasses.replace(output.alignment, alternatives=output.alignment.alternatives[..., :0])
+        corrections = output.corrections[..., self._suggester.tokens]
+        return dataclasses.replace(output, corrections=corrections, alignment=alignment)
+
+
+def _signals(
+    instruction: Instruction, reading: Reading, output: TaggerOutput
+) -> Float[np.ndarray, "spans signals"]:
+    return np.array([span_signals(output, reading, reading.tokens_of(s)) for s in instruction.spans], float)

@@ -1,0 +1,181 @@
+"""Correct instructions with the mistakes that a speaker model makes: fluent ones."""
+
+import dataclasses
+import itertools
+import random
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from hallu_jax.models.tagger import KEEP, REMOVE, REPLACE
+from hallu_jax.navigation.candidates import Candidate, find_all_candidates, normal_form
+from hallu_jax.navigation.lexicon import DIRECTIONS
+from hallu_jax.navigation.one_pass.inputs import CLOSERS, OPENERS, SIDES, clause_numbers
+from hallu_jax.navigation.pair_rows import Correct
+from hallu_jax.results import WordType
+
+# Both follow, roughly, the errors in HEAR's development instructions.
+MISTAKE_COUNTS = {0: 0.15, 1: 0.4, 2: 0.3, 3: 0.15}
+MISTAKE_KINDS = {"direction": 0.25, "landmark": 0.25, "repeat": 0.2, "extra": 0.3}
+_MIRRORED = {"left": "right", "right": "left", "leftmost": "rightmost", "rightmost": "leftmost"}
+_RIVALS = DIRECTIONS | {"to": ("past",), "towards": ("past", "away from"), "into": ("past", "out of")}
+_CLAUSE_WORDS = range(2, 7)  # Of a clause that is repeated or added.
+_ATTEMPTS = 8
+
+
+@dataclass(frozen=True)
+class Piece:
+    """A word, a listed phrase or a mark of punctuation, in lower case."""
+
+    text: str
+    type: WordType | None = None
+    edit: int = KEEP  # What would put it right.
+    original: str = ""  # What it replaced.
+
+    @property
+    def is_landmark(self) -> bool:
+        return self.type in ("room", "object")
+
+
+@dataclass(frozen=True)
+class Variant:
+    source: Correct
+    mirrored: bool  # Whether it describes the path's mirror image.
+    correct: list[Piece]
+    mistaken: list[Piece]
+
+
+def make_variants(
+    instructions: Sequence[Correct], copies: int, *, seed: int, nouns: Sequence[str] | None
+) -> Iterator[Variant]:
+    """`copies` of each instruction, every other one mirrored."""
+    found = find_all_candidates([each.text for each in instructions], nouns)
+    pieces = [_pieces(each.text, candidates) for each, candidates in zip(instructions, found, strict=True)]
+    mistakes = _Mistakes(instructions, pieces, random.Random(seed))
+    for copy, (source, correct) in itertools.product(range(copies), zip(instructions, pieces, strict=True)):
+        versions = [correct, mistakes.make(source, correct)]
+        yield Variant(source, bool(copy % 2), *(map(_mirror, versions) if copy % 2 else versions))
+
+
+class _Mistakes:
+    def __init__(self, sources: Sequence[Correct], pieces: Sequence[list[Piece]], rng: random.Random) -> None:
+        self._rng = rng
+        self._said: dict[tuple[str, ...], set[str]] = defaultdict(set)  # Of each path, by anyone.
+        # Repeats stay in these lists, so that a draw is as likely as the text alone would make it.
+        self._landmarks: dict[tuple[str, ...], list[Piece]] = defaultdict(list)
+        self._clauses: dict[str, list[list[Piece]]] = defaultdict(list)
+        for source, text in zip(sources, pieces, strict=True):
+            self._said[source.route.path].update(_stem(piece) for piece in text)
+            self._clauses[source.route.scan] += [clause for _, clause in _short_clauses(text)]
+            for index, piece in enumerate(text):
+                if piece.is_landmark:
+                    for place in ((), (source.route.scan,)):
+                        self._landmarks[(*place, *_setting(text, index))].append(piece)
+
+    def make(self, source: Correct, correct: list[Piece]) -> list[Piece]:
+        rng, text = self._rng, correct
+        (count,) = rng.choices(list(MISTAKE_COUNTS), list(MISTAKE_COUNTS.values()))
+        for kind in rng.choices(list(MISTAKE_KINDS), list(MISTAKE_KINDS.values()), k=count):
+            attempts = (getattr(self, f"_{kind}")(source, text) for _ in range(_ATTEMPTS))
+            text = next(filter(None, attempts), text)
+        return text
+
+    def _direction(self, source: Correct, text: list[Piece]) -> list[Piece] | None:
+        places = [i for i, piece in enumerate(text) if piece.edit == KEEP and piece.text in _RIVALS]
+        if not places:
+            return None
+        index = self._rng.choice(places)
+        rival = self._rng.choice(_RIVALS[text[index].text])
+        # "To the left" has no rival, and what another person wrote of this path may well be true.
+        plausible = text[index].text != "to" or (index and text[index - 1].text in ("walk", "go"))
+        if rival == text[index].text or not plausible:
+            return None
+        if rival not in SIDES and rival in self._said[source.route.path]:
+            return None
+        return _replaced(text, index, Piece(rival, "direction"))
+
+    def _landmark(self, source: Correct, text: list[Piece]) -> list[Piece] | None:
+        """One that people write after the same words, half of the time in this very building."""
+        places = [i for i, piece in enumerate(text) if piece.edit == KEEP and piece.is_landmark]
+        if not places:
+            return None
+        index, place = self._rng.choice(places), self._rng.choice([(), (source.route.scan,)])
+        options = self._landmarks.get((*place, *_setting(text, index)))
+        if not options or _stem(other := self._rng.choice(options)) in self._said[source.route.path]:
+            return None
+        return _replaced(text, index, other)
+
+    def _repeat(self, source: Correct, text: list[Piece]) -> list[Piece] | None:
+        if not (clauses := list(_short_clauses(text))):
+            return None
+        end, clause = self._rng.choice(clauses)
+        return self._inserted(text, clause, [place for place in _clause_ends(text) if place >= end][:3])
+
+    def _extra(self, source: Correct, text: list[Piece]) -> list[Piece] | None:
+        """A clause from another walk through the building, unless it may be true of this one."""
+        if not (clauses := self._clauses[source.route.scan]):
+            return None
+        clause, said = self._rng.choice(clauses), self._said[source.route.path]
+        is_turn = any(piece.text in SIDES for piece in clause) and not any(p.is_landmark for p in clause)
+        is_new = any(piece.is_landmark and _stem(piece) not in said for piece in clause)
+        if not (is_turn or is_new) or clause[0].text in ("stop", "wait"):
+            return None
+        return self._inserted(text, clause, _clause_ends(text)[:-1])
+
+    def _inserted(self, text: list[Piece], clause: list[Piece], places: list[int]) -> list[Piece] | None:
+        if not places:
+            return None
+        place = self._rng.choice(places)
+        joint = Piece(self._rng.choice(["and", "."]))
+        return [*text[:place], joint, *(Piece(p.text, p.type, REMOVE) for p in clause), *text[place:]]
+
+
+def _pieces(text: str, candidates: Sequence[Candidate]) -> list[Piece]:
+    def plain(start: int, end: int) -> list[Piece]:
+        return [Piece(word) for word in re.findall(r"\w+|[^\w\s]", text[start:end].lower())]
+
+    pieces, done = [], 0
+    for candidate in candidates:
+        pieces += [*plain(done, candidate.start), Piece(normal_form(candidate.text), candidate.type)]
+        done = candidate.end
+    return pieces + plain(done, len(text))
+
+
+def _clause_places(text: Sequence[Piece]) -> Iterator[list[int]]:
+    numbers = clause_numbers([piece.text for piece in text])
+    words = (i for i, piece in enumerate(text) if piece.text not in OPENERS and piece.text not in CLOSERS)
+    return (list(places) for _, places in itertools.groupby(words, numbers.__getitem__))
+
+
+def _clause_ends(text: Sequence[Piece]) -> list[int]:
+    return [places[-1] + 1 for places in _clause_places(text)]
+
+
+def _short_clauses(text: Sequence[Piece]) -> Iterator[tuple[int, list[Piece]]]:
+    for places in _clause_places(text):
+        clause = [text[place] for place in places]
+        if len(clause) in _CLAUSE_WORDS and any(piece.type for piece in clause):
+            yield places[-1] + 1, clause
+
+
+def _setting(text: Sequence[Piece], index: int) -> tuple[str, ...]:
+    return tuple(piece.text for piece in text[max(index - 2, 0) : index])
+
+
+def _stem(piece: Piece) -> str:
+    """Crude, so that "stairs" meets "staircase" and "hall" meets "hallway"."""
+    return piece.text.rstrip("s")[:4] if piece.is_landmark else piece.text
+
+
+def _replaced(text: list[Piece], index: int, other: Piece) -> list[Piece]:
+    return [*text[:index], Piece(other.text, other.type, REPLACE, text[index].text), *text[index + 1 :]]
+
+
+def _mirror(text: list[Piece]) -> list[Piece]:
+    return [
+        dataclasses.replace(
+            p, text=_MIRRORED.get(p.text, p.text), original=_MIRRORED.get(p.original, p.original)
+        )
+        for p in text
+    ]

@@ -1,0 +1,56 @@
+"""Turning the tagger's guesses into corrections of a span."""
+
+import itertools
+from collections.abc import Sequence
+
+import numpy as np
+from jaxtyping import Float, Int
+from scipy.special import log_softmax
+
+from hallu_jax.models.tagger import REMOVE, REPLACE
+from hallu_jax.navigation.candidates import find_candidates, normal_form, word_type
+from hallu_jax.navigation.one_pass.inputs import InstructionReader, Reading
+from hallu_jax.results import Edit, Span
+
+MOST_SUGGESTIONS = 3
+
+
+def edit_kind(edits: Float[np.ndarray, "tokens 3"]) -> Edit:
+    """Removal takes a whole span, where replacing any one of its words would do."""
+    chances = log_softmax(edits, axis=1)
+    return "remove" if chances[:, REMOVE].mean() > chances[:, REPLACE].max() else "replace"
+
+
+class Suggester:
+    """A direction is corrected to a direction, and a landmark to a landmark."""
+
+    def __init__(self, phrases: Sequence[str], reader: InstructionReader) -> None:
+        self._phrases = tuple(phrases)
+        self._is_direction = [_is_direction(phrase) for phrase in phrases]
+        self.tokens: Int[np.ndarray, "phrases"] = np.array([*map(reader.first_token, phrases)], np.int32)
+
+    def suggest(
+        self,
+        span: Span,
+        reading: Reading,
+        edits: Float[np.ndarray, "T 3"],
+        corrections: Float[np.ndarray, "T phrases"],
+    ) -> tuple[str, ...]:
+        """The span, best first, with its most doubtful part replaced: "turn right" gives "turn left"."""
+        found = find_candidates(span.text, self._phrases)
+        parts = [Span(span.start + part.start, span.start + part.end, part.text) for part in found] or [span]
+        doubts = log_softmax(edits, axis=1)[:, REPLACE]
+        part = max(parts, key=lambda part: doubts[reading.tokens_of(part)].max())
+        spelling, is_direction = normal_form(part.text), _is_direction(part.text)
+        ranked = (
+            self._phrases[index]
+            for index in np.argsort(-corrections[reading.tokens_of(part)[0]], kind="stable")
+            if self._is_direction[index] == is_direction and self._phrases[index] != spelling
+        )
+        before, after = span.text[: part.start - span.start], span.text[part.end - span.start :]
+        case = str.capitalize if part.text[0].isupper() else str
+        return tuple(before + case(phrase) + after for phrase in itertools.islice(ranked, MOST_SUGGESTIONS))
+
+
+def _is_direction(phrase: str) -> bool:
+    return word_type(phrase) == "direction"
