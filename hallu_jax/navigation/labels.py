@@ -8,6 +8,7 @@ from typing import Any
 
 from hallu_jax.errors import RowError
 from hallu_jax.evaluation.labels import parse_label
+from hallu_jax.io.cells import spelled_value
 from hallu_jax.navigation.rows import MARKED_LIST, Instruction, Item, as_list, is_given
 from hallu_jax.results import Span
 
@@ -61,6 +62,7 @@ def word_labels(labelled: Any, text: str) -> list[tuple[Span, bool]]:
 
 def span_labels(labels: Any, text: str) -> list[tuple[Span, bool]]:
     """HEAR's `{"5-6": -1}`: inclusive ranges of space-separated tokens, counted from 0."""
+    labels = spelled_value(labels)
     if not isinstance(labels, Mapping):
         raise RowError('`id2label` must map token ranges to labels, as in {"5-6": 1}')
     tokens = [match.span() for match in re.finditer(r"\S+", text)]

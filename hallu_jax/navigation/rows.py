@@ -1,8 +1,5 @@
 """Instructions and their routes, from our rows, R2R files and the authors' files."""
 
-import ast
-import contextlib
-import json
 import math
 import re
 from dataclasses import dataclass
@@ -12,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from hallu_jax.errors import RowError
+from hallu_jax.io.cells import spelled_value
 from hallu_jax.io.record import Record
 from hallu_jax.navigation.graph import Route
 from hallu_jax.navigation.markers import marked_span
@@ -90,13 +88,7 @@ def is_given(value: Any) -> bool:
 
 def as_list(value: Any) -> list[Any] | None:
     """A list, also where a table's cell spells one as JSON or Python does; None for anything else."""
-    if isinstance(value, str) and value.lstrip().startswith(("[", "(")):
-        for parse in (json.loads, ast.literal_eval):
-            with contextlib.suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
-                value = parse(value.strip())
-                break
-    if isinstance(value, np.ndarray):
-        value = value.tolist()
+    value = value.tolist() if isinstance(value, np.ndarray) else spelled_value(value)
     return list(value) if isinstance(value, list | tuple) else None
 
 

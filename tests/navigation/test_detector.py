@@ -186,6 +186,7 @@ def test_hears_labels_are_of_token_ranges(detector):
     row = {"original_instr": "turn left at the couch .", "id2label": {"4": -1, "0-1": 1, "1": 0}}
     expected = [("turn left", False, "direction"), ("left", True, "direction"), ("couch", True, "object")]
     assert labelled(judge(detector, row)) == expected
+    assert labelled(judge(detector, row | {"id2label": str(row["id2label"])})) == expected  # A table's cell.
 
 
 def test_in_marked_files_one_means_correct(detector):
