@@ -1,5 +1,6 @@
 """Simple claim detectors to measure others against."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -7,8 +8,9 @@ from scipy.special import expit
 
 from hallu_jax.claims.detector import Assessment, ClaimDetector, Finding
 from hallu_jax.claims.evidence import EvidenceSelector
-from hallu_jax.claims.lexical import is_content, is_verbatim, restore_case, words
+from hallu_jax.claims.lexical import is_verbatim, restore_case
 from hallu_jax.claims.nli import UNREADABLE, NliModel
+from hallu_jax.claims.pairs import whole
 from hallu_jax.claims.premises import nli_pair
 from hallu_jax.claims.rows import Case
 from hallu_jax.claims.segments import split_passages, split_statements
@@ -17,18 +19,24 @@ from hallu_jax.inference.spacy_model import load_english
 from hallu_jax.io.model_folder import ModelFolder
 from hallu_jax.results import Span, Word
 
+# The tagger takes these into an entity, but they are no part of the name.
+_ARTICLE_OR_POSSESSIVE = re.compile(r"^(?:the|an?)\s+|['\u2019]s$", re.IGNORECASE)
+
 
 class VerbatimDetector(ClaimDetector):
     """Flags every claim that is not in its context, ignoring case and punctuation."""
 
     def assess(self, cases: Sequence[Case], batch_size: int | None) -> list[Assessment]:
         return [
-            [Finding(_whole(case.claim), float(not is_verbatim(case.claim, case.context)))] for case in cases
+            [Finding(whole(case.claim), float(not is_verbatim(case.claim, case.context)))] for case in cases
         ]
 
 
 class EntityDetector(ClaimDetector):
-    """Scores a claim by the share of its named entities that have a word which the context lacks."""
+    """Scores a claim by the share of its named entities that the context lacks.
+
+    An entity is sought whole: a summariser that copies makes wrong names out of the context's own words.
+    """
 
     def __init__(self, folder: ModelFolder) -> None:
         super().__init__(folder)
@@ -39,14 +47,13 @@ class EntityDetector(ClaimDetector):
         tagged = self._nlp.pipe(restore_case(case.claim, case.context) for case in cases)
         assessments: list[Assessment] = []
         for case, claim in zip(cases, tagged, strict=True):
-            known = set(words(case.context))
             entities = []
             for entity in claim.ents:
                 start, end = entity.start_char, entity.end_char
-                absent = any(is_content(word) and word not in known for word in words(entity.text))
+                absent = not is_verbatim(_ARTICLE_OR_POSSESSIVE.sub("", entity.text), case.context)
                 entities.append(Word(start, end, case.claim[start:end], float(absent), absent))
             share = sum(bool(entity.hallucinated) for entity in entities) / max(len(entities), 1)
-            assessments.append([Finding(_whole(case.claim), share, words=tuple(entities))])
+            assessments.append([Finding(whole(case.claim), share, words=tuple(entities))])
         return assessments
 
 
@@ -90,11 +97,7 @@ class NliDetector(ClaimDetector):
             texts = [span.text for _, span in statements]
             return [[best] for best in self._selector.select(texts, contexts, batch_size)]
         offered = {
-            context: split_passages(context) if premise == "sentences" else [_whole(context)]
+            context: split_passages(context) if premise == "sentences" else [whole(context)]
             for context in set(contexts)
         }
         return [offered[context] for context in contexts]
-
-
-def _whole(text: str) -> Span:
-    return Span(0, len(text), text)

@@ -29,7 +29,7 @@ class PairFinder:
     """`settings` and `components` are those of `convert.gaze.classifier_parts`."""
 
     def __init__(self, settings: Mapping[str, Any], components: Mapping[str, Component]) -> None:
-        self._split = split_statements if settings["split_claims"] else lambda claim: [_whole(claim)]
+        self._split = split_statements if settings["split_claims"] else lambda claim: [whole(claim)]
         self._selector = EvidenceSelector(settings["evidence"], components) if settings["evidence"] else None
 
     def find(self, cases: Sequence[Case]) -> list[list[Pair]]:
@@ -37,11 +37,12 @@ class PairFinder:
         statements = [self._split(case.claim) for case in cases]
         claims = [statement.text for group in statements for statement in group]
         contexts = [case.context for case, group in zip(cases, statements, strict=True) for _ in group]
-        evidence = iter(self._selector.select(claims, contexts) if self._selector else map(_whole, contexts))
+        evidence = iter(self._selector.select(claims, contexts) if self._selector else map(whole, contexts))
         return [[Pair(statement, next(evidence)) for statement in group] for group in statements]
 
 
-def _whole(text: str) -> Span:
+def whole(text: str) -> Span:
+    """All of a text but the white space around it."""
     return Span(len(text) - len(text.lstrip()), len(text.rstrip()), text.strip())
 
 
@@ -73,9 +74,8 @@ class WindowEncoder:
 
     def pair(self, evidence: str, claim: str) -> list[Window]:
         """Overlapping windows of the evidence, each followed by the whole claim."""
-        least_room = (
-            self._max_length // 4
-        )  # In less, a window could not hold the fact that it is asked about.
+        # In less, a window could not hold the fact that it is asked about.
+        least_room = self._max_length // 4
         (encoding,) = self._tokenizer.encode([(evidence, claim)])
         if len(encoding) <= self._max_length:
             return [_window(encoding)]

@@ -1,8 +1,11 @@
+import numpy as np
 import pytest
 
 import hallu_jax
+from hallu_jax.claims import built_in
 from hallu_jax.inference import spacy_model
 from hallu_jax.io.record import Record
+from tests.tiny import tiny_component
 
 CONTEXT = "The ferry sails from Lisbon to Madrid on Monday."
 
@@ -31,3 +34,30 @@ def test_entity_overlap_names_the_absent_entity():
     assert not right.hallucinated
     assert wrong.hallucinated
     assert [word.text for word in wrong.words if word.hallucinated] == ["Berlin"]
+
+
+@pytest.mark.skipif(not spacy_model.is_installed(), reason=spacy_model.MISSING)
+@pytest.mark.parametrize(
+    ("claim", "absent"),
+    [
+        ("Anna Berg's crew rescued three sailors.", []),
+        ("Anna Miller rescued three sailors.", ["Anna Miller"]),
+        ("Anna Berg rescued five sailors.", ["five"]),
+    ],
+)
+def test_entity_overlap_seeks_whole_names_and_spelled_numbers(claim, absent):
+    context = "Anna Berg and Tom Miller rescued three sailors."
+    (result,) = hallu_jax.load("entity-overlap").check([{"claim": claim, "context": context}])
+    assert [word.text for word in result.words if word.hallucinated] == absent
+
+
+def test_summac_takes_the_best_passage_for_each_sentence_and_then_the_mean(monkeypatch):
+    network = tiny_component(labels=("contradiction", "neutral", "entailment"))
+    monkeypatch.setattr(built_in, "pretrained", lambda _: network)
+    claims, passages = ["The ferry leaves.", "A bridge opened."], ["The museum is closed.", "The river."]
+    rows = [{"claim": claim, "context": passage} for claim in claims for passage in passages]
+    alone = [result.p_hallucinated for result in hallu_jax.load("nli-document").check(rows, batch_size=4)]
+    row = {"claim": " ".join(claims), "context": " ".join(passages)}
+    (result,) = hallu_jax.load("summac-zs").check([row], batch_size=4)
+    assert np.diff(np.sort(alone)).min() > 1e-5
+    assert result.p_hallucinated == pytest.approx(np.reshape(alone, (2, 2)).min(axis=1).mean(), abs=2e-6)
