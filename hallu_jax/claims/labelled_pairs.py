@@ -12,6 +12,7 @@ from hallu_jax.claims.pairs import PairFinder, Window, WindowEncoder
 from hallu_jax.claims.rows import CLAIM_NAMES, Case, read_case
 from hallu_jax.errors import HalluError, RowError
 from hallu_jax.evaluation.labels import parse_label
+from hallu_jax.io.cells import spelled_value
 from hallu_jax.io.record import Record
 from hallu_jax.training.sources import Source
 from hallu_jax.training.task import Example
@@ -42,7 +43,7 @@ class LabelledPairs:
 
     def __iter__(self) -> Iterator[Example]:
         self._skipped: Counter[str] = Counter()
-        kept = windowed = 0
+        kept = hallucinated = windowed = 0
         rows = self._rows()
         while chunk := list(itertools.islice(rows, CHUNK_ROWS)):
             for row, evidence in zip(chunk, self._evidence(chunk), strict=True):
@@ -52,9 +53,10 @@ class LabelledPairs:
                     self._reject(row.number, error, "the claim is too long for model.max_length")
                     continue
                 kept += 1
+                hallucinated += row.hallucinated
                 windowed += len(windows) > 1
                 yield {**max(windows, key=_shared_pieces).tokens, "label": int(row.hallucinated)}
-        self._report(kept, windowed)
+        self._report(kept, hallucinated, windowed)
 
     def _rows(self) -> Iterator[_Row]:
         for record in self.source:
@@ -65,8 +67,9 @@ class LabelledPairs:
 
     def _read(self, record: Record) -> _Row:
         evidence = record.get(EVIDENCE)
-        if isinstance(evidence, list) and all(isinstance(sentence, str) for sentence in evidence):
-            evidence = " ".join(evidence)
+        sentences = spelled_value(evidence)
+        if isinstance(sentences, list) and all(isinstance(sentence, str) for sentence in sentences):
+            evidence = " ".join(sentences)
         has_evidence = evidence is not None and bool(str(evidence).strip()) and not record.error
         case = _with_evidence(record, evidence) if has_evidence else read_case(record)
         try:
@@ -93,7 +96,7 @@ class LabelledPairs:
             ) from error
         self._skipped[reason] += 1
 
-    def _report(self, kept: int, windowed: int) -> None:
+    def _report(self, kept: int, hallucinated: int, windowed: int) -> None:
         name = self.source.name
         if self._skipped:
             reasons = "; ".join(f"{count}: {reason}" for reason, count in self._skipped.most_common(5))
@@ -106,6 +109,12 @@ class LabelledPairs:
             )
         if not kept:
             raise HalluError(f"{name} has no usable rows")
+        if hallucinated in (0, kept):
+            # With a misspelt data.hallucinated_label, every label is read as faithful.
+            verdict = "hallucinated" if hallucinated else "faithful"
+            logger.warning(
+                "%s: every row is %s; check its labels and data.hallucinated_label.", name, verdict
+            )
 
 
 def _with_evidence(record: Record, evidence: object) -> Case:

@@ -75,12 +75,14 @@ def test_a_rows_own_evidence_is_used_and_other_evidence_is_selected_once(build, 
         {**ROW, "evidence": ""},
         {**ROW, "evidence": "The river is closed."},
         {"claim": "a museum", "Evidence": ["The river.", "A bridge."], "label": "supported"},
+        {**ROW, "evidence": "['The river.', 'A bridge.']"},
         {**ROW, "claim": "The museum is not closed. The bridge opened."},
     ]
     expected = [
         ("the ferry leaves at noon. the ferry leaves at nine", 1),
         ("the river is closed. the ferry leaves at nine", 1),
         ("the river. a bridge. a museum", 0),
+        ("the river. a bridge. the ferry leaves at nine", 1),
         ("the museum is closed. the bridge opened at nine. the museum is not closed. the bridge opened.", 1),
     ]
     assert read(build(), rows) == expected
@@ -117,6 +119,14 @@ def test_bare_labels_need_their_meaning(build, read):
     with pytest.raises(HalluError, match=r"--config\.data\.hallucinated_label"):
         read(build(), rows)
     assert [label for _, label in read(build("data.hallucinated_label=0"), rows)] == [1, 0]
+
+
+def test_a_misspelt_label_does_not_pass_in_silence(build, read, caplog):
+    rows = [ROW | {"label": "good"}, ROW | {"label": "bad"}]
+    read(build("data.hallucinated_label=bad"), rows)
+    assert "every row" not in caplog.text
+    read(build("data.hallucinated_label=bda"), rows)
+    assert "every row is faithful" in caplog.text
 
 
 @pytest.mark.parametrize("family", ["bert", "roberta", "mpnet", "deberta", "t5"])
