@@ -9,7 +9,7 @@ from typing import Any
 from hallu_jax.errors import HalluError
 from hallu_jax.io.header import Columns
 from hallu_jax.io.record import Record
-from hallu_jax.io.rows import read_records
+from hallu_jax.training.sources import open_source
 
 _MISSING = frozenset({"", ".", "na", "n/a", "#n/a", "nan", "none", "null"})
 
@@ -58,7 +58,10 @@ class CheckedRow:
 
 
 def checked_records(path: Path, columns: Columns, encoding: str = "utf-8") -> Iterator[CheckedRow]:
-    for record in read_records(path, columns=columns, encoding=encoding):
+    if not path.is_file():
+        raise HalluError(f"cannot read {path}: it is not a file")
+    # As a source, since the plain reader's advice names flags that `prepare` does not have.
+    for record in open_source(str(path), columns=columns, encoding=encoding):
         if record.error:
             raise HalluError(f"cannot read {path}: {record.error}")
         yield CheckedRow(path, record)

@@ -1,6 +1,5 @@
 """Reading IITB-HGC: where each reader looked while judging a claim against its context."""
 
-import ast
 import logging
 import math
 from dataclasses import dataclass, field
@@ -14,6 +13,7 @@ from hallu_jax.claims.datasets.overlap import letters
 from hallu_jax.claims.datasets.tables import CheckedRow, checked_records, find_file
 from hallu_jax.errors import HalluError
 from hallu_jax.evaluation.labels import parse_label
+from hallu_jax.io.cells import spelled_value
 
 FIXATIONS = ("fixation_word_ids", "fixation_word_texts", "fixation_durations")
 COLUMNS = ("trial_id", "participant_id", "text", "annotator_labels", "true_labels", *FIXATIONS)
@@ -58,14 +58,22 @@ def read_trials(source: Path) -> list[Trial]:
         if (durations := np.delete(durations, [0, split])).any():
             trial.durations[reader] = durations
     _check_alignment(path, confirmed)
-    return [trial for trial in trials.values() if trial.durations]
+    fixated = [trial for trial in trials.values() if trial.durations]
+    if not fixated:
+        raise HalluError(f"{path} has no fixation on any word")
+    if len(fixated) < len(trials):
+        logger.warning("Left out %d trials in which nobody fixated a word", len(trials) - len(fixated))
+    return fixated
 
 
 def _context_marker(row: CheckedRow, shown: list[str]) -> int:
     lowered = [word.lower() for word in shown]
     if lowered[:1] != ["claim:"] or "context:" not in lowered[2:-1]:
         raise row.error("its text must be of the form 'Claim: ... Context: ...'")
-    return lowered.index("context:", 2)
+    split = lowered.index("context:", 2)
+    if not all(letters("".join(part)) for part in (shown[1:split], shown[split + 1 :])):
+        raise row.error("its claim or its context has no words")
+    return split
 
 
 def _label(row: CheckedRow, name: str) -> bool:
@@ -86,6 +94,8 @@ def _time_on_words(row: CheckedRow, shown: list[str]) -> tuple[Float[np.ndarray,
         number, duration = row.to_number(word_id, FIXATIONS[0]), row.to_number(time, FIXATIONS[2])
         if math.isnan(number) or math.isnan(duration):  # Off any word.
             continue
+        if duration < 0:
+            raise row.error(f"{FIXATIONS[2]} has a negative time, {duration:g}")
         stated = int(number) - 1
         found = _nearest(spellings, stated, str(text))
         confirmed.append(found is not None)
@@ -104,19 +114,13 @@ def _nearest(spellings: list[str], stated: int, text: str) -> int | None:
 
 
 def _list(row: CheckedRow, name: str) -> list[Any]:
-    value = row.value(name)
-    try:
-        value = ast.literal_eval(value.strip()) if isinstance(value, str) else value
-    except (ValueError, SyntaxError, TypeError, RecursionError):
-        value = None
+    value = spelled_value(row.value(name))
     if not isinstance(value, list):
         raise row.error(f"{name} must be a list")
     return value
 
 
 def _check_alignment(path: Path, confirmed: list[bool]) -> None:
-    if not confirmed:
-        raise HalluError(f"{path} has no fixation on any word")
     unconfirmed = confirmed.count(False)
     summary = f"{unconfirmed:,} of {len(confirmed):,} fixations name a word that the text lacks near their id"
     if unconfirmed > MAX_UNCONFIRMED * len(confirmed):

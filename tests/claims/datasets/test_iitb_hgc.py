@@ -61,6 +61,8 @@ def test_a_fixation_follows_its_text_where_the_screen_joined_two_words(tmp_path)
     ("change", "message"),
     [
         ({"text": "No markers here"}, "row 1: its text must be of the form"),
+        ({"text": "Claim: Boats leave early. Context: ..."}, "has no words"),
+        ({"fixation_durations": "[-1]"}, "negative time"),
         ({"fixation_durations": "[1, 2]"}, "must be of one length"),
         ({"fixation_word_ids": "print(1)"}, "fixation_word_ids must be a list"),
         ({"fixation_word_texts": ["zebra"]}, "1 of 2 fixations name a word"),
@@ -73,3 +75,12 @@ def test_a_bad_row_is_named(tmp_path, change, message):
     row = trial_row(0, "A", CLAIMS[0], [(2, 100)])
     with pytest.raises(HalluError, match=message):
         read_trials(write_lines(tmp_path / "gaze.jsonl", [row, row | {"participant_id": "B"} | change]))
+
+
+def test_trials_that_nobody_read_are_counted_or_refused(tmp_path, caplog):
+    unread = trial_row(0, "A", CLAIMS[0], [(1, 100)])  # Word 1 is "Claim:".
+    with pytest.raises(HalluError, match="no fixation on any word"):
+        read_trials(write_lines(tmp_path / "gaze.jsonl", [unread]))
+    rows = [unread, trial_row(1, "A", CLAIMS[1], [(2, 100)])]
+    assert [trial.id for trial in read_trials(write_lines(tmp_path / "gaze.jsonl", rows))] == ["1"]
+    assert "Left out 1 trials" in caplog.text

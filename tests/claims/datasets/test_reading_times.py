@@ -55,10 +55,11 @@ def test_provo_as_published(tmp_path):
     assert list(text["measured"]) == [True, True, True, False]
 
 
-def test_the_provo_extract_is_joined_into_passages(tmp_path):
-    rows = [[0, 2, "is", -1], [0, 3, "late.", 3], [1, 1, "Go.", 1], [2, 2, "null", 2], [2, 3, "too.", 4]]
-    texts = build(Provo, write_csv(tmp_path / "provo.csv", "sentence_id word_id word TRT", rows), tmp_path)
-    assert sorted(text["words"] for text in texts.values()) == [["is", "late.", "Go."], ["null", "too."]]
+def test_the_provo_extract_is_joined_into_passages_though_a_spreadsheet_sorted_and_saved_it(tmp_path):
+    rows = [[0, 2, "is", -1], [1, 1, "Go.", 1], [2, 2, "null", 2], [0, 3, "late.", 3], [2, 3, "café.", 4]]
+    path = write_csv(tmp_path / "provo.csv", "sentence_id word_id word TRT", rows, "utf-8-sig")
+    texts = build(Provo, path, tmp_path)
+    assert sorted(text["words"] for text in texts.values()) == [["is", "late.", "Go."], ["null", "café."]]
     assert texts["1"]["durations"] == pytest.approx([0, 1, 0.5])
 
 
@@ -113,6 +114,12 @@ def test_zuco_is_only_a_test(tmp_path):
 def test_a_bad_file_is_named(tmp_path, header, row, message):
     with pytest.raises(HalluError, match=message):
         prepare(Zuco, write_csv(tmp_path / "zuco.csv", header, [row]), tmp_path / "data")
+
+
+def test_another_encoding_gets_advice_that_prepare_can_follow(tmp_path):
+    path = write_csv(tmp_path / "zuco.csv", "sentence_id word_id word TRT", [[0, 0, "café", 2]], "latin-1")
+    with pytest.raises(HalluError, match="save it as UTF-8"):
+        prepare(Zuco, path, tmp_path / "data")
 
 
 def test_the_real_provo_extract_keeps_every_word(shared, tmp_path):
