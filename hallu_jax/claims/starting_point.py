@@ -11,7 +11,7 @@ from hallu_jax.errors import HalluError
 from hallu_jax.io.model_folder import Component
 from hallu_jax.models.base import Network, Params
 from hallu_jax.models.encoder_config import EncoderConfig
-from hallu_jax.models.gaze import SaliencyConfig
+from hallu_jax.models.gaze import MIN_LENGTH, SaliencyConfig
 from hallu_jax.models.layers import BlockConfig
 from hallu_jax.models.text import TextConfig
 
@@ -53,8 +53,8 @@ def saliency_start(start: Component, *, layers: int, dropout: float) -> tuple[Sa
 
 def checked_length(max_length: int, *encoders: EncoderConfig) -> int:
     """`max_length`, or less if an encoder has fewer positions."""
-    if max_length < 8:
-        raise HalluError(f"model.max_length must be at least 8, not {max_length}")
+    if max_length < MIN_LENGTH:
+        raise HalluError(f"model.max_length must be at least {MIN_LENGTH}, not {max_length}")
     return min(max_length, *(encoder.max_length for encoder in encoders))
 
 

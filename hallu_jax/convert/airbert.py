@@ -19,6 +19,10 @@ KINDS = {"detector": "navigation_airbert", "type": "airbert_type_classifier", "p
 _UNUSED = (r"cls\..*", r".*\.biOutput\.q_dense[12]\..*", r".*\.position_ids")
 # Switches in the authors' config that change the computation without changing a tensor.
 _REQUIRED = {"with_coattention": True, "in_batch_pairs": False}
+_SIZES = (
+    "v_hidden_size", "v_num_attention_heads", "v_intermediate_size", "v_num_hidden_layers", "v_feature_size",
+    "bi_hidden_size", "bi_num_attention_heads",
+)  # fmt: skip
 
 
 def recognises(names: Collection[str]) -> bool:
@@ -61,6 +65,7 @@ def airbert_config(config: Mapping[str, Any]) -> AirbertConfig:
         if config.get(key, supported) != supported:
             raise HalluError(f"Airbert is supported with {key}={supported}, not {config[key]}")
     try:
+        _check_numbers(config)
         vision = BlockConfig(
             width=config["v_hidden_size"],
             heads=config["v_num_attention_heads"],
@@ -88,6 +93,14 @@ def airbert_config(config: Mapping[str, Any]) -> AirbertConfig:
         raise HalluError(f"the config lacks {error}; pass Airbert's own with --config") from error
     except (TypeError, ValueError) as error:
         raise HalluError(f"the config is not valid for Airbert: {error}") from error
+
+
+def _check_numbers(config: Mapping[str, Any]) -> None:
+    numbers = [(key, config[key]) for key in _SIZES]
+    numbers += [(key, layer) for key in ("t_biattention_id", "v_biattention_id") for layer in config[key]]
+    for key, number in numbers:
+        if type(number) is not int or number < 0:
+            raise ValueError(f"{key} has {number!r} where a whole number belongs")
 
 
 def _rules() -> list[Rule]:

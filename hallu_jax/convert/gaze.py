@@ -10,7 +10,7 @@ from hallu_jax.convert.rules import Rule, Tensors, apply_rules, dense
 from hallu_jax.errors import HalluError
 from hallu_jax.io.model_folder import Component, ModelFolder
 from hallu_jax.models.encoder_config import EncoderConfig
-from hallu_jax.models.gaze import ClassifierConfig, GazeClassifier, SaliencyConfig, SaliencyModel
+from hallu_jax.models.gaze import MIN_LENGTH, ClassifierConfig, GazeClassifier, SaliencyConfig, SaliencyModel
 
 # The evidence setting under which a classifier reads the whole context.
 WHOLE_DOCUMENT = "document"
@@ -62,11 +62,11 @@ def _convert_classifier(source: Source, options: Options) -> Conversion:
         length = options.get("max_length", min(AUTHORS_LENGTH, encoder.max_length), int)
         config = ClassifierConfig(encoder=encoder, head="first_token", max_length=length)
         rules += dense(r"language_model\.pooler\.dense", "pooler")
-    params, ledger = apply_rules(source.tensors, GazeClassifier(config), rules, dropped=_UNUSED)
-    if not 0 < length <= encoder.max_length:
+    if not MIN_LENGTH <= length <= encoder.max_length:
         raise HalluError(
-            f"the classifier would read {length} tokens; its encoder takes 1 to {encoder.max_length}"
+            f"the classifier would read {length} tokens, and needs {MIN_LENGTH} to {encoder.max_length}"
         )
+    params, ledger = apply_rules(source.tensors, GazeClassifier(config), rules, dropped=_UNUSED)
 
     threshold = options.threshold(AUTHORS_THRESHOLD, "the authors' own")
     settings, selectors = classifier_parts(options.get("evidence", "lexical", str), split_claims=False)

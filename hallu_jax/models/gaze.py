@@ -18,6 +18,7 @@ from hallu_jax.models.layers import dense
 # first_token: BERT's pooler, which the authors use when there is no saliency.
 Head = Literal["flat", "pooled", "first_token"]
 
+MIN_LENGTH = 8  # Tokens. With fewer, the special ones leave no room for a pair.
 OVERLAP_MARKS = 5
 # About the size of a pretrained word embedding, so that the marks are legible from the first step.
 MARK_INIT = nn.initializers.normal(0.05)

@@ -101,6 +101,8 @@ def test_the_full_size_config_takes_the_real_keys(shared, monkeypatch):
         ({"bi_num_attention_heads": 7}, "7 attention heads"),
         ({"t_biattention_id": [3, 4]}, "differ in length"),
         ({"t_biattention_id": [5, 4, 3]}, "schedule"),
+        ({"t_biattention_id": [3.0, 4, 5]}, "t_biattention_id has 3.0"),
+        ({"v_intermediate_size": "big"}, "v_intermediate_size has 'big'"),
         ({"with_coattention": False}, "with_coattention"),
         ({"fusion_method": "concat"}, "concat"),
         ({"bi_num_attention_heads": None}, "lacks 'bi_num_attention_heads'"),

@@ -98,7 +98,7 @@ def test_settings_are_stored(folders):
     folder = convert_checkpoint(FILES["baseline"], settings=settings).folder
     assert (folder.threshold.value, folder.settings["evidence"]) == (0.4, None)
     assert folder.components["classifier"].config.max_length == 30
-    with pytest.raises(HalluError, match="1 to 40"):
+    with pytest.raises(HalluError, match="8 to 40"):
         convert_checkpoint(FILES["baseline"], settings={"max_length": "41"})
 
 
@@ -115,6 +115,13 @@ def test_every_mismatch_is_reported(tensors, tmp_path):
     save_file(tensors, tmp_path / "model.safetensors")
     with pytest.raises(HalluError, match=r"(?s)extra\.weight.*saliency/head_out/bias"):
         convert_checkpoint(tmp_path, config=GOLDEN / "config.json")
+
+
+def test_a_saliency_module_beside_the_baselines_head_is_refused(tensors, tmp_path):
+    tensors["cls_layer.weight"] = np.zeros((1, 32), np.float32)
+    config = json.loads((GOLDEN / "config.json").read_text())
+    with pytest.raises(HalluError, match="would read 1 tokens"):
+        gaze.convert(Source(tensors, tmp_path, config, None), Options())
 
 
 def test_the_heads_of_an_unusual_width_are_not_guessed(tensors, tmp_path):
