@@ -49,7 +49,7 @@ class Buildings:
     """A folder of `<scan>_connectivity.json` files, each read when first needed."""
 
     def __init__(self, folder: str | Path) -> None:
-        self.folder = Path(folder)
+        self.folder = Path(folder).expanduser()
         self._files = {file.name.removesuffix(SUFFIX): file for file in self.folder.glob(f"*{SUFFIX}")}
         self._graphs: dict[str, nx.Graph] = {}
         if not self._files:

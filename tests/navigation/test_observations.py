@@ -3,14 +3,25 @@ import os
 import pickle
 
 import h5py
+import lmdb
 import numpy as np
 import pytest
 
 from hallu_jax.errors import HalluError, RowError
 from hallu_jax.inference.embedding import SentenceEncoder
+from hallu_jax.navigation.graph import Buildings
 from hallu_jax.navigation.observations import open_observations, tsv
 from hallu_jax.navigation.observations.caption_encoders import HashedWords, SentenceVectors
-from tests.navigation.scenes import CAPTIONS, PATH, encoded, region_record, write_captions, write_store
+from tests.navigation.scenes import (
+    BUILDING,
+    CAPTIONS,
+    CONNECTIVITY,
+    PATH,
+    encoded,
+    region_record,
+    write_captions,
+    write_store,
+)
 from tests.tiny import tiny_component
 
 RECORDS = {viewpoint: region_record(viewpoint, count) for count, viewpoint in enumerate(PATH, 1)}
@@ -93,6 +104,16 @@ def test_a_cut_off_store_is_refused(tmp_path):
         open_observations(store)
 
 
+def test_a_store_whose_pages_are_lost_is_refused(tmp_path):
+    file = write_store(tmp_path / "store", RECORDS) / "data.mdb"
+    with lmdb.open(str(file.parent), readonly=True) as environment:
+        head = 2 * environment.stat()["psize"]
+    content = file.read_bytes()
+    file.write_bytes(content[:head].ljust(len(content), b"\0"))  # As a download that reserved its space.
+    with pytest.raises(HalluError, match="damaged"):
+        open_observations(file.parent)
+
+
 def test_views_read_the_same_from_tsv_and_hdf5(tmp_path):
     with h5py.File(tmp_path / "views.hdf5", "w") as file:
         file.update({f"cottage_{viewpoint}": array for viewpoint, array in VIEWS.items()})
@@ -125,6 +146,22 @@ def test_other_files_are_refused(tmp_path, content):
     (tmp_path / "features").write_bytes(content)
     with pytest.raises(HalluError, match="cannot read observations"):
         open_observations(tmp_path / "features")
+
+
+def test_a_folder_of_other_json_is_refused_but_one_damaged_file_spoils_only_its_building(tmp_path):
+    with pytest.raises(HalluError, match=r"no file in .* holds captions"):
+        open_observations(CONNECTIVITY)
+    (write_captions(tmp_path) / "annex.json").write_text("{")
+    captions = open_observations(tmp_path)
+    assert captions.has("cottage", PATH[0])
+    with pytest.raises(RowError, match=r"annex\.json"):
+        captions.has("annex", PATH[0])
+
+
+def test_a_scene_may_be_named_from_the_home_folder(monkeypatch):
+    monkeypatch.setenv("HOME", str(BUILDING))
+    assert open_observations("~/captions").has("cottage", PATH[0])
+    assert PATH[0] in Buildings("~/connectivity").graph("cottage")
 
 
 def test_a_sector_is_the_mean_of_its_captions(tmp_path):

@@ -23,7 +23,7 @@ DESCRIPTIONS: dict[Kind, str] = {
 
 def open_observations(path: str | Path, caption_encoder: Component | None = None) -> Observations:
     """Recognises the source by its content. Captions are bags of words unless an encoder is given."""
-    path = Path(path)
+    path = Path(path).expanduser()
     if not path.exists():
         raise HalluError(f"there are no observations at {path}")
     try:

@@ -17,7 +17,7 @@ import numpy as np
 from jaxtyping import Float
 from pydantic import TypeAdapter, ValidationError
 
-from hallu_jax.errors import RowError
+from hallu_jax.errors import HalluError, RowError
 from hallu_jax.navigation.graph import first_problem
 from hallu_jax.navigation.observations.base import Kind, Observations, Panorama
 from hallu_jax.navigation.observations.cache import cache_file, write_cached
@@ -37,10 +37,22 @@ class Captions(Observations):
     def __init__(self, path: Path, encoder: CaptionEncoder) -> None:
         super().__init__(path)
         self._encoder = encoder
-        self._files = {file.stem: file for file in path.glob("*.json")}
+        self._files = {file.stem: file for file in sorted(path.glob("*.json"))}
         self._texts: dict[str, dict[str, list[str]]] = {}
         self._vectors: dict[str, dict[str, np.ndarray]] = {}
         self._embedded: dict[str, np.ndarray] = {}  # Buildings share many captions.
+        self._check_folder()
+
+    def _check_folder(self) -> None:
+        """One sound file is enough: a damaged one spoils only its building."""
+        problems = []
+        for scan in self._files:
+            try:
+                self.texts(scan)
+                return
+            except RowError as error:
+                problems.append(error)
+        raise HalluError(f"no file in {self.path} holds captions: {problems[0]}")
 
     @property
     def feature_size(self) -> int:

@@ -1,10 +1,11 @@
 """The authors' Faster R-CNN region features, as an LMDB store or the table it is built from."""
 
 import collections
+import contextlib
 import functools
 import io
 import pickle
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -29,7 +30,7 @@ class RegionStore(Observations):
 
     @functools.cached_property
     def feature_size(self) -> int:
-        with _environment(self.path.resolve()).begin() as transaction:
+        with self._transaction() as transaction:
             record = next((value for key, value in transaction.cursor() if key != b"keys"), None)
         if record is None:
             raise ValueError("it holds no records")
@@ -40,30 +41,28 @@ class RegionStore(Observations):
 
     def _record(self, scan: str, viewpoint: str, *, copy: bool) -> Any:
         """Without `copy` the record's pages are not read, and only its presence may be used."""
+        with self._transaction(buffers=not copy) as transaction:
+            return transaction.get(f"{scan}-{viewpoint}".encode())
+
+    @contextlib.contextmanager
+    def _transaction(self, *, buffers: bool = False) -> Iterator[Any]:
         try:
-            store = _environment(self.path.resolve())
-            with store.begin() if copy else store.begin(buffers=True) as transaction:
-                return transaction.get(f"{scan}-{viewpoint}".encode())
+            store: Any = _environment(self.path.resolve())
+            with store.begin(buffers=buffers) as transaction:
+                yield transaction
         except lmdb.Error as error:
             raise HalluError(f"the LMDB store {self.path} is damaged: {error}") from error
 
 
-class RegionTable(Observations):
+class RegionTable(FeatureTable):
     kind: ClassVar[Kind] = "regions"
-
-    def __init__(self, path: Path) -> None:
-        super().__init__(path)
-        self._table = FeatureTable(path)
-
-    def has(self, scan: str, viewpoint: str) -> bool:
-        return self._table.has(scan, viewpoint)
 
     @functools.cached_property
     def feature_size(self) -> int:
         return _panorama(dict(zip(COLUMNS, first_line(self.path), strict=False))).features.shape[1]
 
     def _read(self, scan: str, viewpoint: str) -> Panorama:
-        return _panorama(dict(zip(COLUMNS, self._table.line(scan, viewpoint), strict=False)))
+        return _panorama(dict(zip(COLUMNS, self._line(scan, viewpoint), strict=False)))
 
 
 class _PlainUnpickler(pickle.Unpickler):
@@ -102,7 +101,7 @@ def _panorama(record: Mapping[str, Any]) -> Panorama:
     count = len(headings)
     if not count:
         raise ValueError("a record has no regions")
-    size = np.array([record["image_w"], record["image_h"]] * 2).astype(np.float32)
+    size = np.array([float(record["image_w"]), float(record["image_h"])] * 2, np.float32)
     if not (size > 0).all():
         raise ValueError("the image size is not positive")
     corners = decode_floats(record["boxes"]).reshape(count, 4) / size

@@ -8,6 +8,7 @@ import json
 import logging
 from pathlib import Path
 
+from hallu_jax.navigation.observations.base import Observations
 from hallu_jax.navigation.observations.cache import cache_file, write_cached
 
 INDEX_VERSION = 1
@@ -24,16 +25,13 @@ def first_line(path: Path) -> list[bytes]:
         return next((_fields(line) for line in file if _key(line)), [])
 
 
-class FeatureTable:
+class FeatureTable(Observations):
     """Keeps where each line starts, and reads a line only when asked."""
-
-    def __init__(self, path: Path) -> None:
-        self.path = path
 
     def has(self, scan: str, viewpoint: str) -> bool:
         return f"{scan}\t{viewpoint}" in self._offsets
 
-    def line(self, scan: str, viewpoint: str) -> list[bytes]:
+    def _line(self, scan: str, viewpoint: str) -> list[bytes]:
         with self.path.open("rb") as file:
             file.seek(self._offsets[f"{scan}\t{viewpoint}"])
             return _fields(file.readline())

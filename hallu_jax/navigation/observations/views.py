@@ -1,7 +1,6 @@
 """One feature vector for each of the simulator's 36 views: 12 headings at 3 elevations."""
 
 import functools
-from pathlib import Path
 from typing import ClassVar
 
 import h5py
@@ -17,22 +16,15 @@ HEADINGS = np.radians(30 * (np.arange(VIEWS) % 12))
 ELEVATIONS = np.radians(30 * (np.arange(VIEWS) // 12 - 1))
 
 
-class ViewTable(Observations):
+class ViewTable(FeatureTable):
     kind: ClassVar[Kind] = "views"
-
-    def __init__(self, path: Path) -> None:
-        super().__init__(path)
-        self._table = FeatureTable(path)
-
-    def has(self, scan: str, viewpoint: str) -> bool:
-        return self._table.has(scan, viewpoint)
 
     @functools.cached_property
     def feature_size(self) -> int:
         return _decode(first_line(self.path)).shape[1]
 
     def _read(self, scan: str, viewpoint: str) -> Panorama:
-        return Panorama(_decode(self._table.line(scan, viewpoint)), HEADINGS, ELEVATIONS)
+        return Panorama(_decode(self._line(scan, viewpoint)), HEADINGS, ELEVATIONS)
 
 
 class ViewArchive(Observations):
