@@ -27,7 +27,9 @@ def test_a_checkpoint_of_version_1_resumes(tmp_path):
     workdir = Path(shutil.copytree(STORED / "workdir-v1", tmp_path / "run"))
     settings = {"num_steps": 6, "optimizer__schedule_steps": 6, "dropout": 0.0}
     resumed = run(workdir, **settings)
-    assert [resumed[5], resumed[6]] == pytest.approx(json.loads((workdir / "expected.json").read_text()), abs=1e-5)
+    assert [resumed[5], resumed[6]] == pytest.approx(
+        json.loads((workdir / "expected.json").read_text()), abs=1e-5
+    )
     assert list(resumed) == [5, 6]
 
 
