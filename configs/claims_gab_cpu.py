@@ -12,7 +12,7 @@ from hallu_jax.configs import claims_finetune
 
 def get_config() -> ConfigDict:
     config = claims_finetune.get_config()
-    config.data.train = "synthetic_claims:train[:12000]"
+    config.data.train = "synthetic_claims:train[:16000]"
     config.data.dev = "synthetic_claims:dev[:256]"
     config.data.skip_bad_rows = True
     config.data.buckets = 4
@@ -23,9 +23,9 @@ def get_config() -> ConfigDict:
     config.frozen = "*/embeddings/words"
     config.dropout = 0.0  # No example is seen twice.
 
-    config.num_steps = 250
+    config.num_steps = 500
     config.log_every = 25
-    config.checkpoint_every = 250
+    config.checkpoint_every = 500
     config.optimizer.learning_rate = 3e-4
     config.optimizer.multipliers = "classifier=10,overlap=10"
     return config

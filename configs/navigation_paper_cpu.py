@@ -16,13 +16,13 @@ def get_config() -> ConfigDict:
     config = navigation_paper.get_config()
     config.init_from = ""
     config.loss = "both"  # From scratch, the pair loss alone leaves scores that no one threshold divides.
-    config.num_steps = 3_000
+    config.num_steps = 6_000
     config.batch_size = 32
     config.accumulation_steps = 1
     config.dropout = 0.0
-    config.checkpoint_every = 1_000
-    config.data.buckets = 5
-    config.optimizer.update(learning_rate=8e-4, warmup_fraction=0.03, final_fraction=0.0, clip_norm=1.0)
+    config.checkpoint_every = 2_000
+    config.data.update(train="r2r_pairs:train[:192000]", dev="r2r_pairs:val_unseen[:1000]", buckets=5)
+    config.optimizer.update(learning_rate=2e-3, warmup_fraction=0.03, final_fraction=0.0, clip_norm=1.0)
     config.inputs.update(tokenizer="", directions=1, span_types=True)
 
     model = config.model

@@ -14,7 +14,6 @@ def get_config() -> ConfigDict:
     config = navigation_paper_cpu.get_config()
     config.num_steps = 400
     config.checkpoint_every = 200
-    config.optimizer.learning_rate = 2e-3
 
     building = resources.files("hallu_jax.examples") / "building"
     config.data.update(

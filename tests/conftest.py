@@ -30,14 +30,12 @@ def shared():
 
 
 def pytest_addoption(parser):
-    parser.addoption(
-        "--pretrained", action="store_true", help="also test the default detector's real weights"
-    )
+    parser.addoption("--pretrained", action="store_true", help="also test with real weights")
 
 
 @pytest.fixture(scope="session")
 def online_environment(request):
     """The environment of a user's own command, with their caches and their network."""
     if not request.config.getoption("--pretrained"):
-        pytest.skip("it downloads 470 MB of weights; pass --pretrained")
+        pytest.skip("it downloads 710 MB of weights; pass --pretrained")
     return _USER_ENVIRONMENT

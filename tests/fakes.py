@@ -8,6 +8,7 @@ from hallu_jax import api
 from hallu_jax.claims.detector import ClaimDetector, Finding
 from hallu_jax.cli.main import main
 from hallu_jax.io.model_folder import ModelFolder, Threshold
+from hallu_jax.navigation import base_detector
 from hallu_jax.navigation.base_detector import NavigationDetector
 from hallu_jax.results import Span, Word
 
@@ -52,7 +53,8 @@ class LeftIsWrong(NavigationDetector):
         super().__init__(ModelFolder("navigation_airbert", {}), connectivity=BUILDING / "connectivity")
 
     def assess(self, instructions, batch_size):
-        return [[0.9 if span.text == "left" else 0.2 for span in each.spans] for each in instructions]
+        wrong = base_detector.Finding(0.9, "replace", ("right", "<b>back</b>"))
+        return [[wrong if span.text == "left" else 0.2 for span in each.spans] for each in instructions]
 
 
 def run(monkeypatch, detectors, *arguments):

@@ -16,6 +16,8 @@ class Comparison:
 
     against: Evaluation
     count: int
+    model_metrics: dict[str, Interval]
+    against_metrics: dict[str, Interval]
     difference: dict[str, Interval]  # The model minus the other, on the same resamples.
     only_model_right: int
     only_against_right: int
@@ -34,16 +36,20 @@ def compare(model: Evaluation, against: Evaluation) -> Comparison:
     first = Ranking(labels=labels, scores=[ours.score for ours, _ in pairs])
     second = Ranking(labels=labels, scores=[other.score for _, other in pairs])
 
-    def difference(rows: Rows) -> dict[str, float]:
+    def statistics(rows: Rows) -> dict[str, float]:
         ours, other = first.metrics(model.threshold, rows), second.metrics(against.threshold, rows)
-        return {name: ours[name] - other[name] for name in METRICS}
+        sides = {"model": ours, "against": other, "difference": {m: ours[m] - other[m] for m in METRICS}}
+        return {f"{side} {name}": values[name] for side, values in sides.items() for name in METRICS}
 
+    intervals = bootstrap_intervals(statistics, groups=[ours.group for ours, _ in pairs])
     disagreements = [pair for pair in pairs if model.is_right(pair[0]) != against.is_right(pair[1])]
     wins = sum(model.is_right(ours) for ours, _ in disagreements)
     return Comparison(
         against=against,
         count=len(pairs),
-        difference=bootstrap_intervals(difference, groups=[ours.group for ours, _ in pairs]),
+        model_metrics={name: intervals[f"model {name}"] for name in METRICS},
+        against_metrics={name: intervals[f"against {name}"] for name in METRICS},
+        difference={name: intervals[f"difference {name}"] for name in METRICS},
         only_model_right=wins,
         only_against_right=len(disagreements) - wins,
         mcnemar_p=mcnemar(wins, len(disagreements) - wins),

@@ -41,7 +41,7 @@ def naming_row(source: str, row: int) -> Iterator[None]:
     try:
         yield
     except RowError as error:
-        raise HalluError(f"{source}, row {row}: {error}") from error
+        raise HalluError(f"{source}, row {row}: {error} (rows count from 0)") from error
 
 
 def read_pairs(

@@ -7,7 +7,6 @@ from typing import Any, Protocol
 from hallu_jax.errors import HalluError, RowError, RunError
 from hallu_jax.evaluation.thresholds import fit_threshold
 from hallu_jax.io.model_folder import ModelFolder, Threshold
-from hallu_jax.io.rows import read_records
 from hallu_jax.navigation.base_detector import NavigationDetector
 from hallu_jax.navigation.detector import AirbertDetector
 from hallu_jax.navigation.labels import Labelled, read_labels
@@ -15,6 +14,7 @@ from hallu_jax.navigation.markers import mark
 from hallu_jax.navigation.pair_rows import naming_row
 from hallu_jax.navigation.path_table import RouteEncoder
 from hallu_jax.navigation.rows import COLUMNS, Item, list_items, read_instruction
+from hallu_jax.training.sources import file_records
 
 
 class TextEncoder(Protocol):
@@ -26,7 +26,7 @@ class ThresholdLabels:
 
     def __init__(self, file: Path, texts: TextEncoder, paths: RouteEncoder) -> None:
         self._file, self._texts, self._paths = file, texts, paths
-        self._records = list(read_records(file, columns=COLUMNS))
+        self._records = list(file_records(file, columns=COLUMNS))
         self.scene = {"connectivity": paths.buildings.folder, "observations": paths.observations.path}
         self.labelled: list[Labelled] = []
         for record in self._records:

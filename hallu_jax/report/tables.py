@@ -33,6 +33,10 @@ class Table:
         if self.note:
             console.print(printable(self.note))
 
+    def markdown(self) -> str:
+        rows = [f"| {' | '.join(row)} |" for row in (self.header, ["---"] * len(self.header), *self.rows)]
+        return "\n".join([f"### {self.title}", "", *rows, "", *([self.note, ""] if self.note else [])])
+
 
 def closing_count(rate: Rate, threshold: float) -> str:
     share = f" ({rate.interval:.1%})" if rate.scored > 1 else ""
@@ -89,9 +93,9 @@ def subset_tables(evaluation: Evaluation) -> list[Table]:
 
 
 def comparison_table(evaluation: Evaluation, comparison: Comparison) -> Table:
-    models = (evaluation, comparison.against)
+    sides = (comparison.model_metrics, comparison.against_metrics)
     rows = [
-        [title, *(str(m.overall.metrics[metric]) for m in models), f"{comparison.difference[metric]:+.3f}"]
+        [title, *(str(side[metric]) for side in sides), f"{comparison.difference[metric]:+.3f}"]
         for metric, title in METRICS.items()
     ]
     note = (

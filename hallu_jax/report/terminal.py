@@ -13,7 +13,8 @@ from rich.progress import MofNCompleteColumn, Progress, TimeElapsedColumn
 from rich.text import Text
 
 from hallu_jax.io.output import as_text
-from hallu_jax.results import Result, Sentence
+from hallu_jax.io.phrases import phrases
+from hallu_jax.results import Result, Sentence, Word
 
 logger = logging.getLogger(__name__)
 
@@ -72,18 +73,25 @@ def _sentence_lines(result: Result, sentence: Sentence, all_evidence: bool) -> l
 
 
 def _text_lines(result: Result, start: int, end: int) -> list[Text]:
-    words = [word for word in result.words if start <= word.start < end]
+    words = [word for word in phrases(result) if start <= word.start < end]
     flagged = [word for word in words if word.hallucinated]
     text = Text(printable(result.text[start:end]))
     for word in flagged:
         text.stylize("bold underline red", word.start - start, word.end - start)
     lines = [Text("  ") + text]
     if flagged:
-        notes = [f"{w.text} ({f'{w.type}, ' if w.type else ''}{w.p_hallucinated or 0:.2f})" for w in flagged]
-        lines.append(_detail("flagged", ", ".join(notes)))
+        lines.append(_detail("flagged", ", ".join(map(_word_note, flagged))))
     if salient := sorted((w for w in words if w.saliency is not None), key=lambda w: -(w.saliency or 0)):
         lines.append(_detail("the model looks at", ", ".join(w.text for w in salient[:_MOST_SALIENT])))
     return lines
+
+
+def _word_note(word: Word) -> str:
+    facts = ", ".join(filter(None, [word.type, f"{word.p_hallucinated or 0:.2f}"]))
+    advice = word.kind or ""
+    if word.kind == "replace" and word.suggestions:
+        advice += f" with {' / '.join(word.suggestions)}"
+    return f"{word.text} ({facts}{advice and f'; {advice}'})"
 
 
 def _detail(title: str, text: str) -> Text:

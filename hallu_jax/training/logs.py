@@ -15,8 +15,9 @@ from ml_collections import ConfigDict
 from rich import progress
 from rich.console import Console
 
+from hallu_jax.io.output import write_whole
 from hallu_jax.training.board import Board
-from hallu_jax.training.workdir import METRICS, TENSORBOARD, record, write_whole
+from hallu_jax.training.workdir import METRICS, TENSORBOARD, record
 
 PROFILE_AFTER = 10  # Steps left out of a trace, since they compile.
 SPEED_STEPS = 50  # Speed is over this many steps, with any compiling, scoring and saving among them.

@@ -36,7 +36,7 @@ def open_source(spec: str, data_dir: str | Path | None = None, **reader_options:
     """`reader_options`, such as `columns=`, go to `io.rows.read_records` when `spec` is a file."""
     path = Path(spec).expanduser()
     if path.is_file():
-        return Source(spec, file_fingerprint(path), lambda: _file_records(path, reader_options))
+        return Source(spec, file_fingerprint(path), lambda: file_records(path, **reader_options))
     if not PREPARED.fullmatch(spec):
         raise HalluError(f"{spec} is neither a file nor a prepared NAME:SPLIT")
 
@@ -46,7 +46,7 @@ def open_source(spec: str, data_dir: str | Path | None = None, **reader_options:
     return Source(spec, split.identity, lambda: (Record(row, fields) for row, fields in enumerate(split)))
 
 
-def _file_records(path: Path, options: dict[str, Any]) -> Iterator[Record]:
+def file_records(path: Path, **options: Any) -> Iterator[Record]:
     try:
         yield from read_records(path, **options)
     except HalluError as error:

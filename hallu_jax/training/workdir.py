@@ -13,6 +13,7 @@ from filelock import FileLock, Timeout
 from ml_collections import ConfigDict
 
 from hallu_jax.errors import HalluError
+from hallu_jax.io.output import write_whole
 
 CHECKPOINTS, MODEL, TENSORBOARD = "checkpoints", "model", "tensorboard"
 METRICS, CONFIG, VERSIONS = "metrics.jsonl", "config.json", "versions.json"
@@ -62,9 +63,3 @@ def record(workdir: Path, config: ConfigDict) -> None:
     versions = {"python": platform.python_version()} | {name: metadata.version(name) for name in LIBRARIES}
     write_whole(workdir / CONFIG, config.to_json_best_effort(indent=2) + "\n")
     write_whole(workdir / VERSIONS, json.dumps(versions, indent=2) + "\n")
-
-
-def write_whole(path: Path, text: str) -> None:
-    staged = path.with_name(f".{path.name}.partial")
-    staged.write_text(text, encoding="utf-8")
-    staged.replace(path)

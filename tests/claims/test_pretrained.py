@@ -19,3 +19,10 @@ def test_the_examples_get_their_verdicts_with_or_without_unrelated_text(online_e
     assert [(result["id"], result["hallucinated"]) for result in results] == [
         (row["id"], row["label"] == "hallucinated") for row in rows
     ]
+
+
+def test_the_real_t5_small_encoder_matches_pytorch(online_environment, tmp_path):
+    pytest.importorskip("torch")
+    command = [sys.executable, "-m", "hallu_jax", "convert", "google-t5/t5-small", "t5", "--verify"]
+    subprocess.run(command, cwd=tmp_path, env=online_environment, check=True)
+    assert (tmp_path / "t5" / "manifest.json").is_file()

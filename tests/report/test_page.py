@@ -99,6 +99,7 @@ def test_the_path_is_drawn_with_its_turns(report):
     detector, row = LeftIsWrong(), {**ROUTE, "instruction": "Turn left here.", "spans": [[5, 9]]}
     page = report(detector, "check", [row], *SCENE)
     assert texts(page, ".text mark") == ["left"]
+    assert "replace with right / <b>back</b>" in page.text_content(".row")
     centres = page.eval_on_selector_all(
         ".stop", "all => all.map(s => [s.cx.baseVal.value, s.cy.baseVal.value])"
     )

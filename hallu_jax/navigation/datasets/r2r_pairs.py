@@ -8,11 +8,11 @@ import numpy as np
 import tensorflow_datasets as tfds
 
 from hallu_jax.errors import HalluError
-from hallu_jax.io.rows import read_records
 from hallu_jax.navigation.pair_rows import Correct, make_pairs, read_correct
 from hallu_jax.navigation.rows import COLUMNS
 from hallu_jax.navigation.synthesis import Recipe
 from hallu_jax.training.datasets import DatasetBuilder, Row
+from hallu_jax.training.sources import file_records
 
 # val_seen is left alone: the paper's labelled paths are all in it.
 TRAIN_FILE, VAL_FILE = "R2R_train.json", "R2R_val_unseen.json"
@@ -63,7 +63,7 @@ class R2rPairs(DatasetBuilder):
 
 
 def _read(path: Path) -> list[Correct]:
-    return read_correct(read_records(path, columns=COLUMNS), str(path))
+    return read_correct(file_records(path, columns=COLUMNS), str(path))
 
 
 def _on_paths_of(train: list[Correct], path: Path) -> list[Correct]:

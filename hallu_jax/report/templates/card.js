@@ -42,11 +42,16 @@ function card(row, threshold) {
   return element("article", `row ${state}`, main, row.route && routeFigure(row.route));
 }
 
+function describe(word) {
+  const facts = [word.type, word.p_hallucinated.toFixed(2)].filter(Boolean).join(", ");
+  const options = word.kind === "replace" && word.suggestions?.length ? ` with ${word.suggestions.join(" / ")}` : "";
+  return `${word.text} (${facts}${word.kind ? `; ${word.kind}${options}` : ""})`;
+}
+
 function scoredText(characters, range, words, isFlagged) {
   const scored = words.filter((word) => "p_hallucinated" in word && overlap(word, range));
   const flagged = scored.filter(isFlagged);
   const candidates = scored.filter((word) => word.type && !flagged.some((other) => overlap(word, other)));
-  const describe = (word) => `${word.text} (${word.type ? `${word.type}, ` : ""}${word.p_hallucinated.toFixed(2)})`;
   const wrap = (word, text) => {
     const node = isFlagged(word) ? mark(word, text) : element("span", "candidate", text);
     return Object.assign(node, {title: describe(word)});

@@ -1,0 +1,47 @@
+import itertools
+
+import numpy as np
+
+from hallu_jax.models.aligner import _walk
+from hallu_jax.navigation.encoding import PathEncoder
+from hallu_jax.navigation.graph import Buildings, Route
+from hallu_jax.navigation.motion import motion_features
+from hallu_jax.navigation.observations import open_observations
+from hallu_jax.navigation.one_pass.inputs import mirrored
+from hallu_jax.navigation.settings import Settings
+from tests.navigation.scenes import CAPTIONS, CONNECTIVITY, PATH, tiny_config
+
+
+def test_the_walk_equals_a_sum_over_every_alignment():
+    rng, words, states = np.random.default_rng(0), 4, 3
+    ratios, leaving = rng.uniform(0.1, 3, (words, states)), rng.uniform(size=(words, states))
+    leaving[:, -1] = 0
+    jumps = np.array([[0, 0.7, 0.3], [0, 0, 1], [0, 0, 0]])
+
+    def weight(walk, without=None):
+        total = 1.0
+        for word, (before, state) in enumerate(itertools.pairwise((0, *walk))):
+            leaves = leaving[word, before]
+            total *= 1 - leaves if state == before else leaves * jumps[before, state]
+            total *= 1 if word == without else ratios[word, state]
+        return total
+
+    walks = list(itertools.product(range(states), repeat=words))
+    onward, places = _walk(ratios[None], leaving[None], jumps[None])
+    np.testing.assert_allclose(np.prod(onward), sum(map(weight, walks)), rtol=1e-5)
+    for word in range(words):
+        expected = np.bincount([walk[word] for walk in walks], [weight(walk, word) for walk in walks])
+        np.testing.assert_allclose(places[0, word], expected / expected.sum(), atol=1e-6)
+
+
+def test_mirroring_a_path_equals_mirroring_its_building():
+    seen, route = open_observations(CAPTIONS), Route("cottage", tuple(PATH), 0.3)
+    config, settings = tiny_config(feature_size=seen.feature_size), Settings(observations="captions")
+    path = PathEncoder(Buildings(CONNECTIVITY), seen, settings, config).encode(route)
+    buildings = Buildings(CONNECTIVITY)
+    for _, position in buildings.graph("cottage").nodes(data="position"):
+        position[0] *= -1
+    motion = motion_features(buildings.geometry(Route("cottage", route.path, -route.heading)))
+    steps = path.locations[:, 11].astype(int)
+    np.testing.assert_allclose(mirrored(path).locations[:, 12:], motion[steps], atol=1e-6)
+    np.testing.assert_allclose(mirrored(path).locations[:, 9], -path.locations[:, 9])

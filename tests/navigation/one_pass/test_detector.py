@@ -1,0 +1,113 @@
+"""One short training run in the example building, and what its model folder then does."""
+
+import json
+
+import numpy as np
+import pytest
+
+import hallu_jax
+from hallu_jax.cli.main import main
+from hallu_jax.io.model_folder import Component
+from hallu_jax.models.airbert import FULL_SIZE, LOCATION_SIZE
+from hallu_jax.navigation import starting_point
+from hallu_jax.navigation.one_pass.task import OnePassTask
+from hallu_jax.training.config import load_config
+from hallu_jax.training.loop import train
+from hallu_jax.training.step import lower_step
+from tests.navigation.scenes import BUILDING, CAPTIONS, CONNECTIVITY, ROUTE
+
+TRUE = ROUTE | {"instruction": "Walk to the fridge and turn right. Stop at the couch."}
+WRONG = ROUTE | {"instruction": "Walk to the fridge and turn left. Stop at the couch."}
+TINY = {
+    **{"num_steps": 150, "batch_size": 16, "num_devices": 1, "data.buckets": 1, "data.copies": 2},
+    **{
+        "data.train": BUILDING / "train.json",
+        "data.connectivity": CONNECTIVITY,
+        "data.observations": CAPTIONS,
+    },
+    **{"data.labels": BUILDING / "dev.json", "data.blend_labels": BUILDING / "dev.json"},
+    **{"inputs.caption_encoder": "", "inputs.nouns": "bed,couch,desk,fridge,lamp,piano,sink,table"},
+    **{f"model.{part}.width": 16 for part in ("text", "vision", "co", "aligner")},
+    **{"model.text.layers": 0, "model.text.mlp_width": 16, "model.vision.mlp_width": 16},
+    **{"model.co.schedule": "0:0", "model.aligner.view_width": 8, "model.vocab_size": 200},
+}
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    config = load_config("navigation_cpu", [f"--config.{key}={value}" for key, value in TINY.items()])
+    return train(OnePassTask(config), config, tmp_path_factory.mktemp("run"))
+
+
+@pytest.fixture(scope="module")
+def detector(model):
+    return hallu_jax.load(model, connectivity=CONNECTIVITY, observations=CAPTIONS)
+
+
+def scores(result):
+    return [word.p_hallucinated for word in result.words]
+
+
+def test_a_wrong_turn_is_flagged_with_its_correction(detector):
+    true, wrong = detector.check([TRUE, WRONG])
+    assert (true.hallucinated, wrong.hallucinated) == (False, True)
+    (flagged,) = (word for word in wrong.words if word.hallucinated)
+    assert (flagged.text, flagged.kind, flagged.suggestions[0]) == ("left", "replace", "right")
+    assert len(set(flagged.suggestions)) == len(flagged.suggestions) <= 3
+    assert all("kind" not in word and "suggestions" not in word for word in true.to_dict()["words"])
+
+
+def test_spans_and_markers_get_the_score_of_the_same_candidate(detector):
+    marked = WRONG | {"instruction": WRONG["instruction"].replace("left", "[unused0] left [unused1]")}
+    plain, spans, markers = detector.check([WRONG, WRONG | {"spans": [[28, 32], [23, 32]]}, marked])
+    assert [scores(spans)[0], markers.p_hallucinated] == pytest.approx([scores(plain)[1]] * 2, abs=1e-5)
+    assert (
+        detector.check([WRONG | {"spans": [[23, 32]]}], threshold=0)[0].words[0].suggestions[0]
+        == "turn right"
+    )
+
+
+def test_padding_changes_nothing(detector, monkeypatch):
+    (tight,) = detector.check([WRONG])
+    monkeypatch.setattr("hallu_jax.navigation.one_pass.detector.bucket", lambda length: length + 7)
+    monkeypatch.setattr("hallu_jax.navigation.one_pass.detector._STEP_BUCKET", len(ROUTE["path"]))
+    assert scores(detector.check([WRONG])[0]) == pytest.approx(scores(tight), abs=1e-5)
+
+
+def test_rows_that_cannot_be_scored_say_why_and_spoil_no_other(detector):
+    rows = [
+        TRUE | {"instruction": "left," * 300},
+        TRUE | {"instruction": "Go \u200b left.", "spans": [[3, 4]]},
+        TRUE | {"path": ["nowhere"]},
+        TRUE | {"path": ROUTE["path"][:1]},
+    ]
+    long, empty, lost, standing = detector.check(rows)
+    assert "limit is 512" in long.error
+    assert "nothing that the model can read" in empty.error
+    assert "nowhere" in lost.error
+    assert standing.status == "ok"
+
+
+def test_the_terminal_shows_the_advice(model, tmp_path, capsys):
+    (tmp_path / "in.jsonl").write_text(json.dumps(WRONG))
+    scene = ["--connectivity", str(CONNECTIVITY), "--observations", str(CAPTIONS)]
+    assert main(["check", str(tmp_path / "in.jsonl"), "--model", str(model), *scene]) == 0
+    assert "replace with right" in capsys.readouterr().out
+
+
+def test_the_full_size_step_lowers(monkeypatch):
+    monkeypatch.setattr(starting_point, "pretrained", lambda _: Component("airbert", FULL_SIZE, {}))
+    config = load_config("navigation_one_pass")
+    task = OnePassTask(config)
+    model, ids, asked = task.network.config.airbert, np.zeros((1, 60), np.int32), np.zeros((1, 3), np.int32)
+    batch = {
+        **dict.fromkeys(("input_ids", "correct_ids", "clauses", "edits"), ids),
+        **{"text_mask": ids > 0, "correct_mask": ids > 0, "repetition": np.zeros((1, 60, 3), np.float32)},
+        **{"asked": asked, "answers": asked, "asked_mask": asked > 0, "step_mask": np.ones((1, 8), bool)},
+        "region_features": np.zeros((1, 808, model.feature_size), np.float32),
+        "region_locations": np.zeros((1, 808, LOCATION_SIZE + model.motion_size), np.float32),
+        "region_mask": np.ones((1, 808), bool),
+    }
+    state, metrics = lower_step(task, config, batch).out_info
+    assert metrics["loss"].shape == ()
+    assert state.params["airbert"]["layer_11"]["mlp_in"]["kernel"].shape == (768, 3072)
