@@ -28,6 +28,7 @@ class Finding:
     p_hallucinated: float
     evidence: tuple[Span, ...] = ()
     words: tuple[Word, ...] = ()
+    suspects: tuple[Word, ...] = ()  # Words that are listed only if the part is flagged.
 
 
 Assessment = Sequence[Finding] | RowError
@@ -108,7 +109,7 @@ class ClaimDetector(Detector):
             p_hallucinated=score,
             hallucinated=score >= threshold,
             sentences=tuple(_sentence(finding, threshold) for finding in assessment),
-            words=tuple(word for finding in assessment for word in finding.words),
+            words=_words(assessment, threshold),
         )
 
 
@@ -117,6 +118,14 @@ def _case_or_error(record: Record) -> Case | RowError:
         return read_case(record)
     except RowError as error:
         return error
+
+
+def _words(findings: Sequence[Finding], threshold: float) -> tuple[Word, ...]:
+    flagged = [finding for finding in findings if finding.p_hallucinated >= threshold]
+    # The last two parts of a long sentence overlap, and a word is listed once.
+    suspects = {word.start: word for finding in flagged for word in finding.suspects}
+    listed = (word for finding in findings for word in finding.words)
+    return (*listed, *(suspects[start] for start in sorted(suspects)))
 
 
 def _sentence(finding: Finding, threshold: float) -> Sentence:

@@ -72,7 +72,7 @@ def read_set(name: str, path: Path, *, rows: int | None, held_out: Collection[in
             raise HalluError(
                 f"row {record.row} of {path} is not in {name}'s layout: {record.error or error}"
             ) from error
-    leaked = {context for context in {claim.case.context for claim in claims} if _is_copy(context, held_out)}
+    leaked = {context for context in {claim.case.context for claim in claims} if is_copy(context, held_out)}
     claims = [claim for claim in claims if claim.case.context not in leaked]
     if rows is not None and rows < len(claims):
         claims = [claims[index] for index in sorted(random.Random(0).sample(range(len(claims)), rows))]
@@ -89,7 +89,7 @@ def held_out_shingles(path: Path) -> set[int]:
     return {shingle for context in contexts for shingle in _shingles(context)}
 
 
-def _is_copy(context: str, held_out: Collection[int]) -> bool:
+def is_copy(context: str, held_out: Collection[int]) -> bool:
     shingles = _shingles(context)
     return 2 * sum(shingle in held_out for shingle in shingles) > len(shingles)
 

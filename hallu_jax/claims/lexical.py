@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Sequence, Set
 from functools import cached_property
 from itertools import pairwise
 
@@ -10,7 +10,12 @@ import numpy as np
 from jaxtyping import Float
 from spacy.lang.en.stop_words import STOP_WORDS
 
+from hallu_jax.results import Span
+
 WORD = re.compile(r"[^\W_]+")
+# A word as a reader sees it: "12,000", "9:30" and "isn't" are one each, and an accent stays with its letter.
+_LETTERS = r"[^\W_](?:[^\W_]|[\u0300-\u036f])*"
+_WHOLE_WORD = re.compile(rf"{_LETTERS}(?:(?:['\u2019]|(?<=\d)[.,:](?=\d)){_LETTERS})*")
 _NUMBER_WORDS = "zero one two three four five six seven eight nine ten eleven twelve"
 _SPELLED = {word: str(number) for number, word in enumerate(_NUMBER_WORDS.split())}
 
@@ -20,6 +25,10 @@ def words(text: str) -> list[str]:
     return WORD.findall(text.casefold())
 
 
+def word_spans(text: str) -> list[Span]:
+    return [Span(match.start(), match.end(), match[0]) for match in _WHOLE_WORD.finditer(text)]
+
+
 def is_content(word: str) -> bool:
     return word not in STOP_WORDS
 
@@ -27,6 +36,17 @@ def is_content(word: str) -> bool:
 def stem(word: str) -> str:
     """Crude, but it joins most inflections and needs no model."""
     return word[:5] if word.isalpha() else word
+
+
+def absent_stems(text: str, known: Set[str]) -> set[str]:
+    """Of its content words."""
+    return {stem(word) for word in words(text) if is_content(word)} - known
+
+
+def match_key(word: str) -> str:
+    """One spelling for a whole word's inflections and possessive, and for a number's forms."""
+    plain = word.casefold().replace("\u2019", "'").removesuffix("'s").replace(",", "")
+    return stem(_SPELLED.get(plain, plain))
 
 
 def terms(text: str) -> set[str]:

@@ -8,11 +8,13 @@ from scipy.special import expit
 
 from hallu_jax.claims.detector import Assessment, ClaimDetector, Finding
 from hallu_jax.claims.evidence import EvidenceSelector, Search
-from hallu_jax.claims.lexical import has_absent_number, is_abridgement, is_content, is_verbatim, stem, words
+from hallu_jax.claims.lexical import absent_stems, has_absent_number, is_abridgement, is_verbatim
+from hallu_jax.claims.logistic import Logistic
 from hallu_jax.claims.nli import UNREADABLE, NliModel, Readings
 from hallu_jax.claims.premises import Premises, choose_premises, nli_pair, premise_text
 from hallu_jax.claims.rows import Case
 from hallu_jax.claims.segments import split_statements
+from hallu_jax.claims.word_model import SentenceWords, WordModel, measure_words
 from hallu_jax.errors import RowError
 from hallu_jax.io.model_folder import ModelFolder
 from hallu_jax.results import Span
@@ -20,11 +22,12 @@ from hallu_jax.results import Span
 
 @dataclass(frozen=True)
 class Measured:
-    """A sentence of a claim, with the inputs of the logistic model."""
+    """A sentence of a claim, with the inputs of the logistic models for it and for its words."""
 
     span: Span
     evidence: tuple[Span, ...]
     features: dict[str, float]
+    words: SentenceWords | None
 
     @property
     def is_readable(self) -> bool:
@@ -36,10 +39,13 @@ class SupportDetector(ClaimDetector):
         super().__init__(folder)
         self._nli = NliModel(folder.components["classifier"], folder.settings["supported_label"])
         self._selector = EvidenceSelector(folder.settings["evidence"], folder.components)
+        self._sentence_model = Logistic.stored(folder.settings)
+        # A folder without these numbers lists no words.
+        self._word_model = WordModel.stored(folder.settings["words"]) if "words" in folder.settings else None
 
     def assess(self, cases: Sequence[Case], batch_size: int | None) -> list[Assessment]:
         return [
-            [Finding(sentence.span, self._probability(sentence), sentence.evidence) for sentence in sentences]
+            [self._finding(sentence) for sentence in sentences]
             if all(sentence.is_readable for sentence in sentences)
             else RowError(UNREADABLE)
             for sentences in self.measure(cases, batch_size)
@@ -59,25 +65,30 @@ class SupportDetector(ClaimDetector):
             for (_, span), chosen in zip(statements, premises, strict=True)
             for passages in ([chosen.narrow], chosen.wide)
         ]
-        doubt, contradiction = (scores.reshape(-1, 2) for scores in self._nli.read(pairs, batch_size))
+        scores, signs = self._nli.read_tokens(pairs, batch_size)
+        doubt, contradiction = (each.reshape(-1, 2) for each in scores)
 
         measured: list[list[Measured]] = [[] for _ in cases]
         for index, (row, span) in enumerate(statements):
             chosen, readings = premises[index], Readings(doubt[index], contradiction[index])
             features = _features(span.text, chosen, searches[index], readings)
-            measured[row].append(Measured(span, _evidence(chosen, readings), features))
+            read = [each for each in signs[2 * index : 2 * index + 2] if each]
+            of_words = measure_words(span, premise_text(chosen.wide), searches[index].index.stems, read)
+            measured[row].append(Measured(span, _evidence(chosen, readings), features, of_words))
         return measured
 
-    def _probability(self, sentence: Measured) -> float:
-        settings = self.folder.settings
-        weighted = (weight * sentence.features[name] for name, weight in settings["weights"].items())
-        return expit(settings["intercept"] + sum(weighted))
+    def probability(self, sentence: Measured) -> float:
+        return self._sentence_model.probability(sentence.features)
+
+    def _finding(self, sentence: Measured) -> Finding:
+        suspects = self._word_model.suspects(sentence.words) if self._word_model and sentence.words else ()
+        return Finding(sentence.span, self.probability(sentence), sentence.evidence, suspects=suspects)
 
 
 def _features(statement: str, premises: Premises, search: Search, readings: Readings) -> dict[str, float]:
     """`readings` are those of the narrow premise and of the wide one."""
     doubt = readings.doubt.min()
-    absent = {stem(word) for word in words(statement) if is_content(word)} - search.index.stems
+    absent = absent_stems(statement, search.index.stems)
     return {
         "doubt": doubt,
         "contradiction": readings.contradiction[1],

@@ -22,6 +22,7 @@ COMMANDS = {
     "describe": "write instructions for paths with a speaker",
     "gaze": "analyse eye-tracking data, or score a saliency model on it",
     "probe": "test whether a navigation model reads the path",
+    "words": "measure how well a claim detector finds the wrong words",
     "refit": "fit the default claim detector's numbers on development sets",
 }
 

@@ -16,7 +16,7 @@ RENAMABLE = ("claim", "context", "instruction", "label", "id")
 FILE_HELP = "JSON Lines, JSON, CSV, TSV, Parquet or Excel; - reads standard input"
 
 
-def add_model_options(parser: argparse.ArgumentParser) -> None:
+def add_model_options(parser: argparse.ArgumentParser, *, scene: bool = True) -> None:
     group = parser.add_argument_group("model")
     group.add_argument(
         "--model",
@@ -25,8 +25,9 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
         help=f"a model folder, or: {', '.join(api.BUILT_IN_MODELS)}",
     )
     group.add_argument("--batch-size", metavar="N", type=count, help="inputs run through a network at once")
-    group.add_argument("--connectivity", metavar="DIR", help="the buildings' graphs (navigation models)")
-    group.add_argument("--observations", metavar="PATH", help="features or captions (navigation models)")
+    if scene:
+        group.add_argument("--connectivity", metavar="DIR", help="the buildings' graphs (navigation models)")
+        group.add_argument("--observations", metavar="PATH", help="features or captions (navigation models)")
 
 
 def add_input_options(parser: argparse.ArgumentParser, *, labelled: bool) -> None:

@@ -1,20 +1,25 @@
-"""`hallu-jax refit`: fit the default claim detector's weights and threshold."""
+"""`hallu-jax refit`: fit the default claim detector's weights and thresholds."""
 
 import argparse
+import dataclasses
 import json
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from hallu_jax.errors import HalluError
+
+MARKED_HELP = "claims whose wrong words are known, or a sample; NAME is swaps, splices, defacto or xsumfaith"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "sets",
         metavar="NAME=FILE[:ROWS]",
-        nargs="+",
+        nargs="*",
         help="labelled claims, or a sample; qags, defacto, fool_me_twice and cg2c are read as published",
     )
+    parser.add_argument("--words", metavar="NAME=SOURCE[:ROWS]", nargs="+", default=[], help=MARKED_HELP)
     parser.add_argument("--held-out", metavar="FILE", type=Path, help="skip near-copies of its documents")
     parser.add_argument("--nli", metavar="NAME_OR_DIR", help="another inference model")
     parser.add_argument("--evidence", metavar="SELECTOR", help="another evidence selector")
@@ -31,28 +36,35 @@ def run(arguments: argparse.Namespace) -> int:
     from hallu_jax.claims.development_sets import held_out_shingles, read_set
     from hallu_jax.claims.fit import FOLDS, Pool
     from hallu_jax.claims.support import SupportDetector
-    from hallu_jax.io.model_folder import check_destination, save_model_folder
+    from hallu_jax.claims.word_fit import fit_words
+    from hallu_jax.claims.word_sets import read_marked
+    from hallu_jax.io.model_folder import save_model_folder
     from hallu_jax.report.tables import Table
     from hallu_jax.report.terminal import plain_console
 
-    if arguments.save:
-        check_destination(arguments.save)
-    if arguments.output and not arguments.output.absolute().parent.is_dir():
-        raise HalluError(f"cannot write {arguments.output}: its folder does not exist")
+    _check_flags(arguments)
     held_out = held_out_shingles(arguments.held_out) if arguments.held_out else set()
     sets = {
-        name: read_set(name, path, rows=rows, held_out=held_out)
-        for name, path, rows in map(_parse_set, arguments.sets)
+        name: read_set(name, Path(path).expanduser(), rows=rows, held_out=held_out)
+        for name, path, rows in parse_sets(arguments.sets)
     }
-    if len(sets) < len(arguments.sets):
-        raise HalluError("each set needs a name of its own")
+    marked = {
+        name: read_marked(name, source, rows=rows, held_out=held_out)
+        for name, source, rows in parse_sets(arguments.words)
+    }
     recipe = default_recipe()
     recipe |= {key: getattr(arguments, key) for key in ("nli", "evidence") if getattr(arguments, key)}
+    if recipe["nli"] != default_recipe()["nli"]:
+        del recipe["settings"]["words"]  # They weigh the states of one particular network.
 
-    pool = Pool.measure(SupportDetector(support_folder(recipe)), sets)
-    fit = pool.fit()
-    recipe["settings"] |= {"intercept": fit.intercept, "weights": fit.weights}
-    recipe["threshold"] = {"value": fit.threshold, "origin": f"balanced accuracy over {', '.join(sets)}"}
+    pool = Pool.measure(SupportDetector(support_folder(recipe)), sets) if sets else None
+    if pool:
+        fit = pool.fit()
+        recipe["settings"] |= {"intercept": fit.intercept, "weights": fit.weights}
+        recipe["threshold"] = {"value": fit.threshold, "origin": f"balanced accuracy over {', '.join(sets)}"}
+    if marked:
+        words = fit_words(SupportDetector(support_folder(recipe)), marked)
+        recipe["settings"]["words"] = dataclasses.asdict(words)
     numbers = json.dumps(recipe, indent=2)
     print(numbers)
     if arguments.output:
@@ -60,17 +72,33 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.save:
         save_model_folder(support_folder(recipe), arguments.save)
 
-    figures = pool.cross_validate()
-    rows = [[name, *map(str, row.values())] for name, row in figures.items()]
-    header = ["set", *next(iter(figures.values()))]
-    Table(f"{FOLDS}-fold cross-validation by document, with 95% intervals", header, rows).print(
-        plain_console()
-    )
+    if pool:
+        figures = pool.cross_validate()
+        rows = [[name, *map(str, row.values())] for name, row in figures.items()]
+        title = f"{FOLDS}-fold cross-validation by document, with 95% intervals"
+        Table(title, ["set", *next(iter(figures.values()))], rows).print(plain_console())
     return 0
 
 
-def _parse_set(argument: str) -> tuple[str, Path, int | None]:
-    match = re.fullmatch(r"([^=]+)=(.+?)(?::(\d+))?", argument)
-    if not match:
-        raise HalluError(f"a set is written NAME=FILE or NAME=FILE:ROWS, not '{argument}'")
-    return match[1], Path(match[2]).expanduser(), int(match[3]) if match[3] else None
+def _check_flags(arguments: argparse.Namespace) -> None:
+    from hallu_jax.io.model_folder import check_destination
+
+    if not (arguments.sets or arguments.words):
+        raise HalluError("give labelled sets to fit the sentences' numbers, or --words to fit the words'")
+    if arguments.save:
+        check_destination(arguments.save)
+    if arguments.output and not arguments.output.absolute().parent.is_dir():
+        raise HalluError(f"cannot write {arguments.output}: its folder does not exist")
+
+
+def parse_sets(arguments: Sequence[str]) -> list[tuple[str, str, int | None]]:
+    """The name, source and sample size of each."""
+    sets = []
+    for argument in arguments:
+        match = re.fullmatch(r"([^=]+)=(.+?)(?::(\d+))?", argument)
+        if not match:
+            raise HalluError(f"a set is written NAME=FILE or NAME=FILE:ROWS, not '{argument}'")
+        sets.append((match[1], match[2], int(match[3]) if match[3] else None))
+    if len({name for name, _, _ in sets}) < len(sets):
+        raise HalluError("each set needs a name of its own")
+    return sets

@@ -9,6 +9,7 @@ from typing import Any
 
 from hallu_jax.io.delimited import LARGEST_CELL
 from hallu_jax.io.output import as_text, to_json
+from hallu_jax.io.phrases import phrases
 from hallu_jax.results import Result
 
 _COLUMNS = ("row", "item", "id", "status", "error", "p_hallucinated", "hallucinated", "threshold")
@@ -45,7 +46,7 @@ class Csv:
             writer.writerow(self._header)
         row = result.to_dict() | {_INPUT + name: value for name, value in result.input.items()}
         row["input"] = {k: v for k, v in result.input.items() if _INPUT + k not in self._header} or None
-        row["flagged_words"] = " | ".join(word.text for word in result.words if word.hallucinated)
+        row["flagged_words"] = " | ".join(word.text for word in phrases(result) if word.hallucinated)
         writer.writerow(_guarded(row.get(name)) for name in self._header)
         return text.getvalue()
 

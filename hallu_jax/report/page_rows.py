@@ -9,6 +9,7 @@ from hallu_jax.evaluation.comparison import Comparison
 from hallu_jax.evaluation.outcome import Outcome
 from hallu_jax.inference.detector import Detector
 from hallu_jax.io.output import as_text
+from hallu_jax.io.phrases import phrases
 from hallu_jax.report.rates import column_value
 from hallu_jax.report.terminal import row_name
 from hallu_jax.results import Result, Span
@@ -51,7 +52,7 @@ def page_rows(
                 }
                 for s in result.sentences or ()
             ],
-            "words": [{k: v for k, v in asdict(word).items() if v is not None} for word in result.words],
+            "words": [{k: v for k, v in asdict(word).items() if v is not None} for word in phrases(result)],
             "fields": _tags(result),
             "group": column_value(result, group_by) if group_by else None,
             "labels": labels.get((result.row, result.item), []),

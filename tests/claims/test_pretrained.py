@@ -19,6 +19,12 @@ def test_the_examples_get_their_verdicts_with_or_without_unrelated_text(online_e
     assert [(result["id"], result["hallucinated"]) for result in results] == [
         (row["id"], row["label"] == "hallucinated") for row in rows
     ]
+    worst = {
+        (result["id"], max(result["words"], key=lambda word: word["p_hallucinated"])["text"])
+        for result in results
+        if result["words"] and result["id"] != "denied-copy"  # No one word of that claim is wrong.
+    }
+    assert worst == {("ferry-time", "noon"), ("one-wrong-sentence", "9")}
 
 
 def test_the_real_t5_small_encoder_matches_pytorch(online_environment, tmp_path):

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import re
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from hallu_jax.claims.evidence import EvidenceSelector
 from hallu_jax.claims.premises import choose_premises
 from hallu_jax.claims.support import SupportDetector
 from hallu_jax.cli.main import main
+from hallu_jax.errors import HalluError
 from hallu_jax.io.model_folder import ModelFolder, save_model_folder
 from tests.tiny import tiny_component
 
@@ -50,6 +52,14 @@ def scores(results):
     return [result.p_hallucinated for result in results]
 
 
+def with_words(detector, words):
+    settings = {name: value for name, value in detector.folder.settings.items() if name != "words"}
+    settings |= {"words": words} if words else {}
+    changed = SupportDetector(dataclasses.replace(detector.folder, settings=settings))
+    changed._nli, changed._selector = detector._nli, detector._selector  # They are compiled already.
+    return changed
+
+
 def test_each_sentence_has_a_score_and_located_evidence(detector):
     first, second, long = detector.check(ROWS)
     assert (first.id, first.input["by"], second.row) == ("a", "x", 1)
@@ -66,8 +76,38 @@ def test_each_sentence_has_a_score_and_located_evidence(detector):
 
 
 def test_neither_order_nor_batch_size_changes_a_score(detector):
-    expected = scores(detector.check(ROWS))
-    np.testing.assert_allclose(scores(detector.check(ROWS[::-1], batch_size=1))[::-1], expected, atol=1e-4)
+    expected = detector.check(ROWS, threshold=0)
+    results = detector.check(ROWS[::-1], threshold=0, batch_size=1)[::-1]
+    np.testing.assert_allclose(scores(results), scores(expected), atol=1e-4)
+    for result, other in zip(results, expected, strict=True):
+        np.testing.assert_allclose(scores(result.words), scores(other.words), atol=1e-4)
+
+
+def test_only_flagged_sentences_list_words_and_no_score_depends_on_that(detector):
+    (everything,) = detector.check(ROWS[:1], threshold=0)
+    assert all(ROWS[0]["claim"][word.start : word.end] == word.text for word in everything.words)
+    worst = max(everything.sentences, key=lambda sentence: sentence.p_hallucinated)
+    inside = tuple(word for word in everything.words if worst.start <= word.start < worst.end)
+    assert 0 < len(inside) < len(everything.words)
+    assert detector.check(ROWS[:1], threshold=worst.p_hallucinated)[0].words == inside
+
+    (plain,) = with_words(detector, None).check(ROWS[:1], threshold=0)
+    assert (plain.words, plain.sentences) == ((), everything.sentences)
+
+
+def test_a_sentence_read_in_overlapping_parts_lists_each_word_once(detector):
+    claim = "the ferry " * 50 + "- " * 100 + "at noon " * 35
+    every_word = with_words(detector, {"intercept": 0, "weights": {"mismatch": 1}, "threshold": 0})
+    (result,) = every_word.check([{"claim": claim, "context": CONTEXT}], threshold=0)
+    assert [word.text for word in result.words] == claim.replace("-", "").split()
+
+
+@pytest.mark.parametrize(
+    "words", [{"weights": {}}, "none", {"intercept": 0, "weights": {"colour": 1}, "threshold": 0.5}]
+)
+def test_damaged_numbers_give_a_clear_error(detector, words):
+    with pytest.raises(HalluError, match="manifest"):
+        with_words(detector, words).check(ROWS[:1])
 
 
 def test_a_score_at_the_threshold_is_flagged(detector):
@@ -130,7 +170,8 @@ def test_refit_learns_a_separable_set_and_skips_held_out_documents(networks, tmp
     def row(number, wrong):
         context = f"The ferry leaves the river museum at {number} on the bridge."
         claim = f"The ferry leaves at {number + 100 * wrong}."
-        return {"claim": claim, "context": context, "label": "INCORRECT" if wrong else "CORRECT"}
+        swap = {"operation": "number_swap", "changed_start": 20 if wrong else -1, "changed_end": 23}
+        return {"claim": claim, "context": context, "label": "INCORRECT" if wrong else "CORRECT", **swap}
 
     def write(name, rows):
         (tmp_path / name).write_text("\n".join(map(json.dumps, rows)))
@@ -139,9 +180,14 @@ def test_refit_learns_a_separable_set_and_skips_held_out_documents(networks, tmp
     dev = write("dev.jsonl", [row(number, wrong) for number in range(12) for wrong in (0, 1)])
     flags = [f"--{name}={value}" for name, value in networks.items()]
     held_out = write("test.jsonl", [row(3, 0)])
-    assert (
-        main(["refit", f"mine={dev}", *flags, "--held-out", held_out, "--save", str(tmp_path / "model")]) == 0
-    )
+    flags += ["--held-out", held_out, "--save", str(tmp_path / "model")]
+    assert main(["refit", f"mine={dev}", "--words", f"swaps={dev}", *flags]) == 0
     assert capsys.readouterr().out.splitlines()[-1].split()[:3] == ["mine", "22", "1.000"]
-    right, wrong = hallu_jax.load(tmp_path / "model").check([row(50, 0), row(50, 1)])
+    right, wrong = hallu_jax.load(tmp_path / "model").check([row(50, 0), row(50, 1)], threshold=0.5)
     assert right.p_hallucinated < 0.5 < wrong.p_hallucinated
+    assert (right.words, [word.text for word in wrong.words]) == ((), ["150"])
+
+    assert main(["words", f"swaps={dev}", "--held-out", held_out, "--model", str(tmp_path / "model")]) == 0
+    assert re.search(
+        r"11 claims.*all sentences flagged( +1\.000 \[1\.000, 1\.000\]){4}", capsys.readouterr().out, re.S
+    )

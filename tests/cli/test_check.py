@@ -39,6 +39,16 @@ def test_a_terminal_gets_colour_and_a_bar_but_no_markup_from_the_text(monkeypatc
     assert re.search(r"\[red\].*\n.*\[/bold\].*:smile:", re.sub(r"\x1b\[[\d;]*m", "", shown))
 
 
+def test_neighbouring_words_are_shown_as_one_phrase(monkeypatch, capsys, tmp_path):
+    file = write_rows(tmp_path / "in.jsonl", claims("Tickets cost twenty-two euros, sadly. Nobody leaves."))
+    run(monkeypatch, NewWords(), "check", file)
+    assert "flagged: twenty-two euros (0.90), sadly (0.90)\n" in capsys.readouterr().out
+    run(monkeypatch, NewWords(), "check", file, "--output", tmp_path / "out.csv")
+    (row,) = csv.DictReader(io.StringIO((tmp_path / "out.csv").read_text()))
+    assert row["flagged_words"] == "twenty-two euros | sadly | Nobody"
+    assert len(json.loads(row["words"])) == 5
+
+
 def test_saliency_is_not_shown_as_an_error(monkeypatch, capsys, file):
     run(monkeypatch, NewWords(saliency=True), "check", file)
     shown = capsys.readouterr().out
@@ -53,7 +63,7 @@ def test_navigation_rows(monkeypatch, capsys, tmp_path):
     ]
     assert run(monkeypatch, LeftIsWrong(), "check", write_rows(tmp_path / "in.jsonl", rows), *SCENE) == 1
     shown = capsys.readouterr().out
-    assert "flagged: left (other, 0.90)" in shown
+    assert "flagged: left (other, 0.90; replace with right / <b>back</b>)" in shown
     assert "NOT SCORED  row 1, item 1" in shown
 
 
@@ -76,6 +86,12 @@ def test_output_rows_are_those_of_the_python_interface(monkeypatch, capsys, file
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(file.read_bytes())))
     run(monkeypatch, NewWords(), "check", "-", "--output", "-", "--threshold", "0.6")
     assert [json.loads(line) for line in capsys.readouterr().out.splitlines()] == expected
+
+
+def test_a_pipe_without_the_group_column_gets_a_warning(monkeypatch, capsys, file):
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(file.read_bytes())))
+    assert run(monkeypatch, NewWords(), "check", "-", "--group-by", "model") == 0
+    assert "no row has a value in the --group-by column 'model'" in capsys.readouterr().err
 
 
 def test_output_is_strict_json_on_one_line_a_row(monkeypatch, tmp_path):

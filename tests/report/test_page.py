@@ -48,7 +48,7 @@ def test_rows_filters_and_slider(report):
     assert texts(page, "tbody tr")[0].startswith("a2150.0% [")
     assert texts(page) == [WORSE, FALSE, TRUE]
     assert texts(page, "strong.verdict") == ["✕ Flagged", "✕ Flagged", "✓ Not flagged", "? Not scored"]
-    assert texts(page, ".text mark") == ["ten", "euros", "noon"]
+    assert texts(page, ".text mark") == ["ten euros", "noon"]
 
     page.fill("#search", "NOON")
     assert texts(page, ".evidence") == [f"Evidence: {CONTEXT}"]

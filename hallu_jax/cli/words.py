@@ -1,0 +1,36 @@
+"""`hallu-jax words`: measure how well a claim detector finds the wrong words."""
+
+import argparse
+from pathlib import Path
+
+from hallu_jax.cli import options
+from hallu_jax.cli.refit import MARKED_HELP, parse_sets
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("sets", metavar="NAME=SOURCE[:ROWS]", nargs="+", help=MARKED_HELP)
+    parser.add_argument("--held-out", metavar="FILE", type=Path, help="skip near-copies of its documents")
+    options.add_model_options(parser, scene=False)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from hallu_jax import api
+    from hallu_jax.claims.development_sets import held_out_shingles
+    from hallu_jax.claims.word_figures import METRICS, word_figures
+    from hallu_jax.claims.word_sets import read_marked
+    from hallu_jax.report.tables import Table
+    from hallu_jax.report.terminal import plain_console
+
+    held_out = held_out_shingles(arguments.held_out) if arguments.held_out else set()
+    sets = {
+        name: read_marked(name, source, rows=rows, held_out=held_out)
+        for name, source, rows in parse_sets(arguments.sets)
+    }
+    detector = api.load(arguments.model)
+    for name, claims in sets.items():
+        figures = word_figures(detector, claims, arguments.batch_size)
+        documents = len({claim.case.context for claim in claims})
+        title = f"{name}: {len(claims):,} claims on {documents:,} documents, with 95% intervals"
+        rows = [[method, *map(str, row.values())] for method, row in figures.items()]
+        Table(title, ["", *METRICS], rows).print(plain_console())
+    return 0
