@@ -81,6 +81,8 @@ def load(
         return _detector(folder, model_dir, connectivity, observations)
     except KeyError as error:
         raise HalluError(f"the model folder {model_dir} is damaged (its manifest lacks {error})") from error
+    except (AttributeError, TypeError) as error:  # A setting of the wrong type.
+        raise HalluError(f"the model folder {model_dir} is damaged ({error})") from error
 
 
 def _detector(

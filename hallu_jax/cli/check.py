@@ -165,8 +165,11 @@ def _finishing(output: ResultFile | None, tally: Tally) -> Iterator[None]:
 
 def _print_summary(tally: Tally, threshold: float, arguments: argparse.Namespace) -> None:
     from hallu_jax.report import tables, terminal
+    from hallu_jax.report.rates import NO_VALUE
 
     console = terminal.plain_console(stderr=arguments.output is not None)
     console.print(tables.closing_count(tally.overall, threshold), soft_wrap=True)
-    if tally.column:
+    if list(tally.by_value) == [NO_VALUE]:  # A pipe's columns cannot be checked beforehand.
+        logger.warning("warning: no row has a value in the --group-by column %r", tally.column)
+    elif tally.column:
         tables.rates_table(tally).print(console)

@@ -19,6 +19,7 @@ from hallu_jax.io.record import Record
 
 STANDARD_INPUT = "-"
 _JSON_LINES = (".jsonl", ".ndjson")
+_SIGNATURES = {".xlsx": b"PK\x03\x04", ".parquet": b"PAR1\x15"}
 _SPREADSHEETS_NOT_READ = (".xls", ".xlsb", ".ods", ".numbers")
 
 
@@ -72,14 +73,25 @@ def _rows(path: str | Path, columns: Columns, encoding: str, sheet: str | None) 
     if suffix in _SPREADSHEETS_NOT_READ:
         raise HalluError(f"{suffix} files are not read; save it as .xlsx or .csv")
     with _open(path) as stream:
+        suffix = _binary_suffix(stream) or suffix
         if suffix in (".xlsx", ".xlsm"):
-            yield from excel_rows(stream, columns, sheet)
+            yield from excel_rows(_seekable(stream), columns, sheet)
         elif sheet is not None:
             raise HalluError("only an Excel file has sheets")
         elif suffix in (".parquet", ".pq"):
-            yield from parquet_rows(stream, columns)
+            yield from parquet_rows(_seekable(stream), columns)
         else:
             yield from _text_rows(_lines(stream, encoding), suffix, columns)
+
+
+def _binary_suffix(stream: IO[bytes]) -> str | None:
+    """For a pipe or a misnamed file, which would otherwise be refused for its encoding."""
+    start = stream.peek() if isinstance(stream, io.BufferedReader) else b""
+    return next((suffix for suffix, signature in _SIGNATURES.items() if start.startswith(signature)), None)
+
+
+def _seekable(stream: IO[bytes]) -> IO[bytes]:
+    return stream if stream.seekable() else io.BytesIO(stream.read())
 
 
 def _open(path: str | Path) -> contextlib.AbstractContextManager:

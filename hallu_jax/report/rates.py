@@ -8,6 +8,8 @@ from hallu_jax.io.output import as_text
 from hallu_jax.io.record import Record
 from hallu_jax.results import Result
 
+NO_VALUE = "(none)"
+
 
 @dataclass
 class Rate:
@@ -51,4 +53,4 @@ class Tally:
 
 def column_value(result: Result, column: str) -> str:
     fields = Record(result.row, {"id": result.id, **result.input})
-    return as_text(fields.get(column.strip().lower())).strip() or "(none)"
+    return as_text(fields.get(column.strip().lower())).strip() or NO_VALUE

@@ -115,3 +115,10 @@ def test_a_wrongly_edited_manifest_is_explained(tmp_path, kind, settings, messag
     save_model_folder(ModelFolder(kind, {}, settings), tmp_path)
     with pytest.raises(HalluError, match=message):
         hallu_jax.load(tmp_path)
+
+
+def test_a_setting_of_the_wrong_type_is_explained(tmp_path):
+    components = {"classifier": tiny_component(labels=("entailment", "neutral"))}
+    save_model_folder(ModelFolder("claim_nli", components, {"supported_label": 3}), tmp_path)
+    with pytest.raises(HalluError, match="is damaged"):
+        hallu_jax.load(tmp_path)

@@ -2,6 +2,7 @@ import csv
 import gzip
 import io
 import json
+import os
 import sys
 
 import openpyxl
@@ -114,6 +115,24 @@ def test_two_fitting_sheets_need_a_choice(tmp_path):
 def test_standard_input(monkeypatch, content):
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(content.encode())))
     assert fields(list(read_records("-", columns=COLUMNS))) == ROWS
+
+
+@pytest.mark.parametrize("kind", ["excel", "parquet"])
+def test_a_binary_table_through_a_pipe(monkeypatch, kind):
+    row, content = {"claim": "NA", "context": "007"}, io.BytesIO()
+    if kind == "excel":
+        workbook = openpyxl.Workbook()
+        workbook.active.append([*row])
+        workbook.active.append([*row.values()])
+        workbook.save(content)
+    else:
+        pyarrow.parquet.write_table(pyarrow.Table.from_pylist([row]), content)
+    reading, writing = os.pipe()
+    os.write(writing, content.getvalue())
+    os.close(writing)
+    with os.fdopen(reading) as pipe:
+        monkeypatch.setattr(sys, "stdin", pipe)
+        assert fields(list(read_records("-", columns=COLUMNS))) == [row]
 
 
 @pytest.mark.parametrize(
