@@ -1,7 +1,7 @@
 """The one-pass detector's figures, as means over the models given, each at its stored threshold.
 
     python launch/one_pass_tables.py MODEL... --dev labels/dev.json --words labels/test.json \
-        --spans hear/t5_test75_gold_highlights_corrected.json --r2r R2R/R2R_val_seen.json \
+        --spans hear/t5_test75_gold_highlights_corrected.json --r2r R2R \
         --connectivity connectivity --observations captions
 
 --dev fits the path-blind baseline. --r2r supplies the wrong paths: others through the same building.
@@ -10,11 +10,14 @@
 import argparse
 import dataclasses
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 
 import hallu_jax
 from hallu_jax.evaluation.intervals import bootstrap_interval
+from hallu_jax.evaluation.metrics import balanced_accuracy
+from hallu_jax.evaluation.outcome import Outcome
 from hallu_jax.evaluation.seeds import Runs
 from hallu_jax.evaluation.thresholds import fit_threshold
 from hallu_jax.inference.detector import Detector
@@ -33,10 +36,10 @@ from hallu_jax.report.tables import Table
 
 
 def on_wrong_paths(records: Sequence[Record], others: Sequence[Record]) -> list[Record]:
-    routes = wrong_routes([read_route(record) for record in (*records, *others)])
+    routes = wrong_routes([*map(read_route, records)], [*map(read_route, others)])
     return [
         dataclasses.replace(record, fields={**record.fields, "path": route.path, "heading": route.heading})
-        for record, route in zip(records, routes, strict=False)
+        for record, route in zip(records, routes, strict=True)
     ]
 
 
@@ -65,7 +68,8 @@ def detection_tables(title: str, runs: dict[str, Runs]) -> str:
 def recall_table(detectors: Sequence[Detector], records: Sequence[Record]) -> str:
     gold = [correction for record in records for correction in gold_corrections(record)]
     rows = [each.row for each in gold]
-    offered = [[options(result.words[0]) for result in d.check(rows, threshold=0)] for d in detectors]
+    words = [[result.words[0] for result in each.check(rows, threshold=0)] for each in detectors]
+    offered = [[*map(options, run)] for run in words]
     subsets = {"All": gold, "To be replaced": [each for each in gold if "" not in each.answers]}
 
     def recall(runs: Sequence[Sequence[Sequence[str]]], subset: Sequence[Correction]) -> str:
@@ -76,7 +80,33 @@ def recall_table(detectors: Sequence[Detector], records: Sequence[Record]) -> st
 
     fixed = [[fixed_options(each.span.text) for each in gold]]
     cells = [[name, str(len(s)), recall(offered, s), recall(fixed, s)] for name, s in subsets.items()]
-    return Table("Recall@3", ["Hallucinated spans", "Count", "Ours", "Fixed guesses"], cells).markdown()
+    removed = np.array(["" in each.answers for each in gold])
+    advised = np.array([[word.kind == "remove" for word in run] for run in words])
+    kinds = bootstrap_interval(
+        lambda drawn: np.mean(
+            [balanced_accuracy(labels=removed[drawn], predictions=run[drawn]) for run in advised]
+        ),
+        groups=[each.row["instruction"] for each in gold],
+    )
+    note = f"Balanced accuracy of `kind`: {kinds}; a constant answer has 0.5."
+    return Table("Recall@3", ["Hallucinated spans", "Count", "Ours", "Fixed guesses"], cells, note).markdown()
+
+
+def row_table(detectors: Sequence[Detector], records: Sequence[Record]) -> str:
+    """A stand-in for instructions that lose people: a person's own, judged on another path."""
+
+    def outcomes(detector: Detector) -> list[Outcome]:
+        return [
+            Outcome(
+                row=r.row, item=r.item, score=r.p_hallucinated, hallucinated=bool(wrong), group=str(r.row)
+            )
+            for wrong, rows in enumerate((records, on_wrong_paths(records, records)))
+            for r in detector.check(record.fields for record in rows)
+            if r.status == "ok"
+        ]
+
+    auc = Runs([*map(outcomes, detectors)], [each.threshold for each in detectors]).mean()["roc_auc"]
+    return f"AUC of a row's score, wrong path against right, in unseen buildings: {auc}; chance is 0.5.\n"
 
 
 def main() -> None:
@@ -86,10 +116,9 @@ def main() -> None:
         parser.add_argument(f"--{flag}", required=True)
     arguments = parser.parse_args()
     scene = {"connectivity": arguments.connectivity, "observations": arguments.observations}
-    dev, words, spans, r2r = (
-        list(read_records(getattr(arguments, name), columns=COLUMNS))
-        for name in ("dev", "words", "spans", "r2r")
-    )
+    r2r = [Path(arguments.r2r, f"R2R_{split}.json") for split in ("train", "val_unseen")]
+    files = [arguments.dev, arguments.words, arguments.spans, *r2r]
+    dev, words, spans, train, unseen = (list(read_records(file, columns=COLUMNS)) for file in files)
     detectors = [hallu_jax.load(model, **scene) for model in arguments.models]
     blind, every_word = (hallu_jax.load(name, **scene) for name in ("path-blind", "every-word"))
     blind.learn(dev)
@@ -100,11 +129,12 @@ def main() -> None:
     for title, records in (("Words", words), ("Spans", spans)):
         runs = {
             "Ours": scored(detectors, records),
-            "Ours, given a wrong path": scored(detectors, on_wrong_paths(records, r2r)),
+            "Ours, given a wrong path": scored(detectors, on_wrong_paths(records, train)),
             "Path-blind regression": scored([blind], records, threshold),
             "Flag every word": scored([every_word], records),
         }
         print(detection_tables(title, runs))
+    print(row_table(detectors, unseen))
     print(recall_table(detectors, spans))
 
 

@@ -33,8 +33,6 @@ Assessment = Sequence[float] | Sequence[Finding] | RowError
 
 
 class NavigationDetector(Detector):
-    """An instruction's score is that of its worst word."""
-
     threshold_metric = "f1"
     columns = COLUMNS
 
@@ -45,6 +43,9 @@ class NavigationDetector(Detector):
     @abc.abstractmethod
     def assess(self, instructions: Sequence[Instruction], batch_size: int | None) -> Sequence[Assessment]:
         """For each instruction, `p_hallucinated` of each of its spans, or why it cannot be scored."""
+
+    def row_score(self, words: Sequence[float]) -> float:
+        return max(words)
 
     def admit(self, instruction: Instruction) -> None:
         """Raise a `RowError` for what can be refused cheaply, before any word is tagged."""
@@ -118,9 +119,9 @@ class NavigationDetector(Detector):
         assessments = dict(zip(ready, self.assess(ready, batch_size), strict=True))
         for item, each in zip(items, read, strict=True):
             if isinstance(each, RowError):
-                yield _result(item, (), each, threshold)
+                yield _result(item, (), each, threshold, self.row_score)
             else:
-                yield _result(item, each.spans, assessments[each], threshold)
+                yield _result(item, each.spans, assessments[each], threshold, self.row_score)
 
     def _with_candidates(self, read: Sequence[Instruction | RowError]) -> list[Instruction | RowError]:
         plain = [each for each in read if isinstance(each, Instruction) and not each.spans]
@@ -136,7 +137,13 @@ class NavigationDetector(Detector):
         return [filled.get(each, each) for each in read]
 
 
-def _result(item: Item, spans: Sequence[Span], scores: Assessment, threshold: float) -> Result:
+def _result(
+    item: Item,
+    spans: Sequence[Span],
+    scores: Assessment,
+    threshold: float,
+    combine: Callable[[Sequence[float]], float],
+) -> Result:
     record = item.record
     common: dict[str, Any] = {
         "row": record.row,
@@ -152,8 +159,8 @@ def _result(item: Item, spans: Sequence[Span], scores: Assessment, threshold: fl
     if not all(math.isfinite(each.p_hallucinated) for each in findings):
         return Result(**common, status="error", error="the model gave a score that is not a number")
     words = tuple(_word(span, finding, threshold) for span, finding in zip(spans, findings, strict=True))
-    worst = max(each.p_hallucinated for each in findings)
-    return Result(**common, p_hallucinated=worst, hallucinated=worst >= threshold, words=words)
+    score = combine([each.p_hallucinated for each in findings])
+    return Result(**common, p_hallucinated=score, hallucinated=score >= threshold, words=words)
 
 
 def _word(span: Span, finding: Finding, threshold: float) -> Word:

@@ -43,10 +43,10 @@ def probe(
     }
 
 
-def wrong_routes(routes: Sequence[Route]) -> list[Route]:
+def wrong_routes(routes: Sequence[Route], spare: Sequence[Route] = ()) -> list[Route]:
     """For each, another path through the same building, so that the building's look is no help."""
     by_scan: dict[str, list[Route]] = defaultdict(list)
-    for route in dict.fromkeys(routes):
+    for route in dict.fromkeys([*routes, *spare]):
         by_scan[route.scan].append(route)
     rng, chosen = random.Random(0), []
     for route in routes:

@@ -5,7 +5,7 @@ import operator
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import jax
 import numpy as np
@@ -35,11 +35,13 @@ from hallu_jax.navigation.settings import CAPTION_ENCODER, Settings
 
 KIND, NETWORK = "navigation_one_pass", "tagger"
 _STEP_BUCKET = 8
+_ROW_ODDS = 3  # With it, a row's verdict mostly agrees with whether any of its words is flagged.
 
 
 class OnePassSettings(Settings, frozen=True):
     weights: dict[str, FiniteFloat] = TAGGER_ALONE  # Of `blend.SIGNALS`, and the bias.
     phrases: tuple[str, ...] = ()  # What can be suggested.
+    row_score: Literal["max", "mean"] = "mean"  # type: ignore[assignment]
 
 
 class _Query(NamedTuple):
@@ -62,12 +64,20 @@ class OnePassDetector(NavigationDetector):
         self._paths = PathEncoder(self.buildings, seen, settings, network.config.airbert)
         self._texts = InstructionReader(network.tokenizer, settings, network.config.airbert)
         self._weights = {name: settings.weights[name] for name in TAGGER_ALONE}
+        self._row_score = settings.row_score
         self._suggester = Suggester(settings.phrases, self._texts)
         self._run = Model(network).compiled(self._slimmed)
 
     def admit(self, instruction: Instruction) -> None:
         self._paths.check(instruction.route)
         self._texts.check_size(instruction.text)
+
+    def row_score(self, words: Sequence[float]) -> float:
+        """The mean with its odds raised. The worst word would rise with length, however sound the route."""
+        if self._row_score == "max":
+            return max(words)
+        mean, odds = sum(words) / len(words), min(len(words), _ROW_ODDS)
+        return odds * mean / (1 + (odds - 1) * mean)
 
     def assess(self, instructions: Sequence[Instruction], batch_size: int | None) -> list[Assessment]:
         assessments: dict[int, Assessment] = {}

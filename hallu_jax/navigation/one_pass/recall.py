@@ -35,8 +35,8 @@ def gold_corrections(record: Record) -> Iterator[Correction]:
 
 
 def options(word: Word) -> list[str]:
-    """Three, as a user meets them: removal takes the first place where it is the advice."""
-    return [*([""] if word.kind == "remove" else []), *(word.suggestions or ())][:MOST_SUGGESTIONS]
+    """Removal is always open to a user, so it takes one of the three places."""
+    return ["", *(word.suggestions or ())][:MOST_SUGGESTIONS]
 
 
 def fixed_options(text: str) -> list[str]:

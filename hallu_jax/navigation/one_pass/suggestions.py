@@ -1,6 +1,5 @@
 """Turning the tagger's guesses into corrections of a span."""
 
-import itertools
 from collections.abc import Sequence
 
 import numpy as np
@@ -13,12 +12,14 @@ from hallu_jax.navigation.one_pass.inputs import InstructionReader, Reading
 from hallu_jax.results import Edit, Span
 
 MOST_SUGGESTIONS = 3
+_LEAST_ODDS = 0.02  # Of a suggestion against the best: after "turn left", "turn into" helps nobody.
+_REMOVAL_BIAS = 1.0  # In log-odds. It gives removal the share that it has in HEAR's development errors.
 
 
 def edit_kind(edits: Float[np.ndarray, "tokens 3"]) -> Edit:
     """Removal takes a whole span, where replacing any one of its words would do."""
     chances = log_softmax(edits, axis=1)
-    return "remove" if chances[:, REMOVE].mean() > chances[:, REPLACE].max() else "replace"
+    return "remove" if chances[:, REMOVE].mean() + _REMOVAL_BIAS > chances[:, REPLACE].max() else "replace"
 
 
 class Suggester:
@@ -42,14 +43,16 @@ class Suggester:
         doubts = log_softmax(edits, axis=1)[:, REPLACE]
         part = max(parts, key=lambda part: doubts[reading.tokens_of(part)].max())
         spelling, is_direction = normal_form(part.text), _is_direction(part.text)
-        ranked = (
-            self._phrases[index]
-            for index in np.argsort(-corrections[reading.tokens_of(part)[0]], kind="stable")
+        logits = corrections[reading.tokens_of(part)[0]]
+        ranked = [
+            index
+            for index in np.argsort(-logits, kind="stable")
             if self._is_direction[index] == is_direction and self._phrases[index] != spelling
-        )
+        ][:MOST_SUGGESTIONS]
+        likely = [self._phrases[i] for i in ranked if logits[i] - logits[ranked[0]] > np.log(_LEAST_ODDS)]
         before, after = span.text[: part.start - span.start], span.text[part.end - span.start :]
         case = str.capitalize if part.text[0].isupper() else str
-        return tuple(before + case(phrase) + after for phrase in itertools.islice(ranked, MOST_SUGGESTIONS))
+        return tuple(before + case(phrase) + after for phrase in likely)
 
 
 def _is_direction(phrase: str) -> bool:

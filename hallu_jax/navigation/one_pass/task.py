@@ -137,7 +137,7 @@ class OnePassTask(AirbertTask):
         components = {NETWORK: Component("tagger", self._tagger, params, self._tokenizer)}
         if self._caption_encoder is not None:
             components[CAPTION_ENCODER] = self._caption_encoder
-        settings = self._settings.model_dump(mode="json", exclude={"span_types"})
+        settings = self._settings.model_dump(mode="json", exclude={"span_types"}) | {"row_score": "mean"}
         return ModelFolder(
             KIND, components, settings | {"weights": self._weights, "phrases": self._phrases}, threshold
         )

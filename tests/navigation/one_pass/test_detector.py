@@ -67,6 +67,12 @@ def test_spans_and_markers_get_the_score_of_the_same_candidate(detector):
     )
 
 
+def test_a_rows_score_does_not_grow_with_its_length(detector):
+    assert detector.row_score([0.2]) == pytest.approx(0.2)
+    assert detector.row_score([0.1, 0.1, 0.4]) == pytest.approx(3 / 7)
+    assert detector.row_score([0.1, 0.1, 0.4] * 5) == pytest.approx(3 / 7)
+
+
 def test_padding_changes_nothing(detector, monkeypatch):
     (tight,) = detector.check([WRONG])
     monkeypatch.setattr("hallu_jax.navigation.one_pass.detector.bucket", lambda length: length + 7)

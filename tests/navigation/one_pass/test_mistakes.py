@@ -90,7 +90,7 @@ def test_recall_counts_removal_as_one_of_three_options():
     assert (turn.row["spans"], bed.answers) == ([[0, 10]], {""})
     offered = options(Word(0, 10, "", kind="remove", suggestions=("a", "b", "Turn left")))
     assert (is_recalled(turn, offered), is_recalled(bed, offered)) == (False, True)
-    assert is_recalled(turn, options(Word(0, 10, "", kind="replace", suggestions=("a", "b", "Turn left"))))
+    assert is_recalled(turn, options(Word(0, 10, "", kind="replace", suggestions=("a", "Turn left"))))
     assert fixed_options("turn right") == ["", "turn left"]
 
 
