@@ -20,6 +20,7 @@ def get_config() -> ConfigDict:
     config.init_from = config.inputs.tokenizer = BERT
     config.loss = "contrastive"
     config.num_steps = config.checkpoint_every = 700
+    config.data.train = "r2r_pairs:train[:22400]"  # Once through; the pairs are stored in random order.
     config.data.buckets = 3
     config.optimizer.update(learning_rate=5e-4, warmup_fraction=0.1)
     config.model.text.update(layers=2, width=128, heads=2, mlp_width=512)  # That BERT's.

@@ -16,6 +16,7 @@ def get_config() -> ConfigDict:
     config.num_steps = 3_000
     config.dropout = 0.0
     config.checkpoint_every = 1_000
+    config.data.update(train="r2r_pairs:train[:192000]", dev="r2r_pairs:val_unseen[:1000]")
     config.optimizer.update(learning_rate=2e-3, warmup_fraction=0.03, decay="linear", clip_norm=1.0)
     # T5's words and position biases are some ten times the size of its other weights.
     config.optimizer.multipliers = "words=10,*/relative=10"

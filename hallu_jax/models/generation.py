@@ -41,7 +41,8 @@ def generate(
 ) -> Generated:
     """Up to `length` of the `allowed` tokens: the likeliest each time, unless `sampling` is given."""
     pad_id, end_id = speaker.config.text.pad_id, speaker.config.end_id
-    _, memory = speaker.apply({"params": params}, paths, method="encode")
+    encoded: Any = speaker.apply({"params": params}, paths, method="encode")
+    _, memory = encoded
     rows = len(memory[0])
 
     def predict(cache: Any, last: Array, position: Array) -> Any:

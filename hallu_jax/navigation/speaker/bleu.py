@@ -32,5 +32,5 @@ def _counts(texts: Sequence[str], references: Sequence[Sequence[str]]) -> Int[np
 
 
 def _corpus_bleu(sums: list[int]) -> float:
-    matches, totals, lengths = sums[:_ORDERS], sums[_ORDERS : 2 * _ORDERS], sums[2 * _ORDERS :]
-    return BLEU.compute_bleu(matches, totals, *lengths, smooth_method="exp").score
+    *grams, length, reference_length = sums
+    return BLEU.compute_bleu(grams[:_ORDERS], grams[_ORDERS:], length, reference_length, "exp").score

@@ -61,7 +61,9 @@ class Speller:
 
     def __init__(self, tokenizer: Tokenizer | None, config: SpeakerConfig) -> None:
         if tokenizer is None:
-            raise HalluError("the speaker has no vocabulary; convert it again with --tokenizer t5-small")
+            raise HalluError(
+                "the speaker has no vocabulary; convert it again with --tokenizer google-t5/t5-small"
+            )
         if not isinstance(tokenizer.model, models.WordPiece | models.Unigram):
             raise HalluError("a speaker's vocabulary must be WordPiece, like BERT's, or T5's SentencePiece")
         self._tokenizer, self._config = tokenizer, config
@@ -117,7 +119,7 @@ class Speller:
         return allowed
 
     def _spaced(self, index: int, last: str) -> str:
-        token = self._tokenizer.id_to_token(index)
+        token = self._tokenizer.id_to_token(index) or ""
         if not self._word_pieces:
             return token.replace("\N{LOWER ONE EIGHTH BLOCK}", " ")
         joined = token.startswith("##") or token in _NO_SPACE_BEFORE or last in _NO_SPACE_AFTER

@@ -59,8 +59,10 @@ class Voice:
 
         queries = [Query(routes[index], ids) for index, (ids, _) in read.items()]
         for index, row in zip(read, run_queries(run, queries, self.paths, batch_size), strict=True):
-            failed = isinstance(row, RowError)
-            results[index] = row if failed else Description(texts[index], _tokens(*read[index], row))
+            if isinstance(row, RowError):
+                results[index] = row
+            else:
+                results[index] = Description(texts[index], _tokens(*read[index], row))
         return [results[index] for index in range(len(texts))]
 
     def describe(
