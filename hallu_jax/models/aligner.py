@@ -157,7 +157,9 @@ def _walk(
         return earlier / earlier.sum(axis=-1, keepdims=True), future
 
     words = (ratios.swapaxes(0, 1), leaving.swapaxes(0, 1))
-    _, (expected, onward) = jax.lax.scan(forward, jnp.zeros_like(ratios[:, 0]).at[:, 0].set(1), words)
+    start = jnp.zeros_like(ratios[:, 0]).at[:, 0].set(1)
+    _, steps = jax.lax.scan(forward, start, words)
+    expected, onward = steps
     _, futures = jax.lax.scan(backward, jnp.ones_like(ratios[:, 0]), words, reverse=True)
     places = (expected * (futures + 1e-20)).swapaxes(0, 1)
     return onward.T, places / places.sum(axis=-1, keepdims=True)

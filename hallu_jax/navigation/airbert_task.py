@@ -38,9 +38,10 @@ class AirbertTask(SceneTask):
     def _word_vectors(self) -> dict[int, np.ndarray] | None:
         if self._caption_encoder is None:
             return None
-        words = sorted(word for word in self._tokenizer.get_vocab() if word.isalpha() and len(word) > 1)
+        ids = self._tokenizer.get_vocab()
+        words = sorted(word for word in ids if word.isalpha() and len(word) > 1)
         vectors = SentenceEncoder(self._caption_encoder).embed(words)
-        return dict(zip(map(self._tokenizer.token_to_id, words), vectors, strict=True))
+        return {ids[word]: vector for word, vector in zip(words, vectors, strict=True)}
 
     @cached_property
     def _tokenizer(self) -> Tokenizer:

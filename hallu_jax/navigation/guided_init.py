@@ -5,6 +5,8 @@ where the mark is and which words are neighbours. Here those two things are ther
 Everything is trained afterwards, and the architecture is unchanged.
 """
 
+from typing import Any
+
 import numpy as np
 from flax import traverse_util
 from jaxtyping import Float
@@ -61,7 +63,7 @@ def guided_params(
 def _scaled_noise(shapes: Params, rng: np.random.Generator) -> Params:
     """BERT's deviation of 0.02 suits a width of 768; a narrow network needs more to pass a signal."""
 
-    def draw(path: tuple[str, ...], leaf: np.ndarray) -> np.ndarray:
+    def draw(path: tuple[Any, ...], leaf: np.ndarray) -> np.ndarray:
         if path[-1] in ("bias", "scale"):
             return np.full(leaf.shape, path[-1] == "scale", np.float32)
         if path[-1] == "embedding":
@@ -74,7 +76,7 @@ def _scaled_noise(shapes: Params, rng: np.random.Generator) -> Params:
             ] ** 0.5
         return rng.normal(0, deviation, leaf.shape).astype(np.float32)
 
-    return traverse_util.path_aware_map(draw, shapes)
+    return dict(traverse_util.path_aware_map(draw, shapes))
 
 
 def _frequencies(head: int) -> Float[np.ndarray, "pairs"]:

@@ -88,7 +88,7 @@ def _text_lines(result: Result, start: int, end: int) -> list[Text]:
 
 def _word_note(word: Word) -> str:
     facts = ", ".join(filter(None, [word.type, f"{word.p_hallucinated or 0:.2f}"]))
-    advice = word.kind or ""
+    advice: str = word.kind or ""
     if word.kind == "replace" and word.suggestions:
         advice += f" with {' / '.join(word.suggestions)}"
     return f"{word.text} ({facts}{advice and f'; {advice}'})"

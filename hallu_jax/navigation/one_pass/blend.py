@@ -29,10 +29,12 @@ TAGGER_ALONE = dict.fromkeys((*SIGNALS, "bias"), 0.0) | {"tagger": 1.0}
 _FOLDS = 10
 
 
-def span_signals(output: TaggerOutput, reading: Reading, tokens: Int[np.ndarray, "tokens"]) -> list[float]:
+def span_signals(
+    output: TaggerOutput, reading: Reading, tokens: Int[np.ndarray, "tokens"]
+) -> Float[np.ndarray, "signals"]:
     """`output` is of one instruction. In the order of `SIGNALS`."""
     edits, alignment = np.asarray(output.edits)[tokens], output.alignment
-    return [
+    signals = [
         (logsumexp(edits[:, KEEP + 1 :], axis=1) - edits[:, KEEP]).max(),
         alignment.held_out[tokens].sum(),
         output.clause_fit[tokens].min(),
@@ -40,6 +42,7 @@ def span_signals(output: TaggerOutput, reading: Reading, tokens: Int[np.ndarray,
         -alignment.prior[tokens].sum(),
         *reading.repetition[tokens, :2].min(axis=0),
     ]
+    return np.array(signals, float)
 
 
 def blend(

@@ -13,7 +13,7 @@ from jaxtyping import Float
 from pydantic import FiniteFloat
 from scipy.special import expit
 
-from hallu_jax.errors import RowError
+from hallu_jax.errors import HalluError, RowError
 from hallu_jax.inference.batching import ACCELERATOR_BATCH_TOKENS, CPU_BATCH_TOKENS
 from hallu_jax.inference.model import Model
 from hallu_jax.io.model_folder import ModelFolder
@@ -60,6 +60,8 @@ class OnePassDetector(NavigationDetector):
     def __init__(self, folder: ModelFolder, *, connectivity: Path, observations: Path) -> None:
         super().__init__(folder, connectivity=connectivity)
         network, settings = folder.components[NETWORK], OnePassSettings.read(folder.settings)
+        if network.tokenizer is None:
+            raise HalluError("the model has no vocabulary")
         seen = open_observations(observations, folder.components.get(CAPTION_ENCODER))
         self._paths = PathEncoder(self.buildings, seen, settings, network.config.airbert)
         self._texts = InstructionReader(network.tokenizer, settings, network.config.airbert)

@@ -51,7 +51,7 @@ class InstructionReader(InstructionEncoder):
             ids=ids,
             offsets=np.array([(0, 0), *encoded.offsets, (0, 0)]),
             clauses=np.array([0, *clauses, max(clauses, default=0) + 1], np.int32),
-            repetition=np.pad(np.stack(columns, axis=1, dtype=np.float32), ((1, 1), (0, 0))),
+            repetition=np.pad(np.array(columns, np.float32).T, ((1, 1), (0, 0))),
         )
 
     def first_token(self, phrase: str) -> int:

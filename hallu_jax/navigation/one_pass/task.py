@@ -166,7 +166,7 @@ class OnePassTask(AirbertTask):
         ):
             with naming_row(source.name, variant.source.row):
                 example = encode_variant(variant, self._texts)
-            yield example | route_fields(variant.source.row, variant.source.route)
+            yield {**example, **route_fields(variant.source.row, variant.source.route)}
 
     def _first_training_texts(self) -> Iterator[str]:
         for source in map(self._open, split_list(self.config.data.train)):
