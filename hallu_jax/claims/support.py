@@ -17,7 +17,7 @@ from hallu_jax.claims.segments import split_statements
 from hallu_jax.claims.word_model import SentenceWords, WordModel, measure_words
 from hallu_jax.errors import RowError
 from hallu_jax.io.model_folder import ModelFolder
-from hallu_jax.results import Span
+from hallu_jax.results import Span, Word
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,14 @@ class SupportDetector(ClaimDetector):
         return self._sentence_model.probability(sentence.features)
 
     def _finding(self, sentence: Measured) -> Finding:
-        suspects = self._word_model.suspects(sentence.words) if self._word_model and sentence.words else ()
+        suspects: tuple[Word, ...] = ()
+        # A copy is wrong only for what it leaves out, so none of its words is to blame.
+        if (
+            self._word_model
+            and sentence.words
+            and not is_verbatim(sentence.span.text, sentence.evidence[0].text)
+        ):
+            suspects = self._word_model.suspects(sentence.words)
         return Finding(sentence.span, self.probability(sentence), sentence.evidence, suspects=suspects)
 
 

@@ -22,7 +22,7 @@ def test_the_examples_get_their_verdicts_with_or_without_unrelated_text(online_e
     worst = {
         (result["id"], max(result["words"], key=lambda word: word["p_hallucinated"])["text"])
         for result in results
-        if result["words"] and result["id"] != "denied-copy"  # No one word of that claim is wrong.
+        if result["words"]
     }
     assert worst == {("ferry-time", "noon"), ("one-wrong-sentence", "9")}
 

@@ -84,15 +84,21 @@ def test_neither_order_nor_batch_size_changes_a_score(detector):
 
 
 def test_only_flagged_sentences_list_words_and_no_score_depends_on_that(detector):
-    (everything,) = detector.check(ROWS[:1], threshold=0)
-    assert all(ROWS[0]["claim"][word.start : word.end] == word.text for word in everything.words)
+    rows = [{"claim": " 😀 The ferry leaves at noon. The bridge\n  is closed.", "context": CONTEXT}]
+    (everything,) = detector.check(rows, threshold=0)
+    assert all(rows[0]["claim"][word.start : word.end] == word.text for word in everything.words)
     worst = max(everything.sentences, key=lambda sentence: sentence.p_hallucinated)
     inside = tuple(word for word in everything.words if worst.start <= word.start < worst.end)
     assert 0 < len(inside) < len(everything.words)
-    assert detector.check(ROWS[:1], threshold=worst.p_hallucinated)[0].words == inside
+    assert detector.check(rows, threshold=worst.p_hallucinated)[0].words == inside
 
-    (plain,) = with_words(detector, None).check(ROWS[:1], threshold=0)
+    (plain,) = with_words(detector, None).check(rows, threshold=0)
     assert (plain.words, plain.sentences) == ((), everything.sentences)
+
+
+def test_no_word_of_a_copied_sentence_is_blamed(detector):
+    (result,) = detector.check([{"claim": "the museum is closed", "context": CONTEXT}], threshold=0)
+    assert (result.hallucinated, result.words) == (True, ())
 
 
 def test_a_sentence_read_in_overlapping_parts_lists_each_word_once(detector):
