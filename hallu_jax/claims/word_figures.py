@@ -71,7 +71,7 @@ def _tally(scores: Float[np.ndarray, "words"], wrong: Bool[np.ndarray, "words"])
     """A word is flagged if it has a score. Tied words share first place, and flagging none is a miss."""
     flags = scores > 0
     first = wrong[scores == scores.max()].mean() if flags.any() else 0
-    return [(flags & wrong).sum(), (flags & ~wrong).sum(), (~flags & wrong).sum(), first, wrong.any()]
+    return [(flags & wrong).sum(), (flags & ~wrong).sum(), (~flags & wrong).sum(), first, float(wrong.any())]
 
 
 def _metrics(tally: Float[np.ndarray, "counts"]) -> Float[np.ndarray, "metrics"]:
