@@ -5,6 +5,8 @@ import subprocess
 import sys
 from importlib import resources
 
+import pytest
+
 FILLER = "Penguins huddle to keep warm. Quarterly rubber exports fell. The violin has four strings."
 
 

@@ -13,13 +13,12 @@ from hallu_jax.results import Edit, Span
 
 MOST_SUGGESTIONS = 3
 _LEAST_ODDS = 0.02  # Of a suggestion against the best: after "turn left", "turn into" helps nobody.
-_REMOVAL_BIAS = 1.0  # In log-odds. It gives removal the share that it has in HEAR's development errors.
 
 
 def edit_kind(edits: Float[np.ndarray, "tokens 3"]) -> Edit:
     """Removal takes a whole span, where replacing any one of its words would do."""
     chances = log_softmax(edits, axis=1)
-    return "remove" if chances[:, REMOVE].mean() + _REMOVAL_BIAS > chances[:, REPLACE].max() else "replace"
+    return "remove" if chances[:, REMOVE].mean() > chances[:, REPLACE].max() else "replace"
 
 
 class Suggester:
