@@ -45,6 +45,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from hallu_jax.inference.batching import memory_explained
     from hallu_jax.io.rows import display_name, read_records
     from hallu_jax.navigation.pair_rows import ROUTE_COLUMNS
     from hallu_jax.navigation.speaker.descriptions import describe_records
@@ -57,14 +58,16 @@ def run(arguments: argparse.Namespace) -> int:
     scene = {"connectivity": arguments.connectivity, "observations": arguments.observations}
     voice = api.load_speaker(arguments.model, **scene)
     if arguments.bleu:
-        _print_bleu(voice, records, name, chosen)
+        with memory_explained():
+            _print_bleu(voice, records, name, chosen)
         return 0
 
     counts: Counter[str] = Counter()
     rows = _counted(
         describe_records(voice, records, **chosen), len(records) * (arguments.samples or 1), counts
     )
-    _write(rows, arguments.output, counts)
+    with memory_explained():
+        _write(rows, arguments.output, counts)
     logger.info("%d instructions written, %d errors", counts["ok"], counts["error"])
     if counts["unfinished"]:
         logger.warning("warning: %d of them were stopped by --max-length", counts["unfinished"])

@@ -13,7 +13,7 @@ from hallu_jax.cli.inputs import Input
 from hallu_jax.errors import HalluError, RunError
 from hallu_jax.evaluation.metrics import METRICS
 from hallu_jax.evaluation.outcome import Judged
-from hallu_jax.evaluation.thresholds import fit_threshold
+from hallu_jax.evaluation.thresholds import best_threshold
 from hallu_jax.io.output import as_text
 from hallu_jax.report import terminal
 
@@ -63,11 +63,7 @@ class LabelledFile:
 
     def fit(self, detector: Detector, judged: Judged) -> tuple[float, str]:
         """The best threshold for this file, and its origin in words."""
-        threshold = fit_threshold(
-            labels=[outcome.hallucinated for outcome in judged.outcomes],
-            scores=[outcome.score for outcome in judged.outcomes],
-            metric=detector.threshold_metric,
-        )
+        threshold = best_threshold(judged, detector.threshold_metric)
         metric = METRICS[detector.threshold_metric].replace("Balanced", "balanced")
         name = Path(self.name).name  # A model folder is shared, and its maker's paths should not be.
         return (

@@ -7,11 +7,17 @@ from numpy.typing import ArrayLike
 
 from hallu_jax.errors import HalluError
 from hallu_jax.evaluation.metrics import Ranking
+from hallu_jax.evaluation.outcome import Judged
+
+ThresholdMetric = Literal["balanced_accuracy", "f1"]
 
 
-def fit_threshold(
-    *, labels: ArrayLike, scores: ArrayLike, metric: Literal["balanced_accuracy", "f1"]
-) -> float:
+def best_threshold(judged: Judged, metric: ThresholdMetric) -> float:
+    labels = [outcome.hallucinated for outcome in judged.outcomes]
+    return fit_threshold(labels=labels, scores=[outcome.score for outcome in judged.outcomes], metric=metric)
+
+
+def fit_threshold(*, labels: ArrayLike, scores: ArrayLike, metric: ThresholdMetric) -> float:
     """The best threshold for scores from 0 to 1, midway between two neighbouring scores.
 
     Of equally good ones it takes that in the widest gap, which rounding is least likely to cross.

@@ -1,8 +1,9 @@
 """Running sequences of any lengths in a few fixed shapes, with little padding."""
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from typing import Any, TypeVar
 
 import jax
 import numpy as np
@@ -17,9 +18,12 @@ BUCKETS = (10, 12, 14, 16, 24, 32, 48, 64, 80, 96, 128, 160, 192, 256, 384, 512)
 CPU_BATCH_TOKENS = 1024
 ACCELERATOR_BATCH_TOKENS = 16384
 
+Shape = TypeVar("Shape", bound=Hashable)
+Item = TypeVar("Item")
+
 
 @contextlib.contextmanager
-def _memory_explained() -> Iterator[None]:
+def memory_explained() -> Iterator[None]:
     try:
         yield
     except jax.errors.JaxRuntimeError as error:
@@ -28,7 +32,7 @@ def _memory_explained() -> Iterator[None]:
         raise RunError("the device ran out of memory; try a smaller batch size") from error
 
 
-@_memory_explained()
+@memory_explained()
 def run_bucketed(
     run: Callable[[Batch], Any],
     examples: Sequence[Tokens],
@@ -48,10 +52,37 @@ def run_bucketed(
     ]
     results: list[Any] = [None] * len(examples)
     for indices, outputs in pending:
-        leaves, structure = jax.tree.flatten(jax.device_get(outputs))
-        for row, index in enumerate(indices):
-            results[index] = jax.tree.unflatten(structure, [leaf[row] for leaf in leaves])
+        for index, row in zip(indices, split_rows(outputs, len(indices)), strict=True):
+            results[index] = row
     return results
+
+
+def split_rows(outputs: Any, count: int) -> list[Any]:
+    """The first `count` rows of a batch's outputs, each a tree of NumPy arrays."""
+    leaves, structure = jax.tree.flatten(jax.device_get(outputs))
+    return [jax.tree.unflatten(structure, [leaf[row] for leaf in leaves]) for row in range(count)]
+
+
+def fill_batches(
+    shaped: Iterable[tuple[Shape, Item]], rows: Callable[[Shape], int]
+) -> Iterator[tuple[Shape, list[Item]]]:
+    """Each batch as soon as it has its `rows`, so that few items are held; then those left part full."""
+    filling: dict[Shape, list[Item]] = defaultdict(list)
+    for shape, item in shaped:
+        filling[shape].append(item)
+        if len(filling[shape]) == rows(shape):
+            yield shape, filling.pop(shape)
+    yield from filling.items()
+
+
+def usual_rows(length: int) -> int:
+    budget = CPU_BATCH_TOKENS if jax.default_backend() == "cpu" else ACCELERATOR_BATCH_TOKENS
+    return max(budget // length, 1)
+
+
+def most_rows(count: int) -> int:
+    """The power of two that holds a whole job. A small job should not pay for a large batch."""
+    return 1 << max(count - 1, 0).bit_length()
 
 
 def bucket_length(length: int, max_length: int) -> int:
@@ -77,14 +108,12 @@ def _plan(
     lengths: Sequence[int], max_length: int, batch_size: int | None
 ) -> Iterator[tuple[list[int], int, int]]:
     """The examples, rows and length of each batch. Longest first, so that only the last is part full."""
-    tokens = CPU_BATCH_TOKENS if jax.default_backend() == "cpu" else ACCELERATOR_BATCH_TOKENS
     order = sorted(range(len(lengths)), key=lambda index: -lengths[index])
     start = 0
     while start < len(order):
         length = bucket_length(lengths[order[start]], max_length)
-        rows = batch_size or max(tokens // length, 1)
-        remaining = len(order) - start
-        if start == 0:  # A small job should not pay for a large batch.
-            rows = min(rows, 1 << (remaining - 1).bit_length())
+        rows = batch_size or usual_rows(length)
+        if start == 0:
+            rows = min(rows, most_rows(len(order)))
         yield order[start : start + rows], rows, length
         start += rows

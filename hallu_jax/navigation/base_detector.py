@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from hallu_jax.errors import RowError
 from hallu_jax.evaluation.outcome import Judged, Outcome
+from hallu_jax.inference.batching import memory_explained
 from hallu_jax.inference.detector import Detector
 from hallu_jax.io.model_folder import ModelFolder
 from hallu_jax.io.record import Record
@@ -116,7 +117,8 @@ class NavigationDetector(Detector):
     ) -> Iterator[Result]:
         read = self._with_candidates(read)
         ready = list(dict.fromkeys(each for each in read if isinstance(each, Instruction)))
-        assessments = dict(zip(ready, self.assess(ready, batch_size), strict=True))
+        with memory_explained():
+            assessments = dict(zip(ready, self.assess(ready, batch_size), strict=True))
         for item, each in zip(items, read, strict=True):
             if isinstance(each, RowError):
                 yield _result(item, (), each, threshold, self.row_score)

@@ -1,8 +1,7 @@
 """The paper's detector: Airbert reads the path and the instruction once for each marked word."""
 
 import functools
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,7 +9,7 @@ import jax
 import numpy as np
 
 from hallu_jax.errors import HalluError, RowError
-from hallu_jax.inference.batching import ACCELERATOR_BATCH_TOKENS, CPU_BATCH_TOKENS
+from hallu_jax.inference.batching import fill_batches, most_rows, usual_rows
 from hallu_jax.inference.model import Model
 from hallu_jax.io.model_folder import ModelFolder
 from hallu_jax.navigation.base_detector import Assessment, NavigationDetector
@@ -54,11 +53,12 @@ class AirbertDetector(NavigationDetector):
     def assess(self, instructions: Sequence[Instruction], batch_size: int | None) -> list[Assessment]:
         errors: dict[int, RowError] = {}
         if batch_size:
-            batch_size = min(batch_size, _power_of_two(sum(len(each.spans) for each in instructions)))
+            batch_size = min(batch_size, most_rows(sum(len(each.spans) for each in instructions)))
+        shaped = ((self._shape(query, batch_size), query) for query in self._queries(instructions, errors))
         # Every batch is dispatched before any is read, so that encoding overlaps the computation.
         pending = [
             ([query.place for query in queries], self._run(queries, shape))
-            for shape, queries in self._batches(self._queries(instructions, errors), batch_size)
+            for shape, queries in fill_batches(shaped, lambda shape: shape.rows)
         ]
         scores = [[np.nan] * len(each.spans) for each in instructions]
         for places, logits in pending:
@@ -82,25 +82,12 @@ class AirbertDetector(NavigationDetector):
             else:
                 yield from (_Query((index, span), ids, path) for span, ids in enumerate(encoded))
 
-    def _batches(
-        self, queries: Iterable[_Query], batch_size: int | None
-    ) -> Iterator[tuple[_Shape, list[_Query]]]:
-        budget = CPU_BATCH_TOKENS if jax.default_backend() == "cpu" else ACCELERATOR_BATCH_TOKENS
-        filling: dict[_Shape, list[_Query]] = defaultdict(list)
-        for query in queries:
-            tokens, regions = min(bucket(len(query.ids)), self._texts.max_length), bucket(len(query.path))
-            shape = _Shape(batch_size or max(budget // (tokens + regions), 1), tokens, regions)
-            filling[shape].append(query)
-            if len(filling[shape]) == shape.rows:
-                yield shape, filling.pop(shape)
-        yield from filling.items()
+    def _shape(self, query: _Query, batch_size: int | None) -> _Shape:
+        tokens, regions = min(bucket(len(query.ids)), self._texts.max_length), bucket(len(query.path))
+        return _Shape(batch_size or usual_rows(tokens + regions), tokens, regions)
 
     def _run(self, queries: list[_Query], shape: _Shape) -> jax.Array:
         queries = queries + queries[-1:] * (shape.rows - len(queries))
         texts = self._texts.pad([query.ids for query in queries], shape.tokens)
         paths = pad_paths([query.path for query in queries], shape.regions)
         return self._logits(self._model.params, texts | paths)
-
-
-def _power_of_two(count: int) -> int:
-    return 1 << max(count - 1, 0).bit_length()

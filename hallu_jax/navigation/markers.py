@@ -14,6 +14,11 @@ def mark(text: str, start: int, end: int) -> str:
     return f"{text[:start]}{BEGIN} {text[start:end]} {END}{text[end:]}"
 
 
+def blank_markers(text: str) -> str:
+    """Spaces in their place, so that offsets hold."""
+    return MARKER_PATTERN.sub(lambda marker: " " * len(marker[0]), text)
+
+
 def marked_span(text: str) -> Span | None:
     """What stands between the markers, without the spaces around it; None if there are none."""
     begins, ends = text.count(BEGIN), text.count(END)

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from hallu_jax.errors import HalluError, RowError, RunError
-from hallu_jax.evaluation.thresholds import fit_threshold
+from hallu_jax.evaluation.thresholds import best_threshold
 from hallu_jax.io.model_folder import ModelFolder, Threshold
 from hallu_jax.navigation.base_detector import NavigationDetector
 from hallu_jax.navigation.detector import AirbertDetector
@@ -41,11 +41,8 @@ class ThresholdLabels:
         judged = detector_class(folder, **self.scene).judge(self._records)
         if failed := next((result for result in judged.results if result.error), None):
             raise RunError(f"{self._file}, row {failed.row}: {failed.error}")
-        labels = [outcome.hallucinated for outcome in judged.outcomes]
-        value = fit_threshold(
-            labels=labels, scores=[outcome.score for outcome in judged.outcomes], metric="f1"
-        )
-        return Threshold(value, f"fitted for F1 on {len(labels):,} labels of {self._file.name}")
+        origin = f"fitted for F1 on {len(judged.outcomes):,} labels of {self._file.name}"
+        return Threshold(best_threshold(judged, "f1"), origin)
 
     def _checked_labels(self, item: Item) -> Labelled:
         labelled = read_labels(item, read_instruction(item), None)

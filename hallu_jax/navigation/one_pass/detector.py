@@ -1,20 +1,17 @@
 """The one-pass detector: every span of an instruction is read off a single run of the tagger."""
 
 import dataclasses
-import operator
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-import jax
 import numpy as np
 from jaxtyping import Float
 from pydantic import FiniteFloat
 from scipy.special import expit
 
 from hallu_jax.errors import HalluError, RowError
-from hallu_jax.inference.batching import ACCELERATOR_BATCH_TOKENS, CPU_BATCH_TOKENS
+from hallu_jax.inference.batching import fill_batches, most_rows, split_rows, usual_rows
 from hallu_jax.inference.model import Model
 from hallu_jax.io.model_folder import ModelFolder
 from hallu_jax.models.tagger import TaggerOutput
@@ -51,6 +48,7 @@ class _Query(NamedTuple):
 
 
 class _Shape(NamedTuple):
+    rows: int
     tokens: int
     regions: int
     steps: int
@@ -82,23 +80,24 @@ class OnePassDetector(NavigationDetector):
         return odds * mean / (1 + (odds - 1) * mean)
 
     def assess(self, instructions: Sequence[Instruction], batch_size: int | None) -> list[Assessment]:
-        assessments: dict[int, Assessment] = {}
-        for place, read in self._read_all(instructions, batch_size):
+        errors: dict[int, RowError] = {}
+        findings = {}
+        for place, reading, output in self._read_all(instructions, batch_size, errors):
             try:
-                if isinstance(read, RowError):
-                    raise read
-                assessments[place] = self._findings(instructions[place], *read)
+                findings[place] = self._findings(instructions[place], reading, output)
             except RowError as error:
-                assessments[place] = error
-        return [assessments[place] for place in range(len(instructions))]
+                errors[place] = error
+        return [errors.get(place) or findings[place] for place in range(len(instructions))]
 
     def signals(self, instructions: Sequence[Instruction]) -> Float[np.ndarray, "spans signals"]:
         """What the weights are fitted on, for the spans of one instruction after another."""
-        found = {}
-        for place, read in self._read_all(instructions, None):
-            if isinstance(read, RowError):
-                raise read
-            found[place] = _signals(instructions[place], *read)
+        errors: dict[int, RowError] = {}
+        found = {
+            place: _signals(instructions[place], reading, output)
+            for place, reading, output in self._read_all(instructions, None, errors)
+        }
+        if errors:
+            raise errors[min(errors)]
         return np.concatenate([found[place] for place in range(len(instructions))])
 
     def _findings(self, instruction: Instruction, reading: Reading, output: TaggerOutput) -> list[Finding]:
@@ -114,42 +113,32 @@ class OnePassDetector(NavigationDetector):
         ]
 
     def _read_all(
-        self, instructions: Sequence[Instruction], batch_size: int | None
-    ) -> Iterator[tuple[int, tuple[Reading, TaggerOutput] | RowError]]:
-        """In any order. Paths are encoded as batches fill, since one of real regions takes 5 MB."""
-        budget = CPU_BATCH_TOKENS if jax.default_backend() == "cpu" else ACCELERATOR_BATCH_TOKENS
-        most = 1 << max(len(instructions) - 1, 0).bit_length()
+        self, instructions: Sequence[Instruction], batch_size: int | None, errors: dict[int, RowError]
+    ) -> Iterator[tuple[int, Reading, TaggerOutput]]:
+        """In any order. Those that cannot be read go to `errors`."""
+        most = most_rows(len(instructions))
+        shaped = ((self._shape(each, batch_size, most), each) for each in self._queries(instructions, errors))
+        for shape, queries in fill_batches(shaped, lambda shape: shape.rows):
+            padded = queries + queries[-1:] * (shape.rows - len(queries))
+            texts = pad_readings([query.reading for query in padded], shape.tokens)
+            paths = pad_walks([query.path for query in padded], shape.regions, shape.steps)
+            outputs = split_rows(self._run(texts | paths), len(queries))
+            for query, output in zip(queries, outputs, strict=True):
+                yield query.place, query.reading, output
 
-        def rows(shape: _Shape) -> int:
-            return min(batch_size or max(budget // (shape.tokens + shape.regions), 1), most)
-
-        filling: dict[_Shape, list[_Query]] = defaultdict(list)
+    def _queries(self, instructions: Sequence[Instruction], errors: dict[int, RowError]) -> Iterator[_Query]:
+        """Made as batches fill, since a path of real regions takes 5 MB."""
         for place, instruction in enumerate(instructions):
             try:
-                query = _Query(
-                    place, self._texts.read(instruction.text), self._paths.encode(instruction.route)
-                )
+                yield _Query(place, self._texts.read(instruction.text), self._paths.encode(instruction.route))
             except RowError as error:
-                yield place, error
-                continue
-            tokens = min(bucket(len(query.reading.ids)), self._texts.max_length)
-            steps = -(-step_count(query.path) // _STEP_BUCKET) * _STEP_BUCKET
-            shape = _Shape(tokens, bucket(max(len(query.path), 64)), steps)
-            filling[shape].append(query)
-            if len(filling[shape]) == rows(shape):
-                yield from self._batch(filling.pop(shape), shape, rows(shape))
-        for shape, queries in filling.items():
-            yield from self._batch(queries, shape, rows(shape))
+                errors[place] = error
 
-    def _batch(
-        self, queries: list[_Query], shape: _Shape, rows: int
-    ) -> Iterator[tuple[int, tuple[Reading, TaggerOutput]]]:
-        padded = queries + queries[-1:] * (rows - len(queries))
-        texts = pad_readings([query.reading for query in padded], shape.tokens)
-        paths = pad_walks([query.path for query in padded], shape.regions, shape.steps)
-        outputs = jax.device_get(self._run(texts | paths))
-        for row, query in enumerate(queries):
-            yield query.place, (query.reading, jax.tree.map(operator.itemgetter(row), outputs))
+    def _shape(self, query: _Query, batch_size: int | None, most: int) -> _Shape:
+        tokens = min(bucket(len(query.reading.ids)), self._texts.max_length)
+        regions = bucket(max(len(query.path), 64))
+        steps = -(-step_count(query.path) // _STEP_BUCKET) * _STEP_BUCKET
+        return _Shape(min(batch_size or usual_rows(tokens + regions), most), tokens, regions, steps)
 
     def _slimmed(self, output: TaggerOutput) -> TaggerOutput:
         """A whole vocabulary for each token is too much to bring back from the device."""

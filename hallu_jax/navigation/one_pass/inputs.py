@@ -10,7 +10,7 @@ from jaxtyping import Float, Int
 from hallu_jax.errors import RowError
 from hallu_jax.models.airbert import BOX, LOCATION_SIZE, NEXT_ORIENTATION, ORIENTATION, STEP
 from hallu_jax.navigation.encoding import EncodedPath, InstructionEncoder, pad_paths, pad_rows
-from hallu_jax.navigation.markers import MARKER_PATTERN
+from hallu_jax.navigation.markers import blank_markers
 from hallu_jax.navigation.motion import mirror_motion
 from hallu_jax.results import Span
 
@@ -39,9 +39,7 @@ class Reading:
 
 class InstructionReader(InstructionEncoder):
     def read(self, text: str) -> Reading:
-        """Markers are read as spaces, so that the offsets hold."""
-        blanked = MARKER_PATTERN.sub(lambda marker: " " * len(marker[0]), text)
-        encoded = self._tokenizer.encode(blanked, add_special_tokens=False)
+        encoded = self._tokenizer.encode(blank_markers(text), add_special_tokens=False)
         ids = np.array([self._ids["[CLS]"], *encoded.ids, self._ids["[SEP]"]], np.int32)
         if len(ids) > self.max_length:
             raise RowError(f"the instruction has {len(ids)} tokens; the model's limit is {self.max_length}")
