@@ -13,6 +13,7 @@ from hallu_jax.claims.lexical import is_verbatim
 from hallu_jax.claims.rows import Case, read_case
 from hallu_jax.claims.segments import split_passages
 from hallu_jax.convert.evidence import evidence_parts
+from hallu_jax.errors import HalluError
 from hallu_jax.evaluation.intervals import rate_interval
 from hallu_jax.io.record import Record
 from hallu_jax.io.rows import read_records
@@ -20,6 +21,8 @@ from hallu_jax.io.rows import read_records
 
 def case_and_answers(record: Record) -> tuple[Case, list[str]]:
     if record.get("gold_evidence") is None:
+        if "most_voted_sent" not in record.fields:
+            raise HalluError(f"row {record.row} has neither `most_voted_sent` nor `gold_evidence`")
         return read_case(record), [record.fields["most_voted_sent"]]
     (labelled,) = LAYOUTS["fool_me_twice"](record)
     return labelled.case, [passage["text"] for passage in record.fields["gold_evidence"]]
@@ -40,4 +43,9 @@ def main(file: str, *selectors: str) -> None:
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    if len(sys.argv) < 2 or sys.argv[1] in ("-h", "--help"):
+        sys.exit(__doc__)
+    try:
+        main(*sys.argv[1:])
+    except HalluError as error:
+        sys.exit(f"error: {error}")

@@ -7,13 +7,14 @@ Val rows on a near-copy of a test article are skipped.
 """
 
 import argparse
+import sys
 from pathlib import Path
 
 import hallu_jax
 from hallu_jax.claims.datasets.overlap import NearCopies
 from hallu_jax.claims.rows import read_case
 from hallu_jax.evaluation.seeds import Runs
-from hallu_jax.evaluation.thresholds import fit_threshold
+from hallu_jax.evaluation.thresholds import best_threshold
 from hallu_jax.io.record import Record
 from hallu_jax.io.rows import read_records
 from hallu_jax.report.tables import Table
@@ -24,9 +25,7 @@ ROWS = {"gaze": "GAB+LAB+Gaze", "lab": "GAB+LAB", "gab": "GAB"}
 def scored(models: list[Path] | list[str], val: list[Record], test: list[Record]) -> Runs:
     outcomes, thresholds = [], []
     for detector in map(hallu_jax.load, models):
-        dev = detector.judge(val).outcomes
-        labels, scores = [o.hallucinated for o in dev], [o.score for o in dev]
-        thresholds.append(fit_threshold(labels=labels, scores=scores, metric="balanced_accuracy"))
+        thresholds.append(best_threshold(detector.judge(val), "balanced_accuracy"))
         outcomes.append(detector.judge(test).outcomes)
     return Runs(outcomes, thresholds)
 
@@ -68,4 +67,7 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    try:
+        main()
+    except hallu_jax.HalluError as error:
+        sys.exit(f"error: {error}")

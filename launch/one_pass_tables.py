@@ -4,7 +4,8 @@
         --spans hear/t5_test75_gold_highlights_corrected.json --r2r R2R \
         --connectivity connectivity --observations captions
 
---dev fits the path-blind baseline. --r2r supplies the wrong paths: others through the same building.
+--dev fits the path-blind baseline. With --blend-labels, a second one learns from what our blend did.
+--r2r supplies the wrong paths: others through the same building.
 """
 
 import argparse
@@ -17,9 +18,9 @@ import numpy as np
 import hallu_jax
 from hallu_jax.evaluation.intervals import bootstrap_interval
 from hallu_jax.evaluation.metrics import balanced_accuracy
-from hallu_jax.evaluation.outcome import Outcome
+from hallu_jax.evaluation.outcome import Judged, Outcome
 from hallu_jax.evaluation.seeds import Runs
-from hallu_jax.evaluation.thresholds import fit_threshold
+from hallu_jax.evaluation.thresholds import best_threshold
 from hallu_jax.inference.detector import Detector
 from hallu_jax.io.record import Record
 from hallu_jax.io.rows import read_records
@@ -33,6 +34,7 @@ from hallu_jax.navigation.one_pass.recall import (
 from hallu_jax.navigation.probe import wrong_routes
 from hallu_jax.navigation.rows import COLUMNS, read_route
 from hallu_jax.report.tables import Table
+from hallu_jax.results import Result
 
 
 def on_wrong_paths(records: Sequence[Record], others: Sequence[Record]) -> list[Record]:
@@ -43,9 +45,33 @@ def on_wrong_paths(records: Sequence[Record], others: Sequence[Record]) -> list[
     ]
 
 
-def scored(detectors: Sequence[Detector], records: Sequence[Record], threshold: float | None = None) -> Runs:
-    thresholds = [detector.threshold if threshold is None else threshold for detector in detectors]
-    return Runs([detector.judge(records).outcomes for detector in detectors], thresholds)
+def judged(detector: Detector, records: Sequence[Record]) -> Judged:
+    """No table rests on a part of its file."""
+    found = detector.judge(records)
+    require_scored(found.results)
+    return found
+
+
+def require_scored(results: Sequence[Result]) -> Sequence[Result]:
+    if failed := [result for result in results if result.error]:
+        raise hallu_jax.HalluError(
+            f"{len(failed)} rows were not scored; row {failed[0].row}: {failed[0].error}"
+        )
+    return results
+
+
+def scored(detectors: Sequence[Detector], records: Sequence[Record]) -> Runs:
+    return Runs(
+        [judged(each, records).outcomes for each in detectors], [each.threshold for each in detectors]
+    )
+
+
+def path_blind(labels: Sequence[Record], dev: Sequence[Record], scene: dict[str, str]) -> Detector:
+    """Its weights come from `labels` and its threshold from `dev`."""
+    detector = hallu_jax.load("path-blind", **scene)
+    detector.learn(labels)
+    detector.threshold = best_threshold(judged(detector, dev), "f1")
+    return detector
 
 
 def detection_tables(title: str, runs: dict[str, Runs]) -> str:
@@ -67,8 +93,10 @@ def detection_tables(title: str, runs: dict[str, Runs]) -> str:
 
 def recall_table(detectors: Sequence[Detector], records: Sequence[Record]) -> str:
     gold = [correction for record in records for correction in gold_corrections(record)]
+    if all("" in each.answers for each in gold):
+        raise hallu_jax.HalluError("--spans needs HEAR's labels, with replacements in `id2gold_alternative`")
     rows = [each.row for each in gold]
-    words = [[result.words[0] for result in each.check(rows, threshold=0)] for each in detectors]
+    words = [[r.words[0] for r in require_scored(each.check(rows, threshold=0))] for each in detectors]
     offered = [[*map(options, run)] for run in words]
     subsets = {"All": gold, "To be replaced": [each for each in gold if "" not in each.answers]}
 
@@ -109,33 +137,39 @@ def row_table(detectors: Sequence[Detector], records: Sequence[Record]) -> str:
     return f"AUC of a row's score, wrong path against right, in unseen buildings: {auc}; chance is 0.5.\n"
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("models", nargs="+")
-    for flag in ("dev", "words", "spans", "r2r", "connectivity", "observations"):
-        parser.add_argument(f"--{flag}", required=True)
-    arguments = parser.parse_args()
+def show_tables(arguments: argparse.Namespace) -> None:
+    def read(file: str | Path) -> list[Record]:
+        return list(read_records(file, columns=COLUMNS))
+
     scene = {"connectivity": arguments.connectivity, "observations": arguments.observations}
-    r2r = [Path(arguments.r2r, f"R2R_{split}.json") for split in ("train", "val_unseen")]
-    files = [arguments.dev, arguments.words, arguments.spans, *r2r]
-    dev, words, spans, train, unseen = (list(read_records(file, columns=COLUMNS)) for file in files)
+    dev, words, spans = map(read, (arguments.dev, arguments.words, arguments.spans))
+    train, unseen = (read(Path(arguments.r2r, f"R2R_{split}.json")) for split in ("train", "val_unseen"))
     detectors = [hallu_jax.load(model, **scene) for model in arguments.models]
-    blind, every_word = (hallu_jax.load(name, **scene) for name in ("path-blind", "every-word"))
-    blind.learn(dev)
-    fitted = blind.judge(dev).outcomes
-    threshold = fit_threshold(
-        labels=[o.hallucinated for o in fitted], scores=[o.score for o in fitted], metric="f1"
-    )
+    baselines = {"Path-blind regression": path_blind(dev, dev, scene)}
+    if arguments.blend_labels:
+        baselines["Path-blind, on the blend's labels"] = path_blind(read(arguments.blend_labels), dev, scene)
+    baselines["Flag every word"] = hallu_jax.load("every-word", **scene)
     for title, records in (("Words", words), ("Spans", spans)):
         runs = {
             "Ours": scored(detectors, records),
             "Ours, given a wrong path": scored(detectors, on_wrong_paths(records, train)),
-            "Path-blind regression": scored([blind], records, threshold),
-            "Flag every word": scored([every_word], records),
+            **{name: scored([baseline], records) for name, baseline in baselines.items()},
         }
         print(detection_tables(title, runs))
     print(row_table(detectors, unseen))
     print(recall_table(detectors, spans))
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("models", nargs="+")
+    for flag in ("dev", "words", "spans", "r2r", "connectivity", "observations"):
+        parser.add_argument(f"--{flag}", required=True)
+    parser.add_argument("--blend-labels")
+    try:
+        show_tables(parser.parse_args(argv))
+    except hallu_jax.HalluError as error:
+        parser.exit(error.exit_status, f"error: {error}\n")
 
 
 if __name__ == "__main__":

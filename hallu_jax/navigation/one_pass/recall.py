@@ -25,7 +25,7 @@ def gold_corrections(record: Record) -> Iterator[Correction]:
     """Each hallucinated span that has one. HEAR separates alternatives with slashes."""
     text, alternatives = record.get("original_instr"), record.get("id2gold_alternative") or {}
     route = {name: record.get(name) for name in ("scan", "path", "heading")}
-    for key, label in record.get("id2label").items():
+    for key, label in (record.get("id2label") or {}).items():
         ((span, wrong),) = span_labels({key: label}, text)
         if wrong and alternatives.get(key):
             answers = ("" if each == "REMOVE" else normal_form(each) for each in alternatives[key].split("/"))

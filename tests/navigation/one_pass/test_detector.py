@@ -2,11 +2,13 @@
 
 import json
 
+import jax
 import numpy as np
 import pytest
 
 import hallu_jax
 from hallu_jax.cli.main import main
+from hallu_jax.errors import RunError
 from hallu_jax.io.model_folder import Component
 from hallu_jax.models.airbert import FULL_SIZE, LOCATION_SIZE
 from hallu_jax.navigation import starting_point
@@ -92,6 +94,15 @@ def test_rows_that_cannot_be_scored_say_why_and_spoil_no_other(detector):
     assert "nothing that the model can read" in empty.error
     assert "nowhere" in lost.error
     assert standing.status == "ok"
+
+
+def test_a_full_device_is_explained(detector, monkeypatch):
+    def exhausted(batch):
+        raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory")
+
+    monkeypatch.setattr(detector, "_run", exhausted)
+    with pytest.raises(RunError, match="smaller batch size"):
+        detector.check([TRUE])
 
 
 def test_the_terminal_shows_the_advice(model, tmp_path, capsys):
