@@ -21,6 +21,8 @@ from hallu_jax.navigation.markers import MARKER_PATTERN
 from hallu_jax.navigation.rows import COLUMNS, Instruction, Item, list_items, read_instruction, read_route
 from hallu_jax.results import Edit, Result, Span, Word
 
+MAX_CHARACTERS = 51_200  # For detectors with no limit in tokens; no network of 512 positions reads more.
+
 
 class Finding(NamedTuple):
     """A span's score, from a detector that can also say how to put it right."""
@@ -51,6 +53,8 @@ class NavigationDetector(Detector):
     def admit(self, instruction: Instruction) -> None:
         """Raise a `RowError` for what can be refused cheaply, before any word is tagged."""
         self.buildings.check(instruction.route)
+        if len(instruction.text) > MAX_CHARACTERS:
+            raise RowError(f"the instruction is longer than the limit of {MAX_CHARACTERS:,} characters")
 
     def score(self, records: Sequence[Record], threshold: float, batch_size: int | None) -> Iterator[Result]:
         items = [item for record in records for item in list_items(record)]

@@ -84,6 +84,13 @@ def test_an_exported_classifier_scores_as_training_did(name, tmp_path):
     np.testing.assert_allclose([result.p_hallucinated for result in results], expected, atol=1e-5)
 
 
+def test_a_detector_with_no_network_has_a_limit_too():
+    (result,) = hallu_jax.load("every-word", **SCENE).check(
+        [ROUTE | {"instruction": "Turn left. " * 100_000}]
+    )
+    assert "limit of 51,200 characters" in result.error
+
+
 def test_an_unknown_cell_is_refused():
     with pytest.raises(HalluError, match="t5 or lstm"):
         EncoderDecoderTask(cottage_config("navigation_t5_cpu", **{"model.cell": "gru"}))

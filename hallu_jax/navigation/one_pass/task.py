@@ -63,7 +63,7 @@ class OnePassTask(AirbertTask):
     def examples(self, source: str) -> Examples:
         _ = self._blend_labels
         examples = super().examples(source)
-        self._steps = max(len(route.path) for route in self._paths.routes)
+        self._steps = max((len(route.path) for route in self._paths.routes), default=1)
         return examples
 
     def pretrained_params(self) -> Params:

@@ -8,7 +8,7 @@ import pytest
 
 import hallu_jax
 from hallu_jax.cli.main import main
-from hallu_jax.errors import RunError
+from hallu_jax.errors import HalluError, RunError
 from hallu_jax.io.model_folder import Component
 from hallu_jax.models.airbert import FULL_SIZE, LOCATION_SIZE
 from hallu_jax.navigation import starting_point
@@ -35,9 +35,15 @@ TINY = {
 }
 
 
+def tiny_run(changes):
+    return load_config(
+        "navigation_cpu", [f"--config.{key}={value}" for key, value in (TINY | changes).items()]
+    )
+
+
 @pytest.fixture(scope="module")
 def model(tmp_path_factory):
-    config = load_config("navigation_cpu", [f"--config.{key}={value}" for key, value in TINY.items()])
+    config = tiny_run({})
     return train(OnePassTask(config), config, tmp_path_factory.mktemp("run"))
 
 
@@ -110,6 +116,13 @@ def test_the_terminal_shows_the_advice(model, tmp_path, capsys):
     scene = ["--connectivity", str(CONNECTIVITY), "--observations", str(CAPTIONS)]
     assert main(["check", str(tmp_path / "in.jsonl"), "--model", str(model), *scene]) == 0
     assert "replace with right" in capsys.readouterr().out
+
+
+def test_a_file_with_no_instruction_is_refused(tmp_path):
+    (tmp_path / "empty.json").write_text("[]")
+    config = tiny_run({"data.dev": tmp_path / "empty.json"})
+    with pytest.raises(HalluError, match="no examples"):
+        train(OnePassTask(config), config, tmp_path / "run")
 
 
 def test_the_full_size_step_lowers(monkeypatch):
