@@ -22,7 +22,8 @@ class Rate:
             self.errors += 1
         else:
             self.flags.append(bool(result.hallucinated))
-            self.sources.append(hash(result.context or result.row))
+            path = as_text(Record(result.row, result.input).get("path"))
+            self.sources.append(hash(result.context or path or result.row))
 
     @property
     def scored(self) -> int:
