@@ -23,7 +23,7 @@ from hallu_jax.navigation.pair_rows import RoutedPair, naming_row, read_pairs
 from hallu_jax.navigation.scene_task import SceneTask, route_fields, route_of
 from hallu_jax.navigation.settings import airbert_folder
 from hallu_jax.training.cache import cached_examples
-from hallu_jax.training.settings import split_list
+from hallu_jax.training.settings import source_list
 from hallu_jax.training.sources import Source
 from hallu_jax.training.task import Example, Examples
 
@@ -107,7 +107,7 @@ class PairLearning(SceneTask):
             yield {**ids, **route_fields(row, route)}
 
     def _first_training_texts(self) -> Iterator[str]:
-        for source in split_list(self.config.data.train):
+        for source in source_list(self.config.data.train):
             for _, _, pair in itertools.islice(self._pairs(self._open(source)), _VOCABULARY_PAIRS):
                 yield from (pair.positive, pair.negative)
 

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import os
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -14,7 +13,7 @@ from jaxtyping import Int
 from hallu_jax.errors import HalluError
 from hallu_jax.models.base import Batch
 from hallu_jax.training.fingerprint import fingerprint
-from hallu_jax.training.settings import split_list
+from hallu_jax.training.settings import source_list
 from hallu_jax.training.task import Example, Examples, Task
 
 WINDOW = 64  # The most batches whose examples are grouped by length together.
@@ -56,8 +55,7 @@ class Concatenated:
 
 def open_examples(task: Task, sources: str) -> Concatenated:
     parts = []
-    is_one_file = os.path.isfile(sources)  # noqa: PTH113 - `Path.is_file` raises on a long list.
-    for source in [sources] if is_one_file else split_list(sources):
+    for source in source_list(sources):
         parts.append(task.examples(source))
         if not len(parts[-1]):
             raise HalluError(f"{source} has no examples")

@@ -2,6 +2,7 @@
 
 import ast
 import difflib
+import os
 import re
 from collections.abc import Iterable
 from typing import Any
@@ -35,6 +36,12 @@ def unknown_key(key: str, known: Iterable[str], what: str) -> HalluError:
     return HalluError(
         f"'{key}' is not {what}; " + (f"the nearest is '{nearest}'" if nearest else "it has none")
     )
+
+
+def source_list(text: str) -> list[str]:
+    """The sources in `data.train` or `data.dev`. A lone file may have a comma in its name."""
+    is_one_file = os.path.isfile(text)  # noqa: PTH113 - `Path.is_file` raises on a long list.
+    return [text] if is_one_file else split_list(text)
 
 
 def split_list(text: str) -> list[str]:

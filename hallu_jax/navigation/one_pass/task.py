@@ -33,7 +33,7 @@ from hallu_jax.navigation.scene_task import UNFITTED, route_fields, route_of
 from hallu_jax.navigation.settings import CAPTION_ENCODER
 from hallu_jax.navigation.threshold_labels import ThresholdLabels
 from hallu_jax.training.cache import cached_examples
-from hallu_jax.training.settings import split_list
+from hallu_jax.training.settings import source_list
 from hallu_jax.training.sources import Source
 from hallu_jax.training.task import Example, Examples
 
@@ -144,7 +144,7 @@ class OnePassTask(AirbertTask):
 
     def _cached_examples(self, source: Source) -> Examples:
         data = self.config.data
-        copies = data.copies if source.name in split_list(data.train) else 1
+        copies = data.copies if source.name in source_list(data.train) else 1
         recipe = [copies, data.synthesis_seed, self._nouns, list(MISTAKE_COUNTS.values()), MISTAKE_KINDS]
         return cached_examples(
             [
@@ -169,14 +169,14 @@ class OnePassTask(AirbertTask):
             yield {**example, **route_fields(variant.source.row, variant.source.route)}
 
     def _first_training_texts(self) -> Iterator[str]:
-        for source in map(self._open, split_list(self.config.data.train)):
+        for source in map(self._open, source_list(self.config.data.train)):
             yield from (each.text for each in read_correct(source, source.name))
 
     @cached_property
     def _phrases(self) -> list[str]:
         """The network names a phrase by its first token, so of two that share one the commoner stays."""
         counts: Counter[str] = Counter()
-        for source in split_list(self.config.data.train):
+        for source in source_list(self.config.data.train):
             examples = self._cached_examples(self._open(source))
             counts.update(
                 p for index in range(min(len(examples), _SAMPLE)) for p in examples[index]["originals"]

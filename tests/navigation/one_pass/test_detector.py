@@ -118,6 +118,12 @@ def test_the_terminal_shows_the_advice(model, tmp_path, capsys):
     assert "replace with right" in capsys.readouterr().out
 
 
+def test_a_training_file_with_a_comma_in_its_name_is_copied_like_any_other(tmp_path):
+    file = tmp_path / "first, second.json"
+    file.write_text(json.dumps([TRUE]))
+    assert len(OnePassTask(tiny_run({"data.train": file})).examples(str(file))) == TINY["data.copies"]
+
+
 def test_a_file_with_no_instruction_is_refused(tmp_path):
     (tmp_path / "empty.json").write_text("[]")
     config = tiny_run({"data.dev": tmp_path / "empty.json"})
