@@ -17,10 +17,11 @@ import hallu_jax
 from hallu_jax.evaluation.comparison import compare
 from hallu_jax.evaluation.intervals import Interval
 from hallu_jax.evaluation.summary import Evaluation, summarise
-from hallu_jax.evaluation.thresholds import fit_threshold
+from hallu_jax.evaluation.thresholds import best_threshold
 from hallu_jax.io.model_folder import is_model_folder
 from hallu_jax.io.rows import read_records
 from hallu_jax.navigation.rows import COLUMNS
+from hallu_jax.report.tables import Table
 
 METRICS = ("f1", "precision", "recall")
 LIKELIHOOD = "--config.loss=likelihood"
@@ -122,10 +123,7 @@ def evaluated(model: Model, arguments: argparse.Namespace) -> dict[str, Evaluati
     judged = {split: detector.judge(records) for split, records in arguments.records.items()}
     if failed := [result.error for each in judged.values() for result in each.results if result.error]:
         raise hallu_jax.HalluError(f"{model.name} could not score {len(failed)} rows: {failed[0]}")
-    dev = judged["dev"].outcomes
-    threshold = fit_threshold(
-        labels=[o.hallucinated for o in dev], scores=[o.score for o in dev], metric="f1"
-    )
+    threshold = best_threshold(judged["dev"], "f1")
     return {
         split: summarise(each, model=model.name, threshold=threshold, threshold_origin="dev")
         for split, each in judged.items()
@@ -145,10 +143,7 @@ def gain(model: Evaluation, against: Evaluation, metric: str = "f1") -> str:
 
 
 def show(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    print(f"### {title}\n")
-    for row in (header, ["---"] * len(header), *rows):
-        print(f"| {' | '.join(row)} |")
-    print()
+    print(Table(title, list(header), [*map(list, rows)]).markdown())
 
 
 def show_tables(size: str, results: dict[str, dict[str, Evaluation]]) -> None:

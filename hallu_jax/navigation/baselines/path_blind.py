@@ -16,7 +16,8 @@ from hallu_jax.navigation.base_detector import Assessment
 from hallu_jax.navigation.baselines.trivial import BlindDetector
 from hallu_jax.navigation.candidates import word_type
 from hallu_jax.navigation.labels import Labelled
-from hallu_jax.navigation.markers import MARKER_PATTERN
+from hallu_jax.navigation.markers import blank_markers
+from hallu_jax.navigation.regression import fit_weights, log_odds
 from hallu_jax.navigation.rows import Instruction, list_items
 
 FEATURES = ("position", "repeated", "length", "direction", "room", "object")
@@ -30,9 +31,6 @@ def unfitted() -> ModelFolder:
 
 class PathBlindDetector(BlindDetector):
     def learn(self, records: Sequence[Record], *, hallucinated_label: str | None = None) -> None:
-        from sklearn.linear_model import LogisticRegression
-        from sklearn.preprocessing import StandardScaler
-
         if "weights" in self.folder.settings:
             return
         items = (item for record in records for item in list_items(record))
@@ -42,18 +40,14 @@ class PathBlindDetector(BlindDetector):
         if len(set(labels)) < 2:
             raise HalluError("path-blind is fitted on labelled words, both hallucinated and correct ones")
         features = np.concatenate([text_features(each.instruction) for each in labelled])
-        scaler = StandardScaler().fit(features)  # So that the penalty treats the features alike.
-        fitted = LogisticRegression().fit(scaler.transform(features), labels)
-        weights = fitted.coef_[0] / scaler.scale_
-        named = dict(zip(FEATURES, weights.tolist(), strict=True))
-        named["bias"] = float(fitted.intercept_[0] - weights @ scaler.mean_)
+        named = fit_weights(FEATURES, features, labels)
         self.folder = dataclasses.replace(self.folder, settings={**self.folder.settings, "weights": named})
 
     def assess(self, instructions: Sequence[Instruction], batch_size: int | None) -> list[Assessment]:
-        *weights, bias = self._weights()
-        return [expit(text_features(each) @ weights + bias).tolist() for each in instructions]
+        weights = self._weights()
+        return [expit(log_odds(FEATURES, text_features(each), weights)).tolist() for each in instructions]
 
-    def _weights(self) -> list[float]:
+    def _weights(self) -> dict[str, float]:
         if "weights" not in self.folder.settings:
             raise HalluError(
                 "path-blind must first be fitted on labelled words: give `evaluate` a --dev file, "
@@ -61,7 +55,7 @@ class PathBlindDetector(BlindDetector):
             )
         try:
             named = TypeAdapter(dict[str, FiniteFloat]).validate_python(self.folder.settings["weights"])
-            return [named[name] for name in (*FEATURES, "bias")]
+            return {name: named[name] for name in (*FEATURES, "bias")}
         except (KeyError, ValidationError) as error:
             raise HalluError(
                 f"the model's weights must be numbers for {', '.join(FEATURES)}, bias"
@@ -70,7 +64,7 @@ class PathBlindDetector(BlindDetector):
 
 def text_features(instruction: Instruction) -> Float[np.ndarray, "spans features"]:
     """`repeated` says whether the span is part of three words that came earlier in the same order."""
-    text = MARKER_PATTERN.sub(lambda marker: " " * len(marker[0]), instruction.text)
+    text = blank_markers(instruction.text)
     matches = list(re.finditer(r"\w+", text))
     words = [match[0].casefold() for match in matches]
     repeated, seen = np.zeros(len(words), bool), set()

@@ -8,13 +8,11 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from jaxtyping import Bool, Float, Int
 from scipy.special import logsumexp
-from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
-from sklearn.pipeline import Pipeline, make_pipeline
-from sklearn.preprocessing import StandardScaler
 
 from hallu_jax.models.tagger import KEEP, TaggerOutput
 from hallu_jax.navigation.one_pass.inputs import Reading
+from hallu_jax.navigation.regression import fit_weights, log_odds, regression
 
 SIGNALS = (
     "tagger",
@@ -27,6 +25,7 @@ SIGNALS = (
 )
 TAGGER_ALONE = dict.fromkeys((*SIGNALS, "bias"), 0.0) | {"tagger": 1.0}
 _FOLDS = 10
+_PENALTY = 10.0
 
 
 def span_signals(
@@ -49,16 +48,13 @@ def blend(
     signals: Float[np.ndarray, "spans signals"], weights: Mapping[str, float]
 ) -> Float[np.ndarray, "spans"]:
     """The log-odds of a hallucination."""
-    return signals @ [weights[name] for name in SIGNALS] + weights["bias"]
+    return log_odds(SIGNALS, signals, weights)
 
 
 def fit_blend(
     signals: Float[np.ndarray, "spans signals"], labels: Bool[np.ndarray, "spans"]
 ) -> dict[str, float]:
-    scaler, regression = _model().fit(signals, labels)
-    weights = regression.coef_[0] / scaler.scale_
-    bias = float(regression.intercept_[0] - weights @ scaler.mean_)
-    return dict(zip(SIGNALS, weights.tolist(), strict=True)) | {"bias": bias}
+    return fit_weights(SIGNALS, signals, labels, _PENALTY)
 
 
 def cross_validated(
@@ -66,8 +62,4 @@ def cross_validated(
 ) -> Float[np.ndarray, "spans"]:
     """Each span's log-odds from weights that were fitted without its instruction."""
     folds = PredefinedSplit(np.asarray(groups) % _FOLDS)
-    return cross_val_predict(_model(), signals, labels, cv=folds, method="decision_function")
-
-
-def _model() -> Pipeline:
-    return make_pipeline(StandardScaler(), LogisticRegression(C=0.1))
+    return cross_val_predict(regression(_PENALTY), signals, labels, cv=folds, method="decision_function")

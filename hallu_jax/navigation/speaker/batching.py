@@ -1,8 +1,7 @@
 """Running a network on paths, with or without tokens, in a few fixed shapes."""
 
 import functools
-from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -10,6 +9,7 @@ import numpy as np
 from jaxtyping import Int
 
 from hallu_jax.errors import RowError
+from hallu_jax.inference.batching import fill_batches, most_rows, split_rows
 from hallu_jax.navigation.graph import Route
 from hallu_jax.navigation.speaker.step_encoding import USUAL_STEPS, EncodedSteps, StepEncoder, pad_steps
 
@@ -34,33 +34,28 @@ def run_queries(
     A path's padding depends on that path alone, since the authors' speaker reads it.
     """
     usual = _CPU_ROWS if jax.default_backend() == "cpu" else _ACCELERATOR_ROWS
-    rows = min(batch_size or usual, 1 << max(len(queries) - 1, 0).bit_length())
+    rows = min(batch_size or usual, most_rows(len(queries)))
     encode = functools.lru_cache(maxsize=4)(encoder.encode)
     results: list[Any] = [None] * len(queries)
-    filling: dict[tuple[int, int], list[tuple[int, EncodedSteps]]] = defaultdict(list)
-    pending = []
 
-    def dispatch(steps: int, length: int) -> None:
-        members = filling.pop((steps, length))
+    def shaped() -> Iterator[tuple[tuple[int, int], tuple[int, EncodedSteps]]]:
+        for index, (route, ids) in enumerate(queries):
+            try:
+                path = encode(route)
+            except RowError as error:
+                results[index] = error
+            else:
+                yield (
+                    (max(len(path), USUAL_STEPS), -(-len(ids) // _LENGTH_STEP) * _LENGTH_STEP),
+                    (index, path),
+                )
+
+    pending = []
+    for (steps, length), members in fill_batches(shaped(), lambda _: rows):
         indices, paths = zip(*members, *members[-1:] * (rows - len(members)), strict=True)
         outputs = run(pad_steps(paths, steps), [queries[index].ids for index in indices], length)
         pending.append((indices[: len(members)], outputs))
-
-    for index, (route, ids) in enumerate(queries):
-        try:
-            path = encode(route)
-        except RowError as error:
-            results[index] = error
-            continue
-        shape = max(len(path), USUAL_STEPS), -(-len(ids) // _LENGTH_STEP) * _LENGTH_STEP
-        filling[shape].append((index, path))
-        if len(filling[shape]) == rows:
-            dispatch(*shape)
-    for shape in list(filling):
-        dispatch(*shape)
-
     for indices, outputs in pending:
-        leaves, structure = jax.tree.flatten(jax.device_get(outputs))
-        for row, index in enumerate(indices):
-            results[index] = jax.tree.unflatten(structure, [leaf[row] for leaf in leaves])
+        for index, row in zip(indices, split_rows(outputs, len(indices)), strict=True):
+            results[index] = row
     return results

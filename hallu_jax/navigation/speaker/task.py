@@ -27,7 +27,7 @@ from hallu_jax.navigation.speaker.step_encoding import StepEncoder, pad_steps
 from hallu_jax.navigation.speaker.voice import KIND, NETWORK
 from hallu_jax.navigation.vocabulary import check_room, learn_vocabulary
 from hallu_jax.training.cache import cached_examples
-from hallu_jax.training.settings import split_list
+from hallu_jax.training.settings import source_list
 from hallu_jax.training.sources import Source
 from hallu_jax.training.task import Example, Examples
 
@@ -104,7 +104,7 @@ class SpeakerTask(SceneTask):
         name, size = self.config.inputs.tokenizer, self.config.model.vocab_size
         if name:
             return check_room(named_tokenizer(name), size)
-        sources = map(self._open, split_list(self.config.data.train))
+        sources = map(self._open, source_list(self.config.data.train))
         return learn_vocabulary((each.text for s in sources for each in read_correct(s, s.name)), size)
 
     @cached_property
