@@ -1,6 +1,6 @@
 """A tiny detector that learns left from right in the example building. It needs no download.
 
-hallu-jax train navigation_smoke --workdir runs/smoke
+hallu-jax train navigation_smoke --workdir runs/cottage
 """
 
 from importlib import resources
