@@ -1,3 +1,4 @@
+import json
 import os
 import tempfile
 from pathlib import Path
@@ -5,7 +6,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-_USER_ENVIRONMENT = dict(os.environ)
+# Parallel workers inherit the settings below, so the first process hands on the user's own.
+_USER_ENVIRONMENT = json.loads(os.environ.setdefault("HALLU_JAX_TESTS_USER", json.dumps(dict(os.environ))))
 # Before JAX is imported: virtual devices, no network, and nothing written to the user's cache.
 _CACHE = tempfile.TemporaryDirectory(prefix="hallu_jax_tests_")
 os.environ["JAX_PLATFORMS"] = "cpu"
