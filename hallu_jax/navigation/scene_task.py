@@ -16,6 +16,7 @@ from hallu_jax.navigation.graph import Buildings, Route
 from hallu_jax.navigation.observations import Observations, open_observations
 from hallu_jax.navigation.pair_rows import ROUTE_COLUMNS, naming_row
 from hallu_jax.navigation.path_table import PathTable
+from hallu_jax.navigation.settings import CAPTION_ENCODER
 from hallu_jax.navigation.threshold_labels import TextEncoder, ThresholdLabels
 from hallu_jax.training.settings import split_list
 from hallu_jax.training.sources import Source, open_source
@@ -64,6 +65,11 @@ class SceneTask(Task):
         else:
             logger.warning("The model's threshold is %s", threshold.origin)
         save_model_folder(self._folder(params, threshold), path, replace=True)
+
+    def _components(self, name: str, network: Component) -> dict[str, Component]:
+        """The network, and the caption encoder if it needs one."""
+        encoder = self._caption_encoder
+        return {name: network} if encoder is None else {name: network, CAPTION_ENCODER: encoder}
 
     def _open(self, source: str) -> Source:
         return open_source(source, self.config.data.dir, columns=ROUTE_COLUMNS)

@@ -17,7 +17,7 @@ from hallu_jax.navigation.baselines.classifier import KIND, NETWORK, EncoderDeco
 from hallu_jax.navigation.encoding import InstructionEncoder
 from hallu_jax.navigation.pairs_task import PairLearning
 from hallu_jax.navigation.path_table import PathTable
-from hallu_jax.navigation.settings import CAPTION_ENCODER, Settings
+from hallu_jax.navigation.settings import Settings
 from hallu_jax.navigation.speaker.starting_point import described_parts, earlier_model, for_training
 from hallu_jax.navigation.speaker.step_encoding import StepEncoder, pad_steps
 from hallu_jax.navigation.vocabulary import check_room, learn_vocabulary
@@ -40,9 +40,9 @@ class EncoderDecoderTask(PairLearning):
         return self.network.run(params, batch, dropout_key).logit
 
     def _folder(self, params: Params, threshold: Threshold) -> ModelFolder:
-        components = {NETWORK: Component("encoder_decoder", self._model, params, self._tokenizer)}
-        if self._caption_encoder is not None:
-            components[CAPTION_ENCODER] = self._caption_encoder
+        components = self._components(
+            NETWORK, Component("encoder_decoder", self._model, params, self._tokenizer)
+        )
         settings = self._settings.model_dump(mode="json", exclude={"max_regions", "directions"})
         return ModelFolder(KIND, components, settings, threshold)
 

@@ -30,7 +30,6 @@ from hallu_jax.navigation.one_pass.mistakes import MISTAKE_COUNTS, MISTAKE_KINDS
 from hallu_jax.navigation.one_pass.starting_point import aligner_params, tagger_config, trunk_params
 from hallu_jax.navigation.pair_rows import naming_row, read_correct
 from hallu_jax.navigation.scene_task import UNFITTED, route_fields, route_of
-from hallu_jax.navigation.settings import CAPTION_ENCODER
 from hallu_jax.navigation.threshold_labels import ThresholdLabels
 from hallu_jax.training.cache import cached_examples
 from hallu_jax.training.settings import source_list
@@ -134,9 +133,7 @@ class OnePassTask(AirbertTask):
         return fit_blend(signals, wrong)
 
     def _folder(self, params: Params, threshold: Threshold) -> ModelFolder:
-        components = {NETWORK: Component("tagger", self._tagger, params, self._tokenizer)}
-        if self._caption_encoder is not None:
-            components[CAPTION_ENCODER] = self._caption_encoder
+        components = self._components(NETWORK, Component("tagger", self._tagger, params, self._tokenizer))
         settings = self._settings.model_dump(mode="json", exclude={"span_types"}) | {"row_score": "mean"}
         return ModelFolder(
             KIND, components, settings | {"weights": self._weights, "phrases": self._phrases}, threshold

@@ -19,7 +19,6 @@ from hallu_jax.models.speaker import Speaker, SpeakerConfig
 from hallu_jax.navigation.pair_rows import naming_row, read_correct
 from hallu_jax.navigation.path_table import PathTable
 from hallu_jax.navigation.scene_task import SceneTask, route_fields, route_of
-from hallu_jax.navigation.settings import CAPTION_ENCODER
 from hallu_jax.navigation.speaker.detector import SpeakerDetector
 from hallu_jax.navigation.speaker.spelling import Speller
 from hallu_jax.navigation.speaker.starting_point import described_parts, earlier_model, for_training
@@ -91,9 +90,7 @@ class SpeakerTask(SceneTask):
             yield {"ids": ids, **route_fields(row, route)}
 
     def _folder(self, params: Params, threshold: Threshold) -> ModelFolder:
-        components = {NETWORK: Component("speaker", self._model, params, self._tokenizer)}
-        if self._caption_encoder is not None:
-            components[CAPTION_ENCODER] = self._caption_encoder
+        components = self._components(NETWORK, Component("speaker", self._model, params, self._tokenizer))
         settings = {"observations": self._observations.kind, "row_score": "max"}
         return ModelFolder(KIND, components, settings | {"nouns": self._nouns}, threshold)
 
