@@ -11,6 +11,7 @@ def base_config() -> ConfigDict:
     config.num_steps = 1000  # Optimizer updates.
     config.batch_size = 32  # Examples per update, over all devices and accumulation steps.
     config.dropout = 0.1
+    config.attention_dropout = config.get_oneway_ref("dropout")  # Follows `dropout` until it is set.
     config.frozen = ""  # Parameter subtrees, separated by commas: "encoder/embeddings,encoder/layer_[0-3]".
 
     config.data = data = ConfigDict()
@@ -35,6 +36,7 @@ def base_config() -> ConfigDict:
     config.parallel = "pmap"  # Or "fsdp", which shards the parameters and the optimizer state.
     config.accumulation_steps = 1  # Each device works through its share of a batch in this many parts.
     config.precision = "float32"  # Or "bfloat16": the type of the computation. The state stays float32.
+    config.attention_kernel = "xla"  # Or "cudnn": needs a GPU, bfloat16 and no attention dropout.
     config.remat = False  # Recompute each block's activations in the backward pass, to save memory.
     config.platform = ""  # "gpu" stops a run that would otherwise fall back to the CPU.
     config.num_devices = 0  # Over all hosts; the run stops if there are fewer. 0 takes all there are.

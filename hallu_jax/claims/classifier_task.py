@@ -45,9 +45,7 @@ class ClassifierTask(Task):
         model = config.model
         _check_choices(model)
         self._start = starting_point(config.init_from)
-        encoder = encoder_for_training(
-            self._start.config.encoder, layers=model.layers, dropout=config.dropout
-        )
+        encoder = encoder_for_training(self._start.config.encoder, layers=model.layers, **self.dropout_rates)
         saliency, self._saliency_params = self._saliency() if model.saliency else (None, {})
         network_config = ClassifierConfig(
             encoder=encoder,
@@ -56,7 +54,9 @@ class ClassifierTask(Task):
             max_length=checked_length(model.max_length, encoder, saliency.encoder if saliency else encoder),
             mark_overlap=model.mark_overlap,
         )
-        self.network = GazeClassifier(network_config, self.dtype, self.remat)
+        self.network = GazeClassifier(
+            network_config, self.dtype, self.remat, attention_kernel=self.attention_kernel
+        )
         self._settings, self._selectors = classifier_parts(model.evidence, split_claims=model.split_claims)
 
     def _saliency(self) -> tuple[SaliencyConfig, Params]:
@@ -73,7 +73,7 @@ class ClassifierTask(Task):
                     "model.saliency_from and init_from have different vocabularies, "
                     "but both encoders read the same tokens"
                 )
-        return saliency_start(start, layers=model.saliency_layers, dropout=self.config.dropout)
+        return saliency_start(start, layers=model.saliency_layers, **self.dropout_rates)
 
     def pretrained_params(self) -> Params:
         before, now = self._start.config, self.network.config
@@ -111,7 +111,7 @@ class ClassifierTask(Task):
     def loss(
         self, params: Params, batch: Batch, dropout_key: jax.Array | None
     ) -> tuple[Float[Array, "B"], dict[str, Array]]:
-        logit = self.network.run(params, batch, dropout_key).logit
+        logit = self.network.run(params, batch, dropout_key, logit_only=True).logit
         loss = optax.sigmoid_binary_cross_entropy(logit, batch["label"])
         return loss, {"score": jax.nn.sigmoid(logit), "label": batch["label"]}
 

@@ -3,12 +3,11 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection, Sequence, Set
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import pairwise
 
 import numpy as np
 from jaxtyping import Float
-from spacy.lang.en.stop_words import STOP_WORDS
 
 from hallu_jax.results import Span
 
@@ -30,7 +29,14 @@ def word_spans(text: str) -> list[Span]:
 
 
 def is_content(word: str) -> bool:
-    return word not in STOP_WORDS
+    return word not in _stop_words()
+
+
+@cache
+def _stop_words() -> set[str]:
+    from spacy.lang.en.stop_words import STOP_WORDS  # Training on given evidence needs no spaCy.
+
+    return STOP_WORDS
 
 
 def stem(word: str) -> str:

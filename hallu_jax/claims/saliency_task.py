@@ -35,10 +35,8 @@ class SaliencyTask(Task):
     def __init__(self, config: ConfigDict) -> None:
         super().__init__(config)
         start = starting_point(config.init_from)
-        saliency, self._start_params = saliency_start(
-            start, layers=config.model.layers, dropout=config.dropout
-        )
-        self.network = SaliencyModel(saliency, self.dtype, self.remat)
+        saliency, self._start_params = saliency_start(start, layers=config.model.layers, **self.dropout_rates)
+        self.network = SaliencyModel(saliency, self.dtype, self.remat, attention_kernel=self.attention_kernel)
         self._tokenizer = start.tokenizer
         self._max_length = checked_length(config.model.max_length, saliency.encoder)
 

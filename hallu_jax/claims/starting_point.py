@@ -32,14 +32,20 @@ def starting_point(name: str) -> Component:
     return component
 
 
-def encoder_for_training(encoder: EncoderConfig, *, layers: int, dropout: float) -> EncoderConfig:
+def encoder_for_training(
+    encoder: EncoderConfig, *, layers: int, dropout: float, attention_dropout: float | None = None
+) -> EncoderConfig:
     """With its first `layers` layers; 0 keeps them all."""
     if not 0 <= layers <= encoder.layers:
         raise HalluError(f"cannot keep {layers} layers of an encoder that has {encoder.layers}; 0 keeps all")
-    return dataclasses.replace(encoder, layers=layers or encoder.layers).with_dropout(dropout)
+    return dataclasses.replace(encoder, layers=layers or encoder.layers).with_dropout(
+        dropout, attention_dropout
+    )
 
 
-def saliency_start(start: Component, *, layers: int, dropout: float) -> tuple[SaliencyConfig, Params]:
+def saliency_start(
+    start: Component, *, layers: int, dropout: float, attention_dropout: float | None = None
+) -> tuple[SaliencyConfig, Params]:
     """The network's own saliency module if it has one, else a new one on a copy of its encoder."""
     if start.architecture == "saliency":
         config, params = start.config, start.params
@@ -47,7 +53,9 @@ def saliency_start(start: Component, *, layers: int, dropout: float) -> tuple[Sa
         config, params = start.config.saliency, start.params.get("saliency", {})
     else:
         config, params = SaliencyConfig(encoder=start.config.encoder), subtrees(start.params, "encoder")
-    encoder = encoder_for_training(config.encoder, layers=layers, dropout=dropout)
+    encoder = encoder_for_training(
+        config.encoder, layers=layers, dropout=dropout, attention_dropout=attention_dropout
+    )
     return dataclasses.replace(config, encoder=encoder), params
 
 

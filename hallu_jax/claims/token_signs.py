@@ -7,8 +7,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
+from hallu_jax.models.attention import split_heads
 from hallu_jax.models.base import Batch, Params
-from hallu_jax.models.layers import ACTIVATIONS, split_heads
+from hallu_jax.models.layers import ACTIVATIONS
 from hallu_jax.models.text import TextConfig, TextOutput, unit_length
 
 SIGNS = ("attention", "mismatch", "contradiction")

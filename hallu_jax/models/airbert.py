@@ -13,6 +13,7 @@ from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
 from hallu_jax.models.base import Batch, Network, Params
+from hallu_jax.models.dropout import Dropout
 from hallu_jax.models.encoder import Embeddings
 from hallu_jax.models.encoder_config import EncoderConfig
 from hallu_jax.models.layers import BlockConfig, block_class, dense, embed, layer_norm
@@ -63,9 +64,9 @@ class AirbertConfig:
                 yield "co", index
             text_done, vision_done = text_due, vision_due
 
-    def with_dropout(self, rate: float) -> Self:
-        vision = dataclasses.replace(self.vision, dropout=rate, attention_dropout=rate)
-        return dataclasses.replace(self, text=self.text.with_dropout(rate), vision=vision)
+    def with_dropout(self, rate: float, attention: float | None = None) -> Self:
+        text, vision = self.text.with_dropout(rate, attention), self.vision.with_dropout(rate, attention)
+        return dataclasses.replace(self, text=text, vision=vision)
 
 
 # ViLBERT's published model with six co-attention layers, on bert-base-uncased.
@@ -113,7 +114,7 @@ class RegionEmbeddings(nn.Module):
         for name, values in inputs.items():
             x += dense(width, dtype=self.dtype, name=name)(values)
         x = layer_norm(epsilon=config.vision.epsilon, dtype=self.dtype, name="norm")(x)
-        return nn.Dropout(config.vision.dropout, deterministic=not self.train)(x)
+        return Dropout(config.vision.dropout, deterministic=not self.train)(x)
 
 
 class Airbert(Network):
@@ -134,7 +135,7 @@ class Airbert(Network):
         pooled_text = nn.relu(dense(config.co_width, name="text_pooler")(text[:, 0]))
         pooled_vision = nn.relu(dense(config.co_width, name="vision_pooler")(vision[:, 0]))
         fused = pooled_text * pooled_vision if config.fusion == "mul" else pooled_text + pooled_vision
-        fused = nn.Dropout(config.text.block.dropout, deterministic=not train)(fused)
+        fused = Dropout(config.text.block.dropout, deterministic=not train)(fused)
         return AirbertOutput(
             logit=dense(1, name="score")(fused)[:, 0],
             pooled_text=pooled_text,
@@ -166,7 +167,7 @@ class Airbert(Network):
             if co:
                 stream = dataclasses.replace(stream, heads=config.co_heads)
             width = config.co_width if co else None
-            return block_class(self.remat)(stream, self.dtype, train, width, name=name)
+            return block_class(self.remat)(stream, self.dtype, train, width, self.attention_kernel, name=name)
 
         text, vision = embedded_text, embedded_vision
         layers = list(config.layer_order())

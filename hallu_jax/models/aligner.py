@@ -14,6 +14,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from hallu_jax.models.airbert import LOCATION_SIZE, NEXT_ORIENTATION, STEP
 from hallu_jax.models.base import Batch
+from hallu_jax.models.dropout import Dropout
 
 _VIEWS = 5  # All around, ahead, right, behind and left.
 _CONTEXT = 4  # Words that the text-only model reads.
@@ -84,7 +85,7 @@ class Aligner(nn.Module):
     def _states(self, path: Batch) -> tuple[Float[Array, "B S D"], Float[Array, "B S*roles V"]]:
         """Each state's vector, and the logits that it adds to the words in each role."""
         config, rows = self.config, len(path["step_mask"])
-        drop = nn.Dropout(config.dropout, deterministic=not self.train)
+        drop = Dropout(config.dropout, deterministic=not self.train)
         real = path["step_mask"][..., None]
         pools = _pools(path)
         seen = nn.Dense(config.view_width, name="projection")(path["region_features"])

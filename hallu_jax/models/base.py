@@ -2,12 +2,15 @@
 
 import pkgutil
 from collections.abc import Mapping
+from dataclasses import field
 from typing import Any, ClassVar
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jax.typing import DTypeLike
+
+from hallu_jax.models.attention import AttentionKernel
 
 Batch = Mapping[str, Any]
 Params = dict[str, Any]
@@ -35,6 +38,7 @@ class Network(nn.Module):
     config: Any
     dtype: DTypeLike = jnp.float32
     remat: bool = False
+    attention_kernel: AttentionKernel = field(default="xla", kw_only=True)
 
     @nn.nowrap
     def example_batch(self) -> Batch:

@@ -7,7 +7,9 @@ from jax.typing import DTypeLike
 from jaxtyping import Array, Float, Int
 
 from hallu_jax.errors import HalluError
+from hallu_jax.models.attention import AttentionKernel
 from hallu_jax.models.base import Batch
+from hallu_jax.models.dropout import Dropout
 from hallu_jax.models.encoder_config import EncoderConfig
 from hallu_jax.models.layers import block_class, embed, layer_norm
 from hallu_jax.models.relative import bias_buckets, distance_rows
@@ -43,7 +45,7 @@ class Embeddings(nn.Module):
                 token_type_ids = jnp.zeros_like(input_ids)
             x += embed(config.token_types, config.width, name="types")(token_type_ids)
         x = layer_norm(epsilon=config.block.epsilon, dtype=self.dtype, name="norm")(x)
-        return nn.Dropout(config.block.dropout, deterministic=not self.train)(x)
+        return Dropout(config.block.dropout, deterministic=not self.train)(x)
 
 
 class Encoder(nn.Module):
@@ -52,15 +54,26 @@ class Encoder(nn.Module):
     config: EncoderConfig
     dtype: DTypeLike = jnp.float32
     remat: bool = False
+    attention_kernel: AttentionKernel = "xla"
 
     @nn.compact
     def __call__(
-        self, batch: Batch, *, train: bool = False, added: Float[Array, "B T D"] | None = None
+        self,
+        batch: Batch,
+        *,
+        train: bool = False,
+        added: Float[Array, "B T D"] | None = None,
+        first_only: bool = False,
     ) -> list[Float[Array, "B T D"]]:
-        """The embeddings, then the state after each layer. `added` is summed into the word embeddings."""
+        """The embeddings, then the state after each layer. `added` is summed into the word embeddings.
+
+        With `first_only`, the last layer need compute only position 0.
+        """
         config = self.config
         input_ids, mask = batch["input_ids"], batch["attention_mask"].astype(bool)
         if config.family == "t5":
+            if self.attention_kernel != "xla":
+                raise HalluError(f"attention_kernel={self.attention_kernel} is not for T5; set it to xla")
             return T5Encoder(config, self.dtype, self.remat, train, name="t5")(input_ids, mask, added)
 
         bias = distances = None
@@ -76,8 +89,13 @@ class Encoder(nn.Module):
         embeddings = Embeddings(config, self.dtype, train, name="embeddings")
         states = [embeddings(input_ids, batch.get("token_type_ids"), added)]
         for index in range(config.layers):
-            block = block_class(self.remat)(config.block, self.dtype, train, name=f"layer_{index}")
-            states.append(block(states[-1], mask, bias=bias, distances=distances))
+            block = block_class(self.remat)(
+                config.block, self.dtype, train, attention_kernel=self.attention_kernel, name=f"layer_{index}"
+            )
+            if first_only and index == config.layers - 1 and bias is None and distances is None:
+                states.append(block(states[-1][:, :1], mask, states[-1]))
+            else:
+                states.append(block(states[-1], mask, bias=bias, distances=distances))
         return states
 
 

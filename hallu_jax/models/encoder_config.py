@@ -36,6 +36,5 @@ class EncoderConfig:
     def max_length(self) -> int:
         return self.max_positions - self.first_position
 
-    def with_dropout(self, rate: float) -> Self:
-        block = dataclasses.replace(self.block, dropout=rate, attention_dropout=rate)
-        return dataclasses.replace(self, block=block)
+    def with_dropout(self, rate: float, attention: float | None = None) -> Self:
+        return dataclasses.replace(self, block=self.block.with_dropout(rate, attention))

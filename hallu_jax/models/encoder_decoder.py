@@ -10,9 +10,11 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, Bool, Float
 
+from hallu_jax.models.attention import attend
 from hallu_jax.models.base import Batch, Network
+from hallu_jax.models.dropout import Dropout
 from hallu_jax.models.encoder_config import EncoderConfig
-from hallu_jax.models.layers import attend, dense
+from hallu_jax.models.layers import dense
 from hallu_jax.models.steps import Lstm, StepReader, StepsConfig, example_steps
 from hallu_jax.models.t5 import Memory, T5Decoder, T5Encoder
 
@@ -73,7 +75,7 @@ class EncoderDecoder(Network):
             return T5Decoder(text, self.dtype, self.remat, name="decoder")(x, memory, train=train)
         states = self._lstms("decoder", text.layers, x, mask, train)
         query = nn.Dense(text.width, use_bias=False, dtype=self.dtype, name="query")(states)[:, :, None]
-        steps, keep_all = memory[0][:, :, None], nn.Dropout(0.0, deterministic=True)
+        steps, keep_all = memory[0][:, :, None], Dropout(0.0, deterministic=True)
         seen = attend(query, steps, steps, key_mask=memory[1], scale=1.0, dropout=keep_all)
         return jnp.tanh(
             nn.Dense(text.width, dtype=self.dtype, name="out")(jnp.concatenate([seen, states], -1))
@@ -81,7 +83,7 @@ class EncoderDecoder(Network):
 
     @nn.nowrap
     def _lstms(self, name: str, layers: int, x: Array, mask: Array, train: bool) -> Array:
-        drop = nn.Dropout(self.config.text.block.dropout, deterministic=not train)
+        drop = Dropout(self.config.text.block.dropout, deterministic=not train)
         for index in range(layers):
             x = drop(Lstm(x.shape[-1], self.dtype, name=f"{name}_{index}")(x, mask))
         return x

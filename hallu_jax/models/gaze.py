@@ -9,6 +9,7 @@ from flax import struct
 from jaxtyping import Array, Bool, Float, Int
 
 from hallu_jax.models.base import Batch, Network
+from hallu_jax.models.dropout import Dropout
 from hallu_jax.models.encoder import Encoder, example_text_batch
 from hallu_jax.models.encoder_config import EncoderConfig
 from hallu_jax.models.layers import dense
@@ -61,7 +62,9 @@ class SaliencyModel(Network):
     @nn.compact
     def __call__(self, batch: Batch, *, train: bool = False) -> SaliencyOutput:
         config: SaliencyConfig = self.config
-        encoder = Encoder(config.encoder, self.dtype, self.remat, name="encoder")
+        encoder = Encoder(
+            config.encoder, self.dtype, self.remat, attention_kernel=self.attention_kernel, name="encoder"
+        )
         hidden = encoder(batch, train=train)[-1].astype(jnp.float32)
         inner = nn.relu(dense(config.head_width, name="head_in")(hidden))
         return SaliencyOutput(saliency=nn.sigmoid(dense(1, name="head_out")(inner))[..., 0], hidden=hidden)
@@ -77,7 +80,8 @@ class GazeClassifier(Network):
     config_class: ClassVar[type] = ClassifierConfig
 
     @nn.compact
-    def __call__(self, batch: Batch, *, train: bool = False) -> ClassifierOutput:
+    def __call__(self, batch: Batch, *, train: bool = False, logit_only: bool = False) -> ClassifierOutput:
+        """With `logit_only`, `hidden` may hold only the positions that the head reads."""
         config: ClassifierConfig = self.config
         if config.head == "flat":
             batch = _pad_to(batch, config.max_length, config.encoder.pad_id)
@@ -92,16 +96,25 @@ class GazeClassifier(Network):
                 2 * OVERLAP_MARKS, config.encoder.width, embedding_init=MARK_INIT, name="overlap"
             )
             added = table(marks)
-        encoder = Encoder(config.encoder, self.dtype, self.remat, name="encoder")
-        hidden = encoder(batch, train=train, added=added)[-1].astype(jnp.float32)
+        encoder = Encoder(
+            config.encoder, self.dtype, self.remat, attention_kernel=self.attention_kernel, name="encoder"
+        )
+        first_only = logit_only and config.head == "first_token"
+        hidden = encoder(batch, train=train, added=added, first_only=first_only)[-1].astype(jnp.float32)
 
         saliency = saliency_hidden = None
         if config.saliency:
-            gaze = SaliencyModel(config.saliency, self.dtype, self.remat, name="saliency")(batch, train=train)
+            gaze = SaliencyModel(
+                config.saliency,
+                self.dtype,
+                self.remat,
+                attention_kernel=self.attention_kernel,
+                name="saliency",
+            )(batch, train=train)
             saliency, saliency_hidden = gaze.saliency, gaze.hidden
 
         summary = self._summarise(hidden, jnp.ones(mask.shape) if saliency is None else saliency, mask)
-        summary = nn.Dropout(config.encoder.block.dropout, deterministic=not train)(summary)
+        summary = Dropout(config.encoder.block.dropout, deterministic=not train)(summary)
         logit = dense(1, name="classifier")(summary)[:, 0]
         return ClassifierOutput(logit, hidden, saliency, saliency_hidden)
 

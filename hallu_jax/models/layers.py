@@ -1,8 +1,9 @@
-"""The attention function and the post-norm Transformer block that the encoders share."""
+"""The post-norm Transformer block that the encoders share."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any, Self
 
 import flax.linen as nn
 import jax
@@ -10,18 +11,37 @@ import jax.numpy as jnp
 from jax.typing import DTypeLike
 from jaxtyping import Array, Bool, Float
 
+from hallu_jax.models.attention import (
+    AttentionKernel,
+    Projection,
+    attend,
+    attend_by_cudnn,
+    attend_few_keys,
+    attend_few_queries,
+    folding_pays,
+    split_heads,
+)
+from hallu_jax.models.dropout import Dropout
 from hallu_jax.models.relative import disentangled_scores
 
 ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
-    "gelu": partial(jax.nn.gelu, approximate=False),
+    # PyTorch's formula. `jax.nn.gelu` goes through erfc, which takes several times as long.
+    "gelu": lambda x: 0.5 * x * (1 + jax.lax.erf(x * 0.5**0.5)),
     "gelu_new": partial(jax.nn.gelu, approximate=True),
     "relu": jax.nn.relu,
     "tanh": jnp.tanh,
     "identity": lambda x: x,
 }
 
+
+def _product_of_matrices(x: Array, kernel: Array, _: Any, **options: Any) -> Array:
+    """With more axes than two, XLA copies both operands of the kernel's gradient into another layout."""
+    return jnp.dot(x.reshape(-1, len(kernel)), kernel, **options).reshape(*x.shape[:-1], kernel.shape[1])
+
+
+_PROJECTIONS = ("query", "key", "value")
 WEIGHT_INIT = nn.initializers.normal(0.02)
-dense = partial(nn.Dense, kernel_init=WEIGHT_INIT)
+dense = partial(nn.Dense, kernel_init=WEIGHT_INIT, dot_general=_product_of_matrices)
 embed = partial(nn.Embed, embedding_init=WEIGHT_INIT)
 # Linen's default variance formula loses precision that parity with PyTorch needs.
 layer_norm = partial(nn.LayerNorm, use_fast_variance=False)
@@ -37,31 +57,8 @@ class BlockConfig:
     dropout: float = 0.1
     attention_dropout: float = 0.1
 
-
-def attend(
-    query: Float[Array, "B T N H"],
-    key: Float[Array, "B S N H"],
-    value: Float[Array, "B S N H"],
-    *,
-    key_mask: Bool[Array, "B S"],
-    scale: float,
-    dropout: nn.Dropout,
-    bias: Float[Array, "#B N T S"] | None = None,
-) -> Float[Array, "B T N*H"]:
-    """Softmax of `scale * (query . key + bias)`. Padded queries are computed too, as in BERT.
-
-    Written out because `jax.nn.dot_product_attention` has no dropout.
-    """
-    scores = jnp.einsum("BTNH,BSNH->BNTS", query, key).astype(jnp.float32)
-    if bias is not None:
-        scores += bias
-    scores = jnp.where(key_mask[:, None, None, :], scores * scale, jnp.finfo(jnp.float32).min)
-    weights = dropout(jax.nn.softmax(scores).astype(value.dtype))
-    return jnp.einsum("BNTS,BSNH->BTNH", weights, value).reshape(*query.shape[:2], -1)
-
-
-def split_heads(x: Float[Array, "*batch D"], heads: int) -> Float[Array, "*batch N H"]:
-    return x.reshape(*x.shape[:-1], heads, -1)
+    def with_dropout(self, rate: float, attention: float | None = None) -> Self:
+        return replace(self, dropout=rate, attention_dropout=rate if attention is None else attention)
 
 
 class Block(nn.Module):
@@ -75,6 +72,7 @@ class Block(nn.Module):
     dtype: DTypeLike = jnp.float32
     train: bool = False
     attention_width: int | None = None
+    attention_kernel: AttentionKernel = "xla"
 
     @nn.compact
     def __call__(
@@ -89,28 +87,59 @@ class Block(nn.Module):
         config = self.config
         linear = partial(dense, dtype=self.dtype)
         norm = partial(layer_norm, epsilon=config.epsilon, dtype=self.dtype)
-        drop = nn.Dropout(config.dropout, deterministic=not self.train)
-        heads = partial(split_heads, heads=config.heads)
+        drop = Dropout(config.dropout, deterministic=not self.train)
+        attended = self._attended(x, key_mask, x if memory is None else memory, bias, distances)
+        x = norm(name="attention_norm")(x + drop(attended))
+        inner = ACTIVATIONS[config.activation](linear(config.mlp_width, name="mlp_in")(x))
+        return norm(name="mlp_norm")(x + drop(linear(config.width, name="mlp_out")(inner)))
 
-        width = self.attention_width or config.width
-        to_query, to_key, to_value = (linear(width, name=name) for name in ("query", "key", "value"))
-        memory = x if memory is None else memory
+    @nn.nowrap
+    def _attended(
+        self,
+        x: Float[Array, "B T D"],
+        key_mask: Bool[Array, "B S"],
+        memory: Float[Array, "B S _"],
+        bias: Float[Array, "1 N T S"] | None,
+        distances: Float[Array, "R D"] | None,
+    ) -> Float[Array, "B T D"]:
+        config, width = self.config, self.attention_width or self.config.width
+        heads = partial(split_heads, heads=config.heads)
+        to_query, to_key, to_value = (dense(width, dtype=self.dtype, name=name) for name in _PROJECTIONS)
+        to_output = dense(config.width, dtype=self.dtype, name="attention_out")
+        dropout = Dropout(config.attention_dropout, deterministic=not self.train)
+
+        (queries, own_width), (keys, memory_width) = x.shape[1:], memory.shape[1:]
+        by_cudnn = self.attention_kernel == "cudnn" and queries > 1 and not self.is_initializing()
+        if bias is None and distances is None and not by_cudnn and not self.is_initializing():
+            pays = partial(folding_pays, width=width, heads=config.heads)
+            if pays(short=queries, long=keys, long_width=memory_width):
+                folded = self._projection("key"), self._projection("value")
+                query = heads(to_query(x))
+                return to_output(
+                    attend_few_queries(query, memory, *folded, key_mask=key_mask, dropout=dropout)
+                )
+            if pays(short=keys, long=queries, long_width=own_width):
+                folded = self._projection("query"), self._projection("attention_out")
+                key, value = heads(to_key(memory)), heads(to_value(memory))
+                return attend_few_keys(x, key, value, *folded, key_mask=key_mask, dropout=dropout)
+
         query, key, value = heads(to_query(x)), heads(to_key(memory)), heads(to_value(memory))
         scale = query.shape[-1] ** -0.5
         if distances is not None:
-            distances = drop(distances)
+            distances = Dropout(config.dropout, deterministic=not self.train)(distances)
             bias = disentangled_scores(query, key, heads(to_query(distances)), heads(to_key(distances)))
             scale /= 3**0.5  # Three terms are summed: content to content, to position, and from position.
         elif bias is not None:
             bias /= scale  # MPNet adds its bias after scaling.
-        attention_dropout = nn.Dropout(config.attention_dropout, deterministic=not self.train)
-        attended = attend(
-            query, key, value, key_mask=key_mask, scale=scale, dropout=attention_dropout, bias=bias
+        kernel = attend_by_cudnn if by_cudnn else attend
+        return to_output(
+            kernel(query, key, value, key_mask=key_mask, scale=scale, dropout=dropout, bias=bias)
         )
-        x = norm(name="attention_norm")(x + drop(linear(config.width, name="attention_out")(attended)))
 
-        inner = ACTIVATIONS[config.activation](linear(config.mlp_width, name="mlp_in")(x))
-        return norm(name="mlp_norm")(x + drop(linear(config.width, name="mlp_out")(inner)))
+    @nn.nowrap
+    def _projection(self, name: str) -> Projection:
+        layer = self.variables["params"][name]
+        return Projection(*(jnp.asarray(layer[part], self.dtype) for part in Projection._fields))
 
 
 def block_class(remat: bool) -> type[Block]:

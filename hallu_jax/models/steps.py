@@ -10,6 +10,7 @@ from jax.typing import DTypeLike
 from jaxtyping import Array, Bool, Float
 
 from hallu_jax.models.base import Batch
+from hallu_jax.models.dropout import Dropout
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,8 +69,8 @@ class StepReader(nn.Module):
     @nn.compact
     def __call__(self, batch: Batch, *, train: bool) -> tuple[Float[Array, "B S D"], Bool[Array, "B S"]]:
         config = self.config
-        drop = nn.Dropout(config.dropout, deterministic=not train)
-        drop_features = nn.Dropout(config.feature_dropout, deterministic=not train)
+        drop = Dropout(config.dropout, deterministic=not train)
+        drop_features = Dropout(config.feature_dropout, deterministic=not train)
 
         def thinned(rows: Array) -> Array:
             features, angles = jnp.split(rows.astype(self.dtype), [config.feature_size], axis=-1)

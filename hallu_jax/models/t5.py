@@ -9,8 +9,10 @@ import numpy as np
 from jax.typing import DTypeLike
 from jaxtyping import Array, Bool, Float, Int
 
+from hallu_jax.models.attention import attend, split_heads
+from hallu_jax.models.dropout import Dropout
 from hallu_jax.models.encoder_config import EncoderConfig
-from hallu_jax.models.layers import ACTIVATIONS, attend, embed, split_heads
+from hallu_jax.models.layers import ACTIVATIONS, embed
 from hallu_jax.models.relative import bias_buckets, causal_buckets
 
 CACHE = "cache"  # The collection that holds a decoder's keys and values between positions.
@@ -38,8 +40,8 @@ class T5Block(nn.Module):
     ) -> Float[Array, "B T D"]:
         block = self.config.block
         norm = partial(nn.RMSNorm, epsilon=block.epsilon, dtype=self.dtype)
-        drop = nn.Dropout(block.dropout, deterministic=not self.train)
-        attention_dropout = nn.Dropout(block.attention_dropout, deterministic=not self.train)
+        drop = Dropout(block.dropout, deterministic=not self.train)
+        attention_dropout = Dropout(block.attention_dropout, deterministic=not self.train)
         attention = partial(attend, scale=1.0, dropout=attention_dropout)
 
         normed = norm(name="attention_norm")(x)
@@ -105,7 +107,7 @@ class T5Encoder(nn.Module):
     ) -> list[Float[Array, "B T D"]]:
         """Without `input_ids` it reads the vectors in `added`, and has no words."""
         config = self.config
-        drop = nn.Dropout(config.block.dropout, deterministic=not self.train)
+        drop = Dropout(config.block.dropout, deterministic=not self.train)
         buckets = bias_buckets(mask.shape[1], config.relative_buckets, config.relative_max_distance)
         bias = embed(config.relative_buckets, config.block.heads, name="relative")(buckets)
         words = 0 if input_ids is None else embed(config.vocab_size, config.width, name="words")(input_ids)
@@ -135,7 +137,7 @@ class T5Decoder(nn.Module):
     ) -> Float[Array, "B T D"]:
         """All positions at once or, with a mutable `CACHE`, one `position` of `length`."""
         config, length = self.config, length or x.shape[1]
-        drop = nn.Dropout(config.block.dropout, deterministic=not train)
+        drop = Dropout(config.block.dropout, deterministic=not train)
         buckets = jnp.asarray(causal_buckets(length, config.relative_buckets, config.relative_max_distance))
         queries = jnp.arange(length) if position is None else position[None]
         bias = embed(config.relative_buckets, config.block.heads, name="relative")(buckets[queries])

@@ -25,8 +25,8 @@ class TaggerConfig:
     airbert: AirbertConfig
     aligner: AlignerConfig
 
-    def with_dropout(self, rate: float) -> Self:
-        return dataclasses.replace(self, airbert=self.airbert.with_dropout(rate))
+    def with_dropout(self, rate: float, attention: float | None = None) -> Self:
+        return dataclasses.replace(self, airbert=self.airbert.with_dropout(rate, attention))
 
 
 @struct.dataclass
@@ -67,7 +67,13 @@ class Tagger(Network):
         cues = jnp.stack([*map(jnp.arcsinh, ratios), alignment.progress, pace / 2], axis=-1)
         cues = jnp.concatenate([cues, batch["repetition"]], axis=-1)
 
-        trunk = AirbertTrunk(self.config.airbert, self.dtype, self.remat, name="airbert")
+        trunk = AirbertTrunk(
+            self.config.airbert,
+            self.dtype,
+            self.remat,
+            attention_kernel=self.attention_kernel,
+            name="airbert",
+        )
         states = trunk(batch, dense(text.width, name="cues")(cues), train=train)
         hidden = nn.gelu(
             nn.Dense(text.width, name="head")(states) + nn.Dense(text.width, name="head_cues")(cues)

@@ -10,6 +10,7 @@ from flax import struct
 from jaxtyping import Array, Bool, Float
 
 from hallu_jax.models.base import Batch, Network
+from hallu_jax.models.dropout import Dropout
 from hallu_jax.models.encoder import Encoder, example_text_batch
 from hallu_jax.models.encoder_config import EncoderConfig
 from hallu_jax.models.layers import ACTIVATIONS, dense
@@ -52,7 +53,9 @@ class TextModel(Network):
     @nn.compact
     def __call__(self, batch: Batch, *, train: bool = False) -> TextOutput:
         config: TextConfig = self.config
-        encoder = Encoder(config.encoder, self.dtype, self.remat, name="encoder")
+        encoder = Encoder(
+            config.encoder, self.dtype, self.remat, attention_kernel=self.attention_kernel, name="encoder"
+        )
         layers = tuple(state.astype(jnp.float32) for state in encoder(batch, train=train))
         hidden, mask = layers[-1], batch["attention_mask"].astype(bool)
 
@@ -60,7 +63,7 @@ class TextModel(Network):
         if config.pooler:
             pooled = ACTIVATIONS[config.pooler](dense(config.encoder.width, name="pooler")(hidden[:, 0]))
         if config.labels:
-            drop = nn.Dropout(config.encoder.block.dropout, deterministic=not train)
+            drop = Dropout(config.encoder.block.dropout, deterministic=not train)
             summary = hidden[:, 0] if pooled is None else pooled
             logits = dense(len(config.labels), name="classifier")(drop(summary))
 

@@ -27,7 +27,9 @@ class AirbertTask(SceneTask):
     def __init__(self, config: ConfigDict) -> None:
         super().__init__(config)
         self._start = starting_point(config.model, config.init_from, self._feature_size)
-        self._model: AirbertConfig = self._start.config.with_dropout(config.dropout)
+        self._model: AirbertConfig = self._start.config.with_dropout(
+            config.dropout, config.get("attention_dropout")
+        )
 
     def pretrained_params(self) -> Params:
         if self.config.init_from or not self.config.model.guided_init:

@@ -13,7 +13,14 @@ from hallu_jax.inference.batching import fill_batches, most_rows, usual_rows
 from hallu_jax.inference.model import Model
 from hallu_jax.io.model_folder import ModelFolder
 from hallu_jax.navigation.base_detector import Assessment, NavigationDetector
-from hallu_jax.navigation.encoding import EncodedPath, InstructionEncoder, PathEncoder, bucket, pad_paths
+from hallu_jax.navigation.encoding import (
+    EncodedPath,
+    InstructionEncoder,
+    PathEncoder,
+    bucket,
+    pad_paths,
+    region_bucket,
+)
 from hallu_jax.navigation.markers import mark
 from hallu_jax.navigation.observations import open_observations
 from hallu_jax.navigation.rows import Instruction
@@ -83,7 +90,7 @@ class AirbertDetector(NavigationDetector):
                 yield from (_Query((index, span), ids, path) for span, ids in enumerate(encoded))
 
     def _shape(self, query: _Query, batch_size: int | None) -> _Shape:
-        tokens, regions = min(bucket(len(query.ids)), self._texts.max_length), bucket(len(query.path))
+        tokens, regions = min(bucket(len(query.ids)), self._texts.max_length), region_bucket(len(query.path))
         return _Shape(batch_size or usual_rows(tokens + regions), tokens, regions)
 
     def _run(self, queries: list[_Query], shape: _Shape) -> jax.Array:

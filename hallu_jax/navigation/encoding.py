@@ -176,5 +176,10 @@ def bucket(length: int) -> int:
     return 32 if length <= 32 else -(-length // 64) * 64
 
 
+def region_bucket(length: int) -> int:
+    """Finer for long paths, where each slot is costly. A path of full panoramas has few lengths anyway."""
+    return bucket(length) if length <= 256 else -(-length // 32) * 32
+
+
 def _sin_cos(angles: Float[np.ndarray, "K"]) -> Float[np.ndarray, "K 2"]:
     return np.stack([np.sin(angles), np.cos(angles)], axis=1)

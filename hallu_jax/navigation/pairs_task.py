@@ -117,7 +117,7 @@ class PairsTask(AirbertTask, PairLearning):
 
     def __init__(self, config: ConfigDict) -> None:
         super().__init__(config)
-        self.network = Airbert(self._model, self.dtype, self.remat)
+        self.network = Airbert(self._model, self.dtype, self.remat, attention_kernel=self.attention_kernel)
 
     def _logits(self, params: Params, batch: Batch, dropout_key: jax.Array | None) -> Float[Array, "2*B"]:
         return self.network.run(params, batch, dropout_key, logit_only=True).logit

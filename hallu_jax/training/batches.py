@@ -5,7 +5,6 @@ import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-import grain
 import jax
 import numpy as np
 from jaxtyping import Int
@@ -18,7 +17,7 @@ from hallu_jax.training.task import Example, Examples, Task
 
 WINDOW = 64  # The most batches whose examples are grouped by length together.
 LENGTH_STEP = 8
-READ_AHEAD = grain.ReadOptions(num_threads=2, prefetch_buffer_size=4)
+READ_AHEAD = {"num_threads": 2, "prefetch_buffer_size": 4}
 
 
 class Plan(NamedTuple):
@@ -122,14 +121,16 @@ def read_batches(
     task: Task, examples: Examples, plan_of: Callable[[int], Plan], indices: range
 ) -> Iterator[Iterator[Batch]]:
     """This host's share of each planned batch, read and collated in the background."""
+    import grain  # Here, so that a step can be timed on a machine without it.
+
     host, hosts = jax.process_index(), jax.process_count()
 
     def read(index: int) -> Batch:
         rows, length = plan_of(index)
         return task.collate([examples[int(row)] for row in np.split(rows, hosts)[host]], length)
 
-    batches = grain.MapDataset.range(indices.start, indices.stop).map(read).to_iter_dataset(READ_AHEAD)
-    with contextlib.closing(iter(batches)) as iterator:
+    batches = grain.MapDataset.range(indices.start, indices.stop).map(read)
+    with contextlib.closing(iter(batches.to_iter_dataset(grain.ReadOptions(**READ_AHEAD)))) as iterator:
         yield iterator
 
 

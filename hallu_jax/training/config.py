@@ -19,6 +19,7 @@ SHIPPED, PREFIX = "hallu_jax.configs", "--config."
 CHOICES = {
     "parallel": ("pmap", "fsdp"),
     "precision": ("float32", "bfloat16"),
+    "attention_kernel": ("xla", "cudnn"),
     "platform": ("", "cpu", "gpu", "tpu"),
     "optimizer.decay": ("linear", "cosine", "constant"),
 }
@@ -35,13 +36,17 @@ LIMITS = (
         "num_devices profile_steps optimizer.schedule_steps optimizer.learning_rate optimizer.epsilon "
         "optimizer.weight_decay optimizer.clip_norm",
     ),
-    ("at least 0 and below 1", lambda value: 0 <= value < 1, "dropout optimizer.beta1 optimizer.beta2"),
+    (
+        "at least 0 and below 1",
+        lambda value: 0 <= value < 1,
+        "dropout attention_dropout optimizer.beta1 optimizer.beta2",
+    ),
     ("from 0 to 1", lambda value: 0 <= value <= 1, "optimizer.warmup_fraction optimizer.final_fraction"),
     ("at least 0 and below 2**31", lambda value: 0 <= value < 2**31, "seed"),
 )
 # These may change when a run resumes. Its data may move too, and is compared by content.
 FREE_ON_RESUME = {
-    *("num_steps", "parallel", "accumulation_steps", "remat", "platform", "num_devices"),
+    *("num_steps", "parallel", "accumulation_steps", "remat", "attention_kernel", "platform", "num_devices"),
     *("log_every", "checkpoint_every", "keep_checkpoints", "profile_steps"),
     *("data.train", "data.dev", "data.dir"),
 }
@@ -80,7 +85,12 @@ def flat_settings(config: ConfigDict) -> dict[str, Any]:
 
 
 def check_config(config: ConfigDict) -> None:
-    settings = flat_settings(config)
+    # A config that was written out in full may lack the keys that have these defaults.
+    settings = {
+        "attention_kernel": "xla",
+        "attention_dropout": config.get("dropout"),
+        **flat_settings(config),
+    }
     required = flat_settings(importlib.import_module(f"{SHIPPED}.common").base_config())
     if missing := [key for key in required if key not in settings]:
         raise HalluError(f"the config has no '{missing[0]}'; start it from {SHIPPED}.common.base_config()")
@@ -91,6 +101,10 @@ def check_config(config: ConfigDict) -> None:
         for key in keys.split():
             if not holds(settings[key]):
                 raise HalluError(f"{key} must be {words}, not {settings[key]}")
+    if settings["attention_kernel"] == "cudnn":
+        for key, needed in (("precision", "bfloat16"), ("attention_dropout", 0)):
+            if settings[key] != needed:
+                raise HalluError(f"attention_kernel=cudnn needs {key}={needed}, not {settings[key]}")
 
 
 def check_has_data(config: ConfigDict) -> None:

@@ -56,6 +56,8 @@ def choose_devices(config: ConfigDict) -> list[jax.Device]:
         hint = "; for NVIDIA cards, install hallu-jax[cuda12]" if config.platform == "gpu" else ""
         reason = str(error).splitlines()[0]
         raise HalluError(f"JAX has no {config.platform or 'usable'} device ({reason}){hint}") from error
+    if config.get("attention_kernel") == "cudnn" and devices[0].platform != "gpu":
+        raise HalluError("attention_kernel=cudnn needs an NVIDIA GPU; without one, set it to xla")
     wanted, hosts = config.num_devices or len(devices), jax.process_count()
     if wanted > len(devices) or (hosts > 1 and wanted != len(devices)):
         raise HalluError(f"num_devices is {wanted}, but JAX has {len(devices)} ({devices[0].device_kind})")

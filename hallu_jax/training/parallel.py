@@ -1,8 +1,8 @@
 """Running the pure step on devices: replicated under `pmap`, or sharded under `jit`."""
 
 import abc
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -16,6 +16,12 @@ from hallu_jax.models.base import Batch, Params
 from hallu_jax.training.step import State, Step
 
 AXIS = "devices"
+
+
+class Placed(NamedTuple):
+    """A training batch, split into accumulation steps, on the devices or on its way there."""
+
+    parts: Batch
 
 
 class Parallel(abc.ABC):
@@ -34,7 +40,15 @@ class Parallel(abc.ABC):
         """Where an array of the state lives."""
 
     @abc.abstractmethod
-    def update(self, state: State, batch: Batch, stop: int = 0) -> tuple[State, dict[str, Array]]:
+    def place(self, batch: Batch) -> Placed:
+        """Start a batch's transfer, without waiting for it."""
+
+    @abc.abstractmethod
+    def trace(self, batch: Batch) -> jax.stages.Traced:
+        """One host's update on a batch of these shapes, to lower for any platform. It allocates no state."""
+
+    @abc.abstractmethod
+    def update(self, state: State, batch: Batch | Placed, stop: int = 0) -> tuple[State, dict[str, Array]]:
         """Dispatch one update, which consumes `state`.
 
         The metrics carry back the largest `stop` of any host, so that all stop at one step.
@@ -43,6 +57,16 @@ class Parallel(abc.ABC):
     @abc.abstractmethod
     def evaluate(self, params: Params, batch: Batch) -> tuple[Array, dict[str, Array]]:
         """The losses and outputs of every host's rows, in order."""
+
+    def prefetched(self, batches: Iterable[Batch]) -> Iterator[Placed]:
+        """Each batch's transfer starts a step early. No earlier, since one may take a gigabyte."""
+        waiting = None
+        for placed in map(self.place, batches):
+            if waiting:
+                yield waiting
+            waiting = placed
+        if waiting:
+            yield waiting
 
     def abstract_state(self) -> State:
         return jax.tree.map(
@@ -66,6 +90,9 @@ class Parallel(abc.ABC):
             return jax.device_get(params)
         return jax.tree.map(lambda param: multihost_utils.process_allgather(param, tiled=True), params)
 
+    def _parts(self, batch: Batch | Placed) -> Batch:
+        return (batch if isinstance(batch, Placed) else self.place(batch)).parts
+
 
 class Replicated(Parallel):
     """Every device holds the whole state."""
@@ -88,9 +115,19 @@ class Replicated(Parallel):
     def sharding(self, shape: tuple[int, ...]) -> NamedSharding:
         return self.replicated
 
-    def update(self, state: State, batch: Batch, stop: int = 0) -> tuple[State, dict[str, Array]]:
+    def place(self, batch: Batch) -> Placed:
         parts = _split_rows(batch, self.local_count, self.accumulation_steps)
-        state, metrics = self._update(state, parts, np.full(self.local_count, stop, np.int32))
+        return Placed(jax.device_put(parts, NamedSharding(self.mesh.local_mesh, PartitionSpec(AXIS))))
+
+    def trace(self, batch: Batch) -> jax.stages.Traced:
+        parts = jax.eval_shape(
+            lambda rows: _split_rows(rows, self.local_count, self.accumulation_steps), batch
+        )
+        stop = np.zeros(self.local_count, np.int32)
+        return jax.jit(self._update, donate_argnums=0).trace(self.abstract_state(), parts, stop)
+
+    def update(self, state: State, batch: Batch | Placed, stop: int = 0) -> tuple[State, dict[str, Array]]:
+        state, metrics = self._update(state, self._parts(batch), np.full(self.local_count, stop, np.int32))
         if self.local_count < self.mesh.size:  # pmap gives each host arrays of its own, which Orbax refuses.
             state = multihost_utils.host_local_array_to_global_array(state, self.mesh, PartitionSpec())
         return state, metrics
@@ -118,12 +155,22 @@ class Sharded(Parallel):
             return self.replicated
         return self._along(max(axes, key=shape.__getitem__))
 
-    def update(self, state: State, batch: Batch, stop: int = 0) -> tuple[State, dict[str, Array]]:
-        parts = self._global(_split_rows(batch, self.accumulation_steps), axis=1)
-        return self._update(state, parts, self._global(np.full(self.local_count, stop, np.int32), axis=0))
+    def place(self, batch: Batch) -> Placed:
+        return Placed(self._global(_split_rows(batch, self.accumulation_steps), axis=1))
+
+    def trace(self, batch: Batch) -> jax.stages.Traced:
+        parts = jax.eval_shape(lambda rows: _split_rows(rows, self.accumulation_steps), batch)
+        parts = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=self._along(1)), parts)
+        return self._update.trace(self.abstract_state(), parts, self._stop(0))
+
+    def update(self, state: State, batch: Batch | Placed, stop: int = 0) -> tuple[State, dict[str, Array]]:
+        return self._update(state, self._parts(batch), self._stop(stop))
 
     def evaluate(self, params: Params, batch: Batch) -> tuple[Array, dict[str, Array]]:
         return self._evaluate(params, self._global(dict(batch), axis=0))
+
+    def _stop(self, stop: int) -> Array:
+        return self._global(np.full(self.local_count, stop, np.int32), axis=0)
 
     def _along(self, axis: int) -> NamedSharding:
         return NamedSharding(self.mesh, PartitionSpec(*[None] * axis, AXIS))

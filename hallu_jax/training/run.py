@@ -39,7 +39,7 @@ class Run:
         indices = range(self.progress.step, config.num_steps)
         unread = None
         with StopRequest() as request, read_batches(task, self.examples, plans, indices) as batches:
-            for step, batch in enumerate(batches, indices.start + 1):
+            for step, batch in enumerate(self.parallel.prefetched(batches), indices.start + 1):
                 state, metrics = self.parallel.update(state, batch, request.number)
                 # Metrics are read one step late, so that the devices always have work queued.
                 stop = self._record(unread) if unread else 0

@@ -31,6 +31,9 @@ class Step:
     """One task's functions under one config. Constructing it allocates no parameters."""
 
     def __init__(self, task: Task, config: ConfigDict) -> None:
+        kernel = config.get("attention_kernel", "xla")
+        if kernel not in ("xla", getattr(task.network, "attention_kernel", None)):
+            raise HalluError(f"this task's network cannot use attention_kernel={kernel}; set it to xla")
         self.task = task
         self.seed: int = config.seed
         self.batch_size: int = config.batch_size
@@ -73,7 +76,7 @@ class Step:
         else:
             zero = (jnp.zeros((), jnp.float32), optax.tree.zeros_like(trainable))
             (loss, grads), _ = jax.lax.scan(accumulate, zero, (parts, jax.random.split(key, count)))
-        if axis:
+        if axis and jax.lax.axis_size(axis) > 1:  # Over one device, it would still copy the gradients.
             loss, grads = jax.lax.psum((loss, grads), axis)
 
         updates, optimizer = self.optimizer.update(grads, state.optimizer, trainable)

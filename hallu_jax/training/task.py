@@ -11,6 +11,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 from ml_collections import ConfigDict
 
+from hallu_jax.models.attention import AttentionKernel
 from hallu_jax.models.base import Batch, Network, Params
 
 Example = Mapping[str, Any]
@@ -46,6 +47,10 @@ class Task(abc.ABC):
         # For the subclass to pass to its network.
         self.dtype = jnp.dtype(config.precision)
         self.remat: bool = config.remat
+        self.attention_kernel: AttentionKernel = config.get("attention_kernel", "xla")
+        self.dropout_rates = {
+            key: config.get(key, config.dropout) for key in ("dropout", "attention_dropout")
+        }
 
     def pretrained_params(self) -> Params:
         """Any part of the parameter tree; the rest starts at random."""

@@ -16,7 +16,7 @@ from hallu_jax.inference.model import Model
 from hallu_jax.io.model_folder import ModelFolder
 from hallu_jax.models.tagger import TaggerOutput
 from hallu_jax.navigation.base_detector import Assessment, Finding, NavigationDetector
-from hallu_jax.navigation.encoding import EncodedPath, PathEncoder, bucket
+from hallu_jax.navigation.encoding import EncodedPath, PathEncoder, bucket, region_bucket
 from hallu_jax.navigation.observations import open_observations
 from hallu_jax.navigation.one_pass.blend import TAGGER_ALONE, blend, span_signals
 from hallu_jax.navigation.one_pass.inputs import (
@@ -136,7 +136,7 @@ class OnePassDetector(NavigationDetector):
 
     def _shape(self, query: _Query, batch_size: int | None, most: int) -> _Shape:
         tokens = min(bucket(len(query.reading.ids)), self._texts.max_length)
-        regions = bucket(max(len(query.path), 64))
+        regions = region_bucket(max(len(query.path), 64))
         steps = -(-step_count(query.path) // _STEP_BUCKET) * _STEP_BUCKET
         return _Shape(min(batch_size or usual_rows(tokens + regions), most), tokens, regions, steps)
 

@@ -21,7 +21,7 @@ def tagger_config(airbert: AirbertConfig, config: ConfigDict) -> TaggerConfig:
         raise HalluError("model.aligner needs positive sizes, a view_width from 2, and a dropout below 1")
     # The aligner reads the motion, so a pre-trained Airbert gains a new layer for it.
     airbert = dataclasses.replace(airbert, motion_size=MOTION_SIZE)
-    return TaggerConfig(airbert, aligner).with_dropout(config.dropout)
+    return TaggerConfig(airbert, aligner).with_dropout(config.dropout, config.get("attention_dropout"))
 
 
 def trunk_params(airbert: Params) -> Params:

@@ -55,7 +55,7 @@ class OnePassTask(AirbertTask):
             raise HalluError(f"data.copies must be at least 1, not {config.data.copies}")
         self._tagger = tagger_config(self._model, config)
         self._model = self._tagger.airbert
-        self.network = Tagger(self._tagger, self.dtype, self.remat)
+        self.network = Tagger(self._tagger, self.dtype, self.remat, attention_kernel=self.attention_kernel)
         self._weights = TAGGER_ALONE
         self._steps = 1
 

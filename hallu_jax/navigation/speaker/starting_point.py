@@ -57,4 +57,6 @@ def for_training(model: Any, config: ConfigDict) -> Any:
     if not all(0 <= rate < 1 for rate in rates.values()):
         raise HalluError("model.feature_dropout and model.step_dropout must be at least 0 and below 1")
     steps = dataclasses.replace(model.steps, masked=True, **rates)
-    return dataclasses.replace(model, steps=steps, text=model.text.with_dropout(config.dropout))
+    return dataclasses.replace(
+        model, steps=steps, text=model.text.with_dropout(config.dropout, config.get("attention_dropout"))
+    )

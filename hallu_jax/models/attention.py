@@ -1,0 +1,124 @@
+"""Attention, three ways: written out, by cuDNN, and with the long side's projections folded away."""
+
+from typing import Literal, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float
+
+from hallu_jax.errors import HalluError
+from hallu_jax.models.dropout import Dropout
+
+AttentionKernel = Literal["xla", "cudnn"]
+
+_CUDNN_HEAD_STEP, _CUDNN_WIDEST_HEAD = 8, 128  # Hopper takes 256, Ampere no more.
+
+
+class Projection(NamedTuple):
+    kernel: Float[Array, "inputs outputs"]
+    bias: Float[Array, "outputs"]
+
+
+def split_heads(x: Float[Array, "*batch D"], heads: int) -> Float[Array, "*batch N H"]:
+    return x.reshape(*x.shape[:-1], heads, -1)
+
+
+def attend(
+    query: Float[Array, "B T N H"],
+    key: Float[Array, "B S N H"],
+    value: Float[Array, "B S N H"],
+    *,
+    key_mask: Bool[Array, "B S"],
+    scale: float,
+    dropout: Dropout,
+    bias: Float[Array, "#B N T S"] | None = None,
+) -> Float[Array, "B T N*H"]:
+    """Softmax of `scale * (query . key + bias)`. Padded queries are computed too, as in BERT.
+
+    Written out because `jax.nn.dot_product_attention` has no dropout.
+    """
+    scores = jnp.einsum("BTNH,BSNH->BNTS", query, key).astype(jnp.float32)
+    if bias is not None:
+        scores += bias
+    weights = dropout(_softmax(scores * scale, key_mask).astype(value.dtype))
+    return jnp.einsum("BNTS,BSNH->BTNH", weights, value).reshape(*query.shape[:2], -1)
+
+
+def attend_by_cudnn(
+    query: Float[Array, "B T N H"],
+    key: Float[Array, "B S N H"],
+    value: Float[Array, "B S N H"],
+    *,
+    key_mask: Bool[Array, "B S"],
+    scale: float,
+    dropout: Dropout,
+    bias: Float[Array, "#B N T S"] | None = None,
+) -> Float[Array, "B T N*H"]:
+    """As `attend`, for keys whose padding is all at the end: the kernel takes lengths, not a mask."""
+    width = query.shape[-1]
+    if not dropout.is_idle:
+        raise HalluError("attention_kernel=cudnn has no dropout; set attention_dropout=0")
+    if bias is not None:
+        raise HalluError("attention_kernel=cudnn is not for encoders with relative positions; set it to xla")
+    if width % _CUDNN_HEAD_STEP or width > _CUDNN_WIDEST_HEAD:
+        raise HalluError(
+            f"attention_kernel=cudnn needs heads whose width is a multiple of {_CUDNN_HEAD_STEP} "
+            f"up to {_CUDNN_WIDEST_HEAD}, not {width}"
+        )
+    lengths = key_mask.sum(axis=1, dtype=jnp.int32)
+    attended = jax.nn.dot_product_attention(
+        query, key, value, scale=scale, key_value_seq_lengths=lengths, implementation="cudnn"
+    )
+    return attended.reshape(*query.shape[:2], -1)
+
+
+def folding_pays(*, short: int, long: int, long_width: int, width: int, heads: int) -> bool:
+    """Whether it saves a quarter of the products; the folded ones are narrower, and so run less well."""
+    plain = long * long_width * width + short * long * width
+    folded = short * long_width * width + heads * short * long * long_width
+    return folded < 0.75 * plain
+
+
+def attend_few_queries(
+    query: Float[Array, "B T N H"],
+    memory: Float[Array, "B S D"],
+    to_key: Projection,
+    to_value: Projection,
+    *,
+    key_mask: Bool[Array, "B S"],
+    dropout: Dropout,
+) -> Float[Array, "B T N*H"]:
+    """As `attend`, with no key or value ever made. The keys' bias cancels in the softmax."""
+    heads, width = query.shape[2:]
+    probes = jnp.einsum("BTNH,DNH->BNTD", query, split_heads(to_key.kernel, heads))
+    scores = jnp.einsum("BNTD,BSD->BNTS", probes, memory).astype(jnp.float32)
+    weights = dropout(_softmax(scores * width**-0.5, key_mask).astype(memory.dtype))
+    mixed = jnp.einsum("BNTS,BSD->BNTD", weights, memory)
+    attended = jnp.einsum("BNTD,DNH->BTNH", mixed, split_heads(to_value.kernel, heads))
+    # After dropout the weights no longer sum to 1.
+    attended += weights.sum(axis=-1).swapaxes(1, 2)[..., None] * split_heads(to_value.bias, heads)
+    return attended.reshape(*query.shape[:2], -1)
+
+
+def attend_few_keys(
+    x: Float[Array, "B T D"],
+    key: Float[Array, "B S N H"],
+    value: Float[Array, "B S N H"],
+    to_query: Projection,
+    to_output: Projection,
+    *,
+    key_mask: Bool[Array, "B S"],
+    dropout: Dropout,
+) -> Float[Array, "B T D"]:
+    """As `attend` and the projection after it, with no query ever made."""
+    heads, width = key.shape[2:]
+    probes = jnp.einsum("BSNH,DNH->BNSD", key, split_heads(to_query.kernel, heads))
+    scores = jnp.einsum("BTD,BNSD->BTNS", x, probes).astype(jnp.float32)
+    scores += jnp.einsum("BSNH,NH->BNS", key, split_heads(to_query.bias, heads))[:, None]
+    weights = dropout(_softmax(scores * width**-0.5, key_mask).astype(x.dtype))
+    outputs = jnp.einsum("BSNH,NHD->BNSD", value, to_output.kernel.reshape(heads, width, -1))
+    return jnp.einsum("BTNS,BNSD->BTD", weights, outputs) + to_output.bias
+
+
+def _softmax(scores: Float[Array, "B _ _ S"], key_mask: Bool[Array, "B S"]) -> Float[Array, "B _ _ S"]:
+    return jax.nn.softmax(jnp.where(key_mask[:, None, None, :], scores, jnp.finfo(jnp.float32).min))
