@@ -60,6 +60,7 @@ setup(
     extras_require={
         "cuda12": ["jax[cuda12]"],
         "torch": TORCH,
+        "benchmark": [*TORCH, "onnx", "onnxruntime", "onnxscript"],
         "test": ["hypothesis", "import-linter", "mypy", "playwright", "pytest", "pytest-xdist", "ruff"],
     },
     entry_points={"console_scripts": ["hallu-jax=hallu_jax.cli.main:main"]},

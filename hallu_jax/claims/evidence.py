@@ -58,10 +58,18 @@ def vote(cosines: Float[np.ndarray, "encoders passages"], texts: Sequence[str]) 
 class EvidenceSelector:
     """`settings` and `components` are those of `convert.evidence.evidence_parts`."""
 
-    def __init__(self, settings: Mapping[str, Any], components: Mapping[str, Component]) -> None:
+    def __init__(
+        self,
+        settings: Mapping[str, Any],
+        components: Mapping[str, Component],
+        encoders: Sequence[SentenceEncoder] = (),
+    ) -> None:
         self.method: str = settings["method"]
-        self._encoders = [SentenceEncoder(components[name]) for name in settings["encoders"]]
+        self._encoders = encoders or [SentenceEncoder(components[name]) for name in settings["encoders"]]
         self._documents: OrderedDict[str, Document] = OrderedDict()
+
+    def forget(self) -> None:
+        self._documents.clear()
 
     def select(
         self, claims: Sequence[str], contexts: Sequence[str], batch_size: int | None = None

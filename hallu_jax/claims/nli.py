@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -14,7 +14,7 @@ from hallu_jax.claims.token_signs import PREMISE, STATEMENT, TokenSigns, token_s
 from hallu_jax.errors import HalluError
 from hallu_jax.inference.batching import run_bucketed
 from hallu_jax.inference.model import Model
-from hallu_jax.inference.tokens import TextTokenizer, token_arrays
+from hallu_jax.inference.tokens import TextTokenizer, Tokens, token_arrays
 from hallu_jax.io.model_folder import Component
 from hallu_jax.models.base import Batch, Params
 
@@ -83,19 +83,22 @@ class NliModel:
             for window in self._windows(pair, whole)
         ]
         inputs = [token_arrays(window) | {"sides": _sides(window)} for _, window in windows]
-        outputs = run_bucketed(
-            partial(self._run, self._model.params, signs=signs),
-            inputs,
-            pad_id=self._encoder.pad_id,
-            max_length=self._encoder.max_length,
-            batch_size=batch_size,
-        )
+        outputs = self._logits_and_signs(inputs, batch_size, signs)
         logits = np.array([each for each, _ in outputs], dtype=float).reshape(-1, len(self._unsupported))
         scores = zip(_log_odds(logits, self._unsupported), _log_odds(logits, self._contradicted), strict=True)
         for (pair, window), tokens, (_, values), score in zip(windows, inputs, outputs, scores, strict=True):
             kept = np.flatnonzero(tokens["sides"] == STATEMENT)
             found = TokenSigns(np.array(window.offsets)[kept], values[kept].astype(float)) if signs else None
             yield pair, _Window(score, found)
+
+    def _logits_and_signs(self, inputs: Sequence[Tokens], batch_size: int | None, signs: bool) -> list[Any]:
+        return run_bucketed(
+            partial(self._run, self._model.params, signs=signs),
+            inputs,
+            pad_id=self._encoder.pad_id,
+            max_length=self._encoder.max_length,
+            batch_size=batch_size,
+        )
 
     def _outputs(
         self, params: Params, batch: Batch, *, signs: bool

@@ -35,10 +35,13 @@ class Measured:
 
 
 class SupportDetector(ClaimDetector):
-    def __init__(self, folder: ModelFolder) -> None:
+    def __init__(
+        self, folder: ModelFolder, *, nli: NliModel | None = None, selector: EvidenceSelector | None = None
+    ) -> None:
+        """`nli` and `selector` take the place of the folder's own, as the benchmark's PyTorch ones do."""
         super().__init__(folder)
-        self._nli = NliModel(folder.components["classifier"], folder.settings["supported_label"])
-        self._selector = EvidenceSelector(folder.settings["evidence"], folder.components)
+        self._nli = nli or NliModel(folder.components["classifier"], folder.settings["supported_label"])
+        self.selector = selector or EvidenceSelector(folder.settings["evidence"], folder.components)
         self._sentence_model = Logistic.stored(folder.settings)
         # A folder without these numbers lists no words.
         self._word_model = WordModel.stored(folder.settings["words"]) if "words" in folder.settings else None
@@ -55,9 +58,9 @@ class SupportDetector(ClaimDetector):
         statements = [(row, span) for row, case in enumerate(cases) for span in split_statements(case.claim)]
         texts = [premise_text([span]) for _, span in statements]
         contexts = [cases[row].context for row, _ in statements]
-        searches = self._selector.search(texts, contexts, batch_size)
+        searches = self.selector.search(texts, contexts, batch_size)
         premises = [
-            choose_premises(text, context, search, self._selector.method)
+            choose_premises(text, context, search, self.selector.method)
             for text, context, search in zip(texts, contexts, searches, strict=True)
         ]
         pairs = [

@@ -2,14 +2,13 @@
 
 import argparse
 import importlib
-import logging
 import os
 import sys
 from collections.abc import Sequence
 
 from hallu_jax import __version__
+from hallu_jax.cli.process import configure_process
 from hallu_jax.errors import HalluError
-from hallu_jax.io.locations import cache_dir
 
 # Each is a module here with `add_arguments(parser)` and `run(arguments) -> exit status`.
 COMMANDS = {
@@ -19,6 +18,7 @@ COMMANDS = {
     "convert": "turn a PyTorch checkpoint into a model folder",
     "prepare": "build a data set, or list them",
     "train": "train a model from a config",
+    "benchmark": "measure throughput, of any config or beside PyTorch",
     "describe": "write instructions for paths with a speaker",
     "gaze": "analyse eye-tracking data, or score a saliency model on it",
     "probe": "test whether a navigation model reads the path",
@@ -30,7 +30,7 @@ COMMANDS = {
 def main(argv: Sequence[str] | None = None) -> int:
     argv = sys.argv[1:] if argv is None else argv
     arguments = _parse(argv)
-    _configure_process()
+    configure_process()
     try:
         return arguments.run(arguments)
     except HalluError as error:
@@ -64,14 +64,3 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
     elif unknown:
         parser.error(f"unrecognized arguments: {' '.join(unknown)}")
     return arguments
-
-
-def _configure_process() -> None:
-    # Through the environment, which JAX reads when it is imported and where a user's setting wins.
-    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache_dir("compiled")))
-    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.2")
-    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
-    logger = logging.getLogger("hallu_jax")
-    logger.handlers = [logging.StreamHandler(sys.stderr)]
-    logger.setLevel(logging.INFO)
-    logger.propagate = False

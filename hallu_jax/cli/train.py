@@ -2,10 +2,7 @@
 
 import argparse
 import logging
-import pkgutil
-from typing import Any
 
-from hallu_jax.api import TASKS
 from hallu_jax.errors import HalluError
 
 
@@ -34,25 +31,10 @@ def run(arguments: argparse.Namespace) -> int:
     check_has_data(config)
     hosts.choose_devices(config)
 
+    from hallu_jax.tasks import task_class
     from hallu_jax.training.loop import train
 
     with hosts.together(HalluError):
-        task = _task_class(config.task)(config)
+        task = task_class(config.task)(config)
     print(train(task, config, arguments.workdir))
     return 0
-
-
-def _task_class(name: str) -> Any:
-    from hallu_jax.training.task import Task
-
-    if name in TASKS:
-        return pkgutil.resolve_name(TASKS[name])
-    if ":" not in name:
-        raise HalluError(f"task must be module:Class or one of {', '.join(TASKS)}, not '{name}'")
-    try:
-        found = pkgutil.resolve_name(name)
-    except (ImportError, AttributeError, ValueError) as error:
-        raise HalluError(f"cannot import the task {name} ({error}); is it on PYTHONPATH?") from error
-    if not (isinstance(found, type) and issubclass(found, Task)):
-        raise HalluError(f"{name} is not a subclass of hallu_jax.training.task.Task")
-    return found

@@ -39,7 +39,9 @@ def convert(source: Source, options: Options) -> Conversion:
     config = FULL_SIZE if source.config is None else airbert_config(source.config)
     new = ["score/.*"] if role == "pretrained" else []
     try:
-        params, ledger = apply_rules(source.tensors, Airbert(config), _rules(), dropped=_UNUSED, new=new)
+        params, ledger = apply_rules(
+            source.tensors, Airbert(config), airbert_rules(), dropped=_UNUSED, new=new
+        )
     except HalluError as error:
         if source.config is not None:
             raise
@@ -103,7 +105,7 @@ def _check_numbers(config: Mapping[str, Any]) -> None:
             raise ValueError(f"{key} has {number!r} where a whole number belongs")
 
 
-def _rules() -> list[Rule]:
+def airbert_rules() -> list[Rule]:
     words, regions = r"bert\.embeddings\.", r"bert\.v_embeddings\."
     return [
         *table(f"{words}word_embeddings", "embeddings/words"),

@@ -7,7 +7,7 @@ from jaxtyping import Float
 
 from hallu_jax.inference.batching import run_bucketed
 from hallu_jax.inference.model import Model
-from hallu_jax.inference.tokens import TextTokenizer, token_arrays
+from hallu_jax.inference.tokens import TextTokenizer, Tokens, token_arrays
 from hallu_jax.io.model_folder import Component
 
 
@@ -31,15 +31,18 @@ class SentenceEncoder:
             for window in [encoding] if fits else self._tokenizer.windows(text, self._max_length):
                 owners.append(index)
                 windows.append(token_arrays(window))
-        vectors = run_bucketed(
+        vectors = self._vectors(windows, batch_size)
+        weights = np.array([len(window["input_ids"]) for window in windows], np.float32)
+        sums = np.zeros((len(distinct), len(vectors[0])), np.float32)
+        np.add.at(sums, owners, np.stack(vectors) * weights[:, None])
+        sums /= np.maximum(np.linalg.norm(sums, axis=1, keepdims=True), 1e-12)
+        return sums[[distinct[text] for text in texts]]
+
+    def _vectors(self, windows: Sequence[Tokens], batch_size: int | None) -> list[np.ndarray]:
+        return run_bucketed(
             self._run,
             windows,
             pad_id=self._encoder.pad_id,
             max_length=self._max_length,
             batch_size=batch_size,
         )
-        weights = np.array([len(window["input_ids"]) for window in windows], np.float32)
-        sums = np.zeros((len(distinct), len(vectors[0])), np.float32)
-        np.add.at(sums, owners, np.stack(vectors) * weights[:, None])
-        sums /= np.maximum(np.linalg.norm(sums, axis=1, keepdims=True), 1e-12)
-        return sums[[distinct[text] for text in texts]]

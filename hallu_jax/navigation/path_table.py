@@ -10,7 +10,7 @@ from hallu_jax.navigation.graph import Buildings, Route
 from hallu_jax.navigation.observations import Observations
 
 # R2R's paths with captions fit many times over. With region features they take 20 GB, and are read again.
-_MEMORY_BYTES = 2 << 30
+MEMORY_BYTES = 2 << 30
 
 
 class RouteEncoder(Protocol):
@@ -34,7 +34,7 @@ class PathTable:
         path = self.encoder.encode(route)
         self.longest = max(self.longest, len(path))
         self._bytes += sum(array.nbytes for array in vars(path).values())
-        self._paths[route] = path if self._bytes <= _MEMORY_BYTES else None
+        self._paths[route] = path if self._bytes <= MEMORY_BYTES else None
 
     def batch(self, routes: Sequence[Route]) -> dict[str, np.ndarray]:
         """Padded to the longest path added, so that paths cause no further compilation."""

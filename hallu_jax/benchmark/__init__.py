@@ -1,0 +1,1 @@
+"""Throughput, alone and beside PyTorch."""

@@ -1,0 +1,1 @@
+"""Fixed pieces of work, timed in turn with their peers."""

@@ -1,0 +1,131 @@
+"""Both navigation detectors, from a row to its words' scores, against Airbert as its authors run it."""
+
+import dataclasses
+import re
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from scipy.special import logit
+
+from hallu_jax.benchmark.comparisons.contest import Peer, agreement, entry, level_ground
+from hallu_jax.benchmark.made_up import building, weights
+from hallu_jax.benchmark.peers import pytorch
+from hallu_jax.benchmark.peers.airbert import TorchAirbert
+from hallu_jax.benchmark.plan import Options
+from hallu_jax.benchmark.timing import alternate, timed
+from hallu_jax.convert.airbert import airbert_rules
+from hallu_jax.convert.rules import apply_rules
+from hallu_jax.errors import RunError
+from hallu_jax.inference.detector import Detector
+from hallu_jax.io.model_folder import Component, ModelFolder
+from hallu_jax.models.airbert import FULL_SIZE, Airbert, AirbertConfig
+from hallu_jax.models.tagger import Tagger
+from hallu_jax.navigation.detector import AirbertDetector
+from hallu_jax.navigation.encoding import InstructionEncoder, PathEncoder, pad_paths
+from hallu_jax.navigation.graph import Buildings, Route
+from hallu_jax.navigation.markers import mark
+from hallu_jax.navigation.observations import open_observations
+from hallu_jax.navigation.one_pass import detector as one_pass
+from hallu_jax.navigation.one_pass.starting_point import tagger_config
+from hallu_jax.navigation.settings import NETWORK, Settings, airbert_folder
+from hallu_jax.navigation.vocabulary import learn_vocabulary
+from hallu_jax.training.config import load_config
+
+TOKENS, CANDIDATES, STEPS, ROUNDS = 25, 8, 6, 4
+AUTHORS_TOKENS, AUTHORS_REGIONS = 60, 808
+SETTINGS = Settings(observations="regions")
+PEER = f"PyTorch, a pass per word at {AUTHORS_REGIONS} regions and {AUTHORS_TOKENS} tokens"
+
+Row = Mapping[str, Any]
+
+
+def airbert(options: Options, scratch: Path, config: AirbertConfig = FULL_SIZE) -> list[dict[str, Any]]:
+    """A round is one instruction. Both detectors share the peer's turns."""
+    level_ground()
+    rng, rounds = np.random.default_rng(0), options.rounds or ROUNDS
+    scene = {
+        "connectivity": building.write_graph(scratch),
+        "observations": building.write_regions(scratch, rng, config.feature_size),
+    }
+    rows = [_with_spans(row) for row in building.instructions([TOKENS] * rounds, rng, steps=(STEPS,))]
+    tokenizer = learn_vocabulary([row["instruction"] for row in rows], config.text.vocab_size)
+    model = pytorch.randomised(TorchAirbert(config)).eval()
+    params, _ = apply_rules(pytorch.arrays(model), Airbert(config), airbert_rules())
+    folder = airbert_folder(config, params, tokenizer, SETTINGS)
+    detectors = {
+        "airbert_exact": AirbertDetector(folder, **scene),
+        "airbert_one_pass": one_pass.OnePassDetector(_one_pass_folder(folder.components[NETWORK]), **scene),
+    }
+    first_calls = {name: timed(_logits, detector, rows[0]) for name, detector in detectors.items()}
+
+    theirs = _as_the_authors_score(model, folder.components[NETWORK], **scene)
+    choice = {"compiled": False}
+    if options.compile_peers:
+        choice = pytorch.compile_if_faster(model.layers(), lambda: theirs(rows[0]), rounds=1)
+    with pytorch.stance(choice):
+        difference = agreement(PEER, _logits(detectors["airbert_exact"], rows[0]), theirs(rows[0]))
+        runs = {name: _by_round(detector, rows) for name, detector in detectors.items()}
+        seconds = alternate({**runs, PEER: lambda index: theirs(rows[index])}, rounds)
+
+    work = f"{CANDIDATES} words among {TOKENS} tokens, on {STEPS} steps of {building.REGIONS} regions"
+    return [
+        entry(
+            name,
+            work,
+            seconds=seconds[name],
+            examples=rounds,
+            peers=[Peer(PEER, seconds[PEER], False, difference if name == "airbert_exact" else None, choice)],
+            first_call_seconds=first_calls[name],
+        )
+        for name in detectors
+    ]
+
+
+def _with_spans(row: Row) -> Row:
+    words = [match.span() for match in re.finditer(r"\w+", row["instruction"])]
+    return {**row, "spans": words[::2][:CANDIDATES]}
+
+
+def _logits(detector: Detector, row: Row) -> np.ndarray:
+    (result,) = detector.check([row])
+    if result.status != "ok":
+        raise RunError(f"a made-up instruction was not scored: {result.error}")
+    return -logit([word.p_hallucinated for word in result.words])
+
+
+def _by_round(detector: Detector, rows: list[Row]) -> Callable[[int], np.ndarray]:
+    return lambda index: _logits(detector, rows[index])
+
+
+def _one_pass_folder(airbert: Component) -> ModelFolder:
+    config = tagger_config(airbert.config, load_config("navigation_one_pass"))
+    tagger = dataclasses.replace(
+        airbert, architecture="tagger", config=config, params=weights.random_params(Tagger(config))
+    )
+    settings = SETTINGS.model_dump(mode="json") | {"row_score": "mean", "phrases": building.NOUNS}
+    return ModelFolder(one_pass.KIND, {one_pass.NETWORK: tagger}, settings)
+
+
+def _as_the_authors_score(
+    model: TorchAirbert, ours: Component, connectivity: Path, observations: Path
+) -> Callable[[Row], np.ndarray]:
+    """All of an instruction's words in one batch. The path is read and transferred once for them."""
+    assert ours.tokenizer is not None
+    texts = InstructionEncoder(ours.tokenizer, SETTINGS, ours.config)
+    paths = PathEncoder(Buildings(connectivity), open_observations(observations), SETTINGS, ours.config)
+
+    @torch.no_grad()
+    def logits(row: Row) -> np.ndarray:
+        marked = [texts.encode(mark(row["instruction"], *span)) for span in row["spans"]]
+        path = pad_paths(
+            [paths.encode(Route(row["scan"], tuple(row["path"]), row["heading"]))], AUTHORS_REGIONS
+        )
+        repeated = {
+            name: each.repeat_interleave(len(marked), 0) for name, each in pytorch.tensors(path).items()
+        }
+        return model(**pytorch.tensors(texts.pad(marked, AUTHORS_TOKENS)), **repeated).cpu().numpy()
+
+    return logits

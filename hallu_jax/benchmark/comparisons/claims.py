@@ -1,0 +1,124 @@
+"""The default detector, from text to scores, against the same pipeline on PyTorch's networks."""
+
+import functools
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from transformers.utils import logging as transformers_logging
+
+from hallu_jax.benchmark.comparisons.contest import OURS, Peer, agreement, entry, level_ground
+from hallu_jax.benchmark.made_up import text
+from hallu_jax.benchmark.peers import pytorch
+from hallu_jax.benchmark.peers.claims import TorchEncoder, TorchNli
+from hallu_jax.benchmark.plan import Options
+from hallu_jax.benchmark.timing import alternate, timed
+from hallu_jax.claims.built_in import default_recipe, support_folder
+from hallu_jax.claims.evidence import EvidenceSelector
+from hallu_jax.claims.rows import CLAIM_NAMES, CONTEXT_NAMES, read_case
+from hallu_jax.claims.support import SupportDetector
+from hallu_jax.convert.evidence import parse_evidence
+from hallu_jax.errors import HalluError, RowError
+from hallu_jax.io import hub
+from hallu_jax.io.record import Record
+from hallu_jax.results import Result
+from hallu_jax.training.sources import file_records
+
+ROUNDS, ROWS_PER_ROUND = 4, 36
+MOST_ROWS = 20_000
+PEER = "PyTorch, in length-sorted batches"
+_TOLERANCE = 2e-3  # Similarities are rounded to four places, and the two may round one differently.
+_TRIAL_ROWS = 12
+
+
+def claims_check(
+    options: Options, scratch: Path, recipe: dict[str, Any] | None = None
+) -> list[dict[str, Any]]:
+    """A round is the next part of the file. An earlier pass over it compiles our shapes."""
+    level_ground()
+    parts = _parts(options)
+    recipe = recipe or default_recipe()
+    folder = support_folder(recipe)
+    evidence = folder.settings["evidence"]
+    transformers_logging.disable_progress_bar()
+    nli = TorchNli(
+        folder.components["classifier"], folder.settings["supported_label"], _checkpoint(recipe["nli"])
+    )
+    encoders = [
+        TorchEncoder(folder.components[name], _checkpoint(source))
+        for name, source in zip(evidence["encoders"], parse_evidence(recipe["evidence"])[1], strict=True)
+    ]
+    detectors = {
+        OURS: SupportDetector(folder),
+        PEER: SupportDetector(folder, nli=nli, selector=EvidenceSelector(evidence, {}, encoders)),
+    }
+    results: dict[str, dict[int, list[Result]]] = {name: {} for name in detectors}
+
+    def score(name: str, index: int, rows: int | None = None) -> None:
+        # At a threshold of 0, every sentence lists its worst words.
+        results[name][index] = list(detectors[name].score(parts[index][:rows], 0, None))
+
+    first_pass = sum(timed(score, OURS, index) for index in range(len(parts)))
+    choice = {"compiled": False}
+    trial = functools.partial(score, PEER, 0, _TRIAL_ROWS)
+    trial()
+    if options.compile_peers:
+        choice = pytorch.compile_if_faster(nli.layers, trial, rounds=2, dynamic=True)
+    for detector in detectors.values():
+        detector.selector.forget()
+    with pytorch.stance(choice):
+        seconds = alternate({name: functools.partial(score, name) for name in detectors}, len(parts))
+    ours, theirs = ([_scores(each) for part in results[name].values() for each in part] for name in detectors)
+    peers = [Peer(PEER, seconds[PEER], True, agreement(PEER, ours, theirs, _TOLERANCE), choice)]
+    work = f"the default detector on {len(ours):,} rows " + (
+        f"of {options.file.name}" if options.file else "made up"
+    )
+    return [
+        entry(
+            "claims_check",
+            work,
+            seconds=seconds[OURS],
+            examples=len(ours),
+            peers=peers,
+            first_pass_seconds=first_pass,
+        )
+    ]
+
+
+def _parts(options: Options) -> list[Sequence[Record]]:
+    """No larger than the chunks that `check` reads."""
+    rounds = options.rounds or ROUNDS
+    if options.file:
+        records = _read(options.file, rounds)
+    else:
+        rows = text.claim_rows(rounds * ROWS_PER_ROUND, np.random.default_rng(0))
+        records = [Record(index, row) for index, row in enumerate(rows)]
+    count = max(rounds, -(-len(records) // SupportDetector.chunk_size))
+    return [
+        records[index * len(records) // count : (index + 1) * len(records) // count] for index in range(count)
+    ]
+
+
+def _read(file: Path, rounds: int) -> list[Record]:
+    records = []
+    for record in file_records(file, columns=(CLAIM_NAMES, CONTEXT_NAMES)):
+        try:
+            read_case(record)
+        except RowError as error:
+            raise HalluError(f"{file}, row {record.row} (from 0): {error}") from error
+        records.append(record)
+        if len(records) > MOST_ROWS:
+            raise HalluError(f"{file} has more than the {MOST_ROWS:,} rows that a comparison takes")
+    if len(records) < rounds:
+        raise HalluError(f"{file} has {len(records)} row(s), too few for {rounds} rounds")
+    return records
+
+
+def _checkpoint(name: str) -> Path:
+    return Path(name) if Path(name).is_dir() else hub.download(name)
+
+
+def _scores(result: Result) -> tuple[float, float]:
+    """The row's, and its worst word's."""
+    return result.p_hallucinated or 0, max((word.p_hallucinated or 0 for word in result.words), default=0)

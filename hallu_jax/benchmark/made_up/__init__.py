@@ -1,0 +1,1 @@
+"""Seeded inputs and weights of real sizes, so that a benchmark needs no outside data."""

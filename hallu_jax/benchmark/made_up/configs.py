@@ -1,0 +1,57 @@
+"""Pointing a config at made-up data and random weights, which changes none of its network's shapes."""
+
+from pathlib import Path
+
+import numpy as np
+from ml_collections import ConfigDict
+
+from hallu_jax.benchmark.made_up import building, text, weights
+
+_ROWS = 1024
+_PUBLISHED_AIRBERT = "airbert-r2rRSA.bin"  # The configs that name it also spell out its sizes.
+_AROUND_INSTRUCTION = 4  # [CLS], [SEP] and two markers.
+
+
+def make_self_contained(config: ConfigDict, folder: Path, length: int | None, rows: int = _ROWS) -> None:
+    """Examples have `length` tokens or, without one, the lengths of the real data."""
+    rng = np.random.default_rng(0)
+    if config.task.startswith("navigation"):
+        _navigation(config, folder, length, rows // 4, rng)
+        return
+    if config.init_from in weights.PUBLISHED:
+        config.init_from = str(
+            weights.save_random_encoder(weights.PUBLISHED[config.init_from], folder / "encoder")
+        )
+    if length:
+        config.model.max_length = length
+    # The classifier that reads whole documents fills its window.
+    filled = length or config.model.get("evidence") == "document"
+    lengths = np.full(rows, config.model.max_length) if filled else text.pair_lengths(rows, rng)
+    if config.task == "saliency":
+        made = text.reading_times(lengths, rng)
+    else:
+        made = text.labelled_pairs(lengths, rng)
+        config.model.update(evidence="lexical", saliency_from="")
+        config.data.hallucinated_label = ""
+    config.data.train = str(text.write_rows(made, folder / "train.jsonl"))
+
+
+def _navigation(
+    config: ConfigDict, folder: Path, length: int | None, rows: int, rng: np.random.Generator
+) -> None:
+    if length:
+        lengths = np.full(rows, max(length - _AROUND_INSTRUCTION, 1))
+    else:
+        lengths = building.instruction_lengths(rows, rng)
+    made = list(building.instructions(lengths, rng))
+    if config.init_from in (_PUBLISHED_AIRBERT, *weights.PUBLISHED):
+        config.init_from = ""
+    reads_regions = config.inputs.get("directions") == 0
+    config.data.update(
+        train=str(text.write_rows(made, folder / "train.jsonl")),
+        connectivity=str(building.write_graph(folder)),
+        observations=str((building.write_regions if reads_regions else building.write_views)(folder, rng)),
+    )
+    changes = {"labels": "", "blend_labels": "", "synthetic_pairs": 4 * rows, "copies": 4}
+    config.data.update({key: value for key, value in changes.items() if key in config.data})
+    config.inputs.update(tokenizer="", nouns=",".join(building.NOUNS))

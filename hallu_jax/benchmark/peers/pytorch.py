@@ -1,0 +1,90 @@
+"""Giving PyTorch the same hardware, and its own best settings."""
+
+import logging
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import jax
+import numpy as np
+import torch
+
+from hallu_jax.benchmark import machine
+from hallu_jax.benchmark.timing import alternate, timed
+from hallu_jax.errors import HalluError
+
+logger = logging.getLogger(__name__)
+
+
+def device() -> torch.device:
+    platform = jax.default_backend()
+    if platform == "cpu":
+        return torch.device("cpu")
+    if platform != "gpu" or not torch.cuda.is_available():
+        raise HalluError(
+            f"JAX runs on a {platform} and this PyTorch cannot; JAX_PLATFORMS=cpu compares on the CPU"
+        )
+    return torch.device("cuda")
+
+
+def configure() -> None:
+    device()
+    torch.manual_seed(0)
+    torch.set_num_threads(min(torch.get_num_threads(), machine.cores()))
+
+
+def tensors(batch: Mapping[str, np.ndarray]) -> dict[str, torch.Tensor]:
+    wide = {name: each.astype(np.int64) if each.dtype.kind == "i" else each for name, each in batch.items()}
+    return {name: torch.as_tensor(each, device=device()) for name, each in wide.items()}
+
+
+def arrays(model: torch.nn.Module) -> dict[str, np.ndarray]:
+    """Copies, which later training leaves as they are."""
+    return {name: tensor.cpu().numpy().copy() for name, tensor in model.state_dict().items()}
+
+
+@torch.no_grad()
+def randomised(model: torch.nn.Module) -> Any:
+    """With no biases of 0 or scales of 1, which would hide a difference between two models."""
+    for name, parameter in model.named_parameters():
+        parameter.normal_(float("LayerNorm" in name and name.endswith("weight")), 0.02)
+    return model.to(device())
+
+
+def matmul_rate() -> float:
+    size = machine.product_size()
+    matrix = torch.randn(size, size, device=device())
+    return 2 * size**3 / min(timed(lambda: float((matrix @ matrix)[0, 0])) for _ in range(8))
+
+
+def compile_if_faster(
+    layers: Iterable[torch.nn.Module], trial: Callable[[], Any], *, rounds: int, dynamic: bool = False
+) -> dict[str, Any]:
+    """Time `trial` with the layers compiled and not, and say which was faster; `stance` then keeps to it.
+
+    Layers of one class share their compiled code, so this takes a fraction of a whole model's time.
+    """
+    for layer in layers:
+        layer.compile(dynamic=dynamic)
+    try:
+        compile_seconds = timed(trial)
+    except torch._dynamo.exc.BackendCompilerFailed as error:  # As where there is no C++ compiler.
+        reason = str(error).splitlines()[0]
+        logger.warning("torch.compile does not work here (%s), so PyTorch runs without it", reason)
+        return {"compiled": False, "compile_error": reason}
+
+    def run(compiled: bool) -> None:
+        with stance({"compiled": compiled}):
+            trial()
+
+    seconds = alternate({"eager": lambda _: run(False), "compiled": lambda _: run(True)}, rounds)
+    best = {name: min(times) for name, times in seconds.items()}
+    return {
+        "compiled": best["compiled"] < best["eager"],
+        "trial_seconds": best,
+        "first_call_seconds": compile_seconds,
+    }
+
+
+def stance(choice: Mapping[str, Any]) -> Any:
+    """A context in which compiled layers run as `compile_if_faster` chose."""
+    return torch.compiler.set_stance("default" if choice.get("compiled") else "force_eager")

@@ -1,0 +1,183 @@
+"""One config's training and inference, at one batch size, length, precision and device count."""
+
+import contextlib
+import dataclasses
+import math
+import time
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+from ml_collections import ConfigDict
+
+from hallu_jax.api import TASKS
+from hallu_jax.benchmark import machine
+from hallu_jax.benchmark.flops import count_flops
+from hallu_jax.benchmark.made_up.configs import make_self_contained
+from hallu_jax.benchmark.plan import Point
+from hallu_jax.benchmark.timing import spread, timed
+from hallu_jax.errors import HalluError
+from hallu_jax.models.base import Batch
+from hallu_jax.tasks import task_class
+from hallu_jax.training import hosts
+from hallu_jax.training.batches import Plan, TrainingPlans, open_examples, read_batches
+from hallu_jax.training.config import PREFIX, check_has_data, load_config, shipped_configs
+from hallu_jax.training.parallel import MODES, Parallel
+from hallu_jax.training.step import Step
+from hallu_jax.training.task import Examples
+
+
+@dataclasses.dataclass
+class Setup:
+    config: ConfigDict
+    parallel: Parallel
+    examples: Examples
+    plan_of: Callable[[int], Plan]
+    facts: dict[str, Any]
+
+    def batch(self, plan: Plan) -> Batch:
+        return self.parallel.step.task.collate([self.examples[int(row)] for row in plan.rows], plan.length)
+
+
+def set_up(point: Point, scratch: Path) -> Setup:
+    config = load_config(point.config, point.flags)
+    devices = hosts.choose_devices(config)
+    names_data = any(flag.startswith(f"{PREFIX}data.train") for flag in point.overrides)
+    made_up = (
+        config.task in TASKS
+        and not names_data
+        and (point.config in shipped_configs() or not config.data.train)
+    )
+    if made_up:
+        make_self_contained(config, scratch, point.length)
+    check_has_data(config)
+    task = task_class(config.task)(config)
+    parallel = MODES[config.parallel](Step(task, config), devices, config.accumulation_steps)
+    examples = open_examples(task, config.data.train)
+    facts = {
+        "config": point.config,
+        "overrides": list(point.overrides),
+        "data": "made up" if made_up else config.data.train,
+        "length": point.length,
+        "devices": len(devices),
+        **{
+            key: config.get(key)
+            for key in ("batch_size", "accumulation_steps", "precision", "attention_kernel", "parallel")
+        },
+    }
+    return Setup(config, parallel, examples, _plans(examples.lengths, config, point.length), facts)
+
+
+def measure(point: Point, scratch: Path) -> list[dict[str, Any]]:
+    """Inference comes first, because a peak of memory cannot be reset."""
+    jax.config.update("jax_enable_compilation_cache", False)  # Compilation is timed cold.
+    setup = set_up(point, scratch)
+    parallel, config, step = setup.parallel, setup.config, setup.parallel.step
+    state = parallel.initial_state(step.task.pretrained_params())
+    # Virtual devices share one processor.
+    count = 1 if jax.default_backend() == "cpu" else parallel.mesh.size
+    best = machine.matmul_rate(config.precision) * count
+
+    def evaluate(batch: Batch) -> None:
+        jax.block_until_ready(parallel.evaluate(state.params, batch))
+
+    def update(batch: Batch) -> None:
+        nonlocal state
+        state, metrics = jax.block_until_ready(parallel.update(state, batch))
+        if not math.isfinite(metrics["loss"]):
+            raise HalluError(f"the loss is {metrics['loss']}, so the step's time would mean nothing")
+
+    def update_flops(batch: Batch) -> int:
+        parts = jax.tree.map(lambda x: x.reshape(config.accumulation_steps, -1, *x.shape[1:]), batch)
+        return count_flops(step.update, step.shapes, parts)
+
+    plans = [setup.plan_of(index) for index in range(point.steps + 1)]
+    # As development data is scored: one accumulation step's rows at a time.
+    smaller = [plan._replace(rows=plan.rows[:: config.accumulation_steps]) for plan in plans]
+    modes = {
+        "inference": (smaller, evaluate, lambda batch: count_flops(step.evaluate, step.shapes.params, batch)),
+        "training": (plans, update, update_flops),
+    }
+    rows = []
+    for mode, work in modes.items():
+        figures = _timed_steps(setup, *work, fixed_batch=point.fixed_batch)
+        shares = {"matmul_flops_per_second": best, "share_of_matmul": figures["flops_per_second"] / best}
+        rows.append({**setup.facts, "mode": mode, **figures, **shares})
+    return rows
+
+
+def estimate(point: Point, scratch: Path) -> list[dict[str, Any]]:
+    """What the compiler plans to hold on each device in a step on the longest batch. Nothing is run."""
+    setup = set_up(point, scratch)
+    plan = setup.plan_of(0)._replace(length=point.length or int(setup.examples.lengths.max()))
+    analysis = setup.parallel.trace(setup.batch(plan)).lower().compile().memory_analysis()
+    assert analysis is not None
+    held = analysis.argument_size_in_bytes + analysis.output_size_in_bytes - analysis.alias_size_in_bytes
+    figures = {
+        "length": plan.length,
+        "compiled_for": jax.default_backend(),
+        "state_and_batch_bytes": held,
+        "working_bytes": analysis.temp_size_in_bytes,
+        "estimated_bytes_per_device": held + analysis.temp_size_in_bytes,
+    }
+    return [setup.facts | figures]
+
+
+def _plans(lengths: np.ndarray, config: ConfigDict, length: int | None) -> Callable[[int], Plan]:
+    """The trainer's own or, given a length, batches of the examples that fit it."""
+    fitting = np.flatnonzero(lengths <= (length or lengths.max()))
+    if not len(fitting):
+        raise HalluError(f"no example fits a length of {length}; the shortest has {lengths.min()} tokens")
+    plans = TrainingPlans(
+        lengths[fitting], batch_size=config.batch_size, buckets=config.data.buckets, seed=config.seed
+    )
+    return lambda index: Plan(fitting[plans(index).rows], length or plans(index).length)
+
+
+def _timed_steps(
+    setup: Setup,
+    plans: Sequence[Plan],
+    run: Callable[[Batch], None],
+    flops_of: Callable[[Batch], int],
+    *,
+    fixed_batch: bool,
+) -> dict[str, Any]:
+    """The first plan is not timed: it starts the reader."""
+    if fixed_batch:
+        plans = [plans[0]] * len(plans)
+    compile_seconds, flops = 0.0, {}
+    for length, plan in {plan.length: plan for plan in plans}.items():
+        batch = setup.batch(plan)
+        compile_seconds += max(timed(run, batch) - timed(run, batch), 0)
+        flops[length] = flops_of(batch)
+    waits, seconds = [], []
+    with _batches(setup, plans, fixed_batch) as batches:
+        run(next(batches))
+        for _ in plans[1:]:
+            start = time.perf_counter()
+            batch = next(batches)
+            waits.append(time.perf_counter() - start)
+            seconds.append(timed(run, batch))
+    rows, total = np.concatenate([plan.rows for plan in plans[1:]]), sum(seconds) + sum(waits)
+    return {
+        "batch_size": len(plans[0].rows),
+        "steps": len(seconds),
+        "examples_per_second": len(rows) / total,
+        "tokens_per_second": int(setup.examples.lengths[rows].sum()) / total,
+        "step_seconds": spread(seconds),
+        "compile_seconds": compile_seconds,
+        "compilations": len(flops),
+        "input_wait_seconds": None if fixed_batch else float(np.mean(waits)),
+        "peak_memory_bytes": machine.peak_memory(),
+        "flops_per_second": sum(flops[plan.length] for plan in plans[1:]) / sum(seconds),
+    }
+
+
+def _batches(
+    setup: Setup, plans: Sequence[Plan], fixed: bool
+) -> contextlib.AbstractContextManager[Iterator[Batch]]:
+    if fixed:
+        return contextlib.nullcontext(iter([setup.batch(plans[0])] * len(plans)))
+    return read_batches(setup.parallel.step.task, setup.examples, plans.__getitem__, range(len(plans)))

@@ -1,0 +1,21 @@
+"""The class that a config's `task` names."""
+
+import pkgutil
+
+from hallu_jax.api import TASKS
+from hallu_jax.errors import HalluError
+from hallu_jax.training.task import Task
+
+
+def task_class(name: str) -> type[Task]:
+    if name in TASKS:
+        return pkgutil.resolve_name(TASKS[name])
+    if ":" not in name:
+        raise HalluError(f"task must be module:Class or one of {', '.join(TASKS)}, not '{name}'")
+    try:
+        found = pkgutil.resolve_name(name)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise HalluError(f"cannot import the task {name} ({error}); is it on PYTHONPATH?") from error
+    if not (isinstance(found, type) and issubclass(found, Task)):
+        raise HalluError(f"{name} is not a subclass of hallu_jax.training.task.Task")
+    return found
