@@ -41,7 +41,8 @@ def attend(
     if bias is not None:
         scores += bias
     weights = dropout(_softmax(scores * scale, key_mask).astype(value.dtype))
-    return jnp.einsum("BNTS,BSNH->BTNH", weights, value).reshape(*query.shape[:2], -1)
+    # einsum would swap the operands, and XLA then transpose the weights, which are the largest array here.
+    return (weights @ value.swapaxes(1, 2)).swapaxes(1, 2).reshape(*query.shape[:2], -1)
 
 
 def attend_by_cudnn(
@@ -93,7 +94,7 @@ def attend_few_queries(
     probes = jnp.einsum("BTNH,DNH->BNTD", query, split_heads(to_key.kernel, heads))
     scores = jnp.einsum("BNTD,BSD->BNTS", probes, memory).astype(jnp.float32)
     weights = dropout(_softmax(scores * width**-0.5, key_mask).astype(memory.dtype))
-    mixed = jnp.einsum("BNTS,BSD->BNTD", weights, memory)
+    mixed = (jax.lax.collapse(weights, 1, 3) @ memory).reshape(probes.shape)
     attended = jnp.einsum("BNTD,DNH->BTNH", mixed, split_heads(to_value.kernel, heads))
     # After dropout the weights no longer sum to 1.
     attended += weights.sum(axis=-1).swapaxes(1, 2)[..., None] * split_heads(to_value.bias, heads)
@@ -116,8 +117,11 @@ def attend_few_keys(
     scores = jnp.einsum("BTD,BNSD->BTNS", x, probes).astype(jnp.float32)
     scores += jnp.einsum("BSNH,NH->BNS", key, split_heads(to_query.bias, heads))[:, None]
     weights = dropout(_softmax(scores * width**-0.5, key_mask).astype(x.dtype))
-    outputs = jnp.einsum("BSNH,NHD->BNSD", value, to_output.kernel.reshape(heads, width, -1))
-    return jnp.einsum("BTNS,BNSD->BTD", weights, outputs) + to_output.bias
+    by_head = value.transpose(2, 0, 1, 3).reshape(heads, -1, width) @ to_output.kernel.reshape(
+        heads, width, -1
+    )
+    outputs = by_head.reshape(heads, *value.shape[:2], -1).swapaxes(0, 1)
+    return jax.lax.collapse(weights, 2) @ jax.lax.collapse(outputs, 1, 3) + to_output.bias
 
 
 def _softmax(scores: Float[Array, "B _ _ S"], key_mask: Bool[Array, "B S"]) -> Float[Array, "B _ _ S"]:

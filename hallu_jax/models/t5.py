@@ -111,7 +111,7 @@ class T5Encoder(nn.Module):
         buckets = bias_buckets(mask.shape[1], config.relative_buckets, config.relative_max_distance)
         bias = embed(config.relative_buckets, config.block.heads, name="relative")(buckets)
         words = 0 if input_ids is None else embed(config.vocab_size, config.width, name="words")(input_ids)
-        states = [drop(words if added is None else words + added)]
+        states = [drop(jnp.asarray(words if added is None else words + added))]
         block_class = nn.remat(T5Block) if self.remat else T5Block
         for index in range(config.layers):
             block = block_class(config, self.dtype, self.train, name=f"layer_{index}")

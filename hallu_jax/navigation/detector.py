@@ -26,6 +26,8 @@ from hallu_jax.navigation.observations import open_observations
 from hallu_jax.navigation.rows import Instruction
 from hallu_jax.navigation.settings import CAPTION_ENCODER, NETWORK, Settings
 
+_LEAST_ROWS = 4  # With fewer, a CPU spends the text stream's time on reading its weights.
+
 
 class _Query(NamedTuple):
     place: tuple[int, int]  # Which instruction, and which of its spans.
@@ -59,9 +61,8 @@ class AirbertDetector(NavigationDetector):
 
     def assess(self, instructions: Sequence[Instruction], batch_size: int | None) -> list[Assessment]:
         errors: dict[int, RowError] = {}
-        if batch_size:
-            batch_size = min(batch_size, most_rows(sum(len(each.spans) for each in instructions)))
-        shaped = ((self._shape(query, batch_size), query) for query in self._queries(instructions, errors))
+        most = most_rows(sum(len(each.spans) for each in instructions))
+        shaped = ((self._shape(each, batch_size, most), each) for each in self._queries(instructions, errors))
         # Every batch is dispatched before any is read, so that encoding overlaps the computation.
         pending = [
             ([query.place for query in queries], self._run(queries, shape))
@@ -89,9 +90,12 @@ class AirbertDetector(NavigationDetector):
             else:
                 yield from (_Query((index, span), ids, path) for span, ids in enumerate(encoded))
 
-    def _shape(self, query: _Query, batch_size: int | None) -> _Shape:
+    def _shape(self, query: _Query, batch_size: int | None, most: int) -> _Shape:
         tokens, regions = min(bucket(len(query.ids)), self._texts.max_length), region_bucket(len(query.path))
-        return _Shape(batch_size or usual_rows(tokens + regions), tokens, regions)
+        rows = (
+            min(batch_size, most) if batch_size else max(usual_rows(tokens + regions), min(_LEAST_ROWS, most))
+        )
+        return _Shape(rows, tokens, regions)
 
     def _run(self, queries: list[_Query], shape: _Shape) -> jax.Array:
         queries = queries + queries[-1:] * (shape.rows - len(queries))

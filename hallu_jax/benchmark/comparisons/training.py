@@ -160,10 +160,7 @@ def gaze_train_paper(
 
 
 def typical_batches(lengths: np.ndarray, count: int) -> list[tuple[np.ndarray, int]]:
-    """From short to long, evenly spaced among an epoch of the trainer's batches.
-
-    The last is the longest of its share, so that the rare long batches are not left out.
-    """
+    """From short to long, evenly spaced among an epoch of the trainer's batches."""
     plans = TrainingPlans(-(-lengths // BUCKET) * BUCKET, batch_size=GAZE_ROWS, buckets=len(lengths), seed=0)
     epoch = sorted(map(plans, range(len(lengths) // GAZE_ROWS)), key=lambda plan: plan.length)
     shares = np.array_split(np.arange(len(epoch)), count)
