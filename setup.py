@@ -43,6 +43,7 @@ setup(
         "pandas",
         "platformdirs",
         "pyarrow",
+        "pybase64",  # Region features are base64, and `base64` would take most of their reading time.
         "pydantic>=2",
         "rich",
         "sacrebleu",

@@ -108,13 +108,11 @@ def _checks(entries: Entries) -> Table:
         [
             entry["name"],
             entry["work"],
-            "\n".join(shown(*item) for item in entry.items() if not isinstance(item[1], str)),
+            "; ".join(shown(*item) for item in entry.items() if not isinstance(item[1], str)),
         ]
         for entry in entries
     ]
-    return Table(
-        "Checks", ["Name", "Work", "Measured"], [[*row[:2], row[2].replace("\n", "; ")] for row in rows]
-    )
+    return Table("Checks", ["Name", "Work", "Measured"], rows)
 
 
 def _number(value: float) -> str:

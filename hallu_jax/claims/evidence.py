@@ -82,8 +82,12 @@ class EvidenceSelector:
     def search(
         self, claims: Sequence[str], contexts: Sequence[str], batch_size: int | None = None
     ) -> list[Search]:
-        documents = self._read(list(dict.fromkeys(contexts)), batch_size)
-        queries = [encoder.embed(claims, batch_size) for encoder in self._encoders]
+        new = {each: split_passages(each) for each in dict.fromkeys(contexts) if each not in self._documents}
+        texts = [passage.text for passages in new.values() for passage in passages]
+        # Together, so that they share batches, and a claim that is a copy of a passage costs nothing.
+        embeddings = [encoder.embed([*texts, *claims], batch_size) for encoder in self._encoders]
+        self._remember(new, embeddings)
+        documents, queries = self._recall(contexts), [array[len(texts) :] for array in embeddings]
         searches = []
         for row, (claim, context) in enumerate(zip(claims, contexts, strict=True)):
             document, wanted = documents[context], terms(claim)
@@ -92,10 +96,7 @@ class EvidenceSelector:
             searches.append(Search(document.passages, np.round(cosines, _DECIMALS), overlap, document.index))
         return searches
 
-    def _read(self, contexts: Sequence[str], batch_size: int | None) -> dict[str, Document]:
-        new = {context: split_passages(context) for context in contexts if context not in self._documents}
-        texts = [passage.text for passages in new.values() for passage in passages]
-        embeddings = [encoder.embed(texts, batch_size) for encoder in self._encoders]
+    def _remember(self, new: Mapping[str, list[Span]], embeddings: Sequence[np.ndarray]) -> None:
         start = 0
         for context, passages in new.items():
             rows = slice(start, start + len(passages))
@@ -103,6 +104,8 @@ class EvidenceSelector:
             self._documents[context] = Document(passages, [array[rows].copy() for array in embeddings], index)
             start = rows.stop
 
+    def _recall(self, contexts: Sequence[str]) -> dict[str, Document]:
+        """Those that were asked for longest ago make room."""
         for context in contexts:
             self._documents.move_to_end(context)
         documents = {context: self._documents[context] for context in contexts}

@@ -98,6 +98,7 @@ class NliModel:
             pad_id=self._encoder.pad_id,
             max_length=self._encoder.max_length,
             batch_size=batch_size,
+            packed=self._encoder.family != "t5",
         )
 
     def _outputs(

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from hallu_jax.cli import options
+from hallu_jax.cli.process import spare_spacy_pytorch
 from hallu_jax.errors import HalluError
 from hallu_jax.io.output import check_output
 from hallu_jax.io.record import Record
@@ -55,6 +56,7 @@ def run(arguments: argparse.Namespace) -> int:
     from hallu_jax.report.rates import Tally
 
     _check_flags(arguments)
+    spare_spacy_pytorch()
     source = Input(arguments.file or "the claim", arguments)
     records, total = source.stream(arguments.group_by) if arguments.file else (_one_case(arguments), 1)
     detector = options.load_detector(arguments.model, arguments)

@@ -1,6 +1,10 @@
 """Settings for a process that runs one command. A program that imports the library keeps its own."""
 
+import atexit
+import contextlib
 import ctypes
+import gc
+import importlib
 import logging
 import os
 import platform
@@ -10,6 +14,7 @@ from hallu_jax.io.locations import cache_dir
 
 # From glibc's malloc.h.
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 
 def configure_process() -> None:
@@ -22,6 +27,21 @@ def configure_process() -> None:
     logger.setLevel(logging.INFO)
     logger.propagate = False
     _keep_freed_memory()
+    # The libraries make a million objects, which Python would search for cycles as they load and at exit.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
+
+
+def spare_spacy_pytorch() -> None:
+    """Thinc, beneath spaCy, imports PyTorch if it can. That takes seconds, and no pipeline here uses it."""
+    if "torch" in sys.modules:
+        return
+    sys.modules["torch"] = None  # type: ignore[assignment]  # Python's mark for a module that is absent.
+    try:
+        with contextlib.suppress(ImportError):
+            importlib.import_module("thinc.compat")
+    finally:
+        del sys.modules["torch"]
 
 
 def _keep_freed_memory() -> None:

@@ -1,9 +1,11 @@
 """Running sequences of any lengths in a few fixed shapes, with little padding."""
 
 import contextlib
+import math
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import numpy as np
@@ -17,9 +19,17 @@ BUCKETS = (10, 12, 14, 16, 24, 32, 48, 64, 80, 96, 128, 160, 192, 256, 384, 512)
 # Enough to reach a processor's matrix-product rate; an accelerator needs more.
 CPU_BATCH_TOKENS = 1024
 ACCELERATOR_BATCH_TOKENS = 16384
+_PACKED_SPREAD = 1.25  # A packed batch's rows hold this many times its real tokens.
 
 Shape = TypeVar("Shape", bound=Hashable)
 Item = TypeVar("Item")
+
+
+class _Planned(NamedTuple):
+    indices: list[int]
+    rows: int
+    length: int
+    tokens: int | None = None  # The room for real tokens, if the batch is packed.
 
 
 @contextlib.contextmanager
@@ -40,16 +50,20 @@ def run_bucketed(
     pad_id: int,
     max_length: int,
     batch_size: int | None = None,
+    packed: bool = False,
 ) -> list[Any]:
-    """What `run` gives for each example, in order, as NumPy. Per-token outputs keep their padding."""
+    """What `run` gives for each example, in order, as NumPy. Per-token outputs keep their padding.
+
+    If `packed`, a job of more than one batch gets `slots`, for an `Encoder` whose padding nothing reads.
+    """
     lengths = [len(example["input_ids"]) for example in examples]
     if max(lengths, default=0) > max_length:
         raise ValueError(f"a sequence of {max(lengths)} tokens exceeds the limit of {max_length}")
+    plans = list(_plan(lengths, max_length, batch_size))
+    if packed and not batch_size and len(plans) > 1:
+        plans = list(_plan_packed(lengths, max_length))
     # All batches are dispatched before any result is read, so that padding overlaps the computation.
-    pending = [
-        (indices, run(pad_batch([examples[index] for index in indices], rows, length, pad_id)))
-        for indices, rows, length in _plan(lengths, max_length, batch_size)
-    ]
+    pending = [(plan.indices, run(_batch(examples, plan, pad_id))) for plan in plans]
     results: list[Any] = [None] * len(examples)
     for indices, outputs in pending:
         for index, row in zip(indices, split_rows(outputs, len(indices)), strict=True):
@@ -104,10 +118,16 @@ def pad_batch(examples: Sequence[Tokens], rows: int, length: int, pad_id: int) -
     return batch
 
 
-def _plan(
-    lengths: Sequence[int], max_length: int, batch_size: int | None
-) -> Iterator[tuple[list[int], int, int]]:
-    """The examples, rows and length of each batch. Longest first, so that only the last is part full."""
+def _batch(examples: Sequence[Tokens], plan: _Planned, pad_id: int) -> Batch:
+    batch = pad_batch([examples[index] for index in plan.indices], plan.rows, plan.length, pad_id)
+    if plan.tokens:
+        slots = np.flatnonzero(batch["attention_mask"]).astype(np.int32)
+        batch["slots"] = np.pad(slots, (0, plan.tokens - len(slots)))
+    return batch
+
+
+def _plan(lengths: Sequence[int], max_length: int, batch_size: int | None) -> Iterator[_Planned]:
+    """Longest first, so that only the last batch is part full."""
     order = sorted(range(len(lengths)), key=lambda index: -lengths[index])
     start = 0
     while start < len(order):
@@ -115,5 +135,18 @@ def _plan(
         rows = batch_size or usual_rows(length)
         if start == 0:
             rows = min(rows, most_rows(len(order)))
-        yield order[start : start + rows], rows, length
+        yield _Planned(order[start : start + rows], rows, length)
         start += rows
+
+
+def _plan_packed(lengths: Sequence[int], max_length: int) -> Iterator[_Planned]:
+    """Each batch takes the longest examples that still fit. Its shape depends on its length alone."""
+    waiting = sorted(range(len(lengths)), key=lengths.__getitem__)
+    while waiting:
+        length = bucket_length(lengths[waiting[-1]], max_length)
+        tokens = room = max(usual_rows(1), length)
+        rows, indices = math.ceil(_PACKED_SPREAD * tokens / length), list[int]()
+        while len(indices) < rows and (fitting := bisect_right(waiting, room, key=lengths.__getitem__)):
+            indices.append(waiting.pop(fitting - 1))
+            room -= lengths[indices[-1]]
+        yield _Planned(indices, rows, length, tokens)

@@ -45,4 +45,5 @@ class SentenceEncoder:
             pad_id=self._encoder.pad_id,
             max_length=self._max_length,
             batch_size=batch_size,
+            packed=self._encoder.family != "t5",
         )

@@ -12,6 +12,7 @@ from hallu_jax.models.base import Batch
 from hallu_jax.models.dropout import Dropout
 from hallu_jax.models.encoder_config import EncoderConfig
 from hallu_jax.models.layers import block_class, embed, layer_norm
+from hallu_jax.models.packing import Packing
 from hallu_jax.models.relative import bias_buckets, distance_rows
 from hallu_jax.models.t5 import T5Encoder
 
@@ -49,7 +50,10 @@ class Embeddings(nn.Module):
 
 
 class Encoder(nn.Module):
-    """Reads `input_ids`, `attention_mask` and optionally `token_type_ids`, all [B, T]."""
+    """Reads `input_ids`, `attention_mask` and optionally `token_type_ids`, all [B, T].
+
+    Given `slots` too, as in `Packing`, it computes nothing for padding, whose states then mean nothing.
+    """
 
     config: EncoderConfig
     dtype: DTypeLike = jnp.float32
@@ -88,6 +92,8 @@ class Encoder(nn.Module):
 
         embeddings = Embeddings(config, self.dtype, train, name="embeddings")
         states = [embeddings(input_ids, batch.get("token_type_ids"), added)]
+        packing = Packing.of(batch["slots"], mask) if "slots" in batch else None
+        x = packing.pack(states[0]) if packing else states[0]
         for index in range(config.layers):
             block = block_class(self.remat)(
                 config.block, self.dtype, train, attention_kernel=self.attention_kernel, name=f"layer_{index}"
@@ -95,7 +101,8 @@ class Encoder(nn.Module):
             if first_only and index == config.layers - 1 and bias is None and distances is None:
                 states.append(block(states[-1][:, :1], mask, states[-1]))
             else:
-                states.append(block(states[-1], mask, bias=bias, distances=distances))
+                x = block(x, mask, bias=bias, distances=distances, packing=packing)
+                states.append(packing.unpack(x) if packing else x)
         return states
 
 

@@ -22,6 +22,7 @@ from hallu_jax.models.attention import (
     split_heads,
 )
 from hallu_jax.models.dropout import Dropout
+from hallu_jax.models.packing import Packing
 from hallu_jax.models.relative import disentangled_scores
 
 ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
@@ -82,13 +83,17 @@ class Block(nn.Module):
         memory: Float[Array, "B S _"] | None = None,
         bias: Float[Array, "1 N T S"] | None = None,
         distances: Float[Array, "R D"] | None = None,
+        packing: Packing | None = None,
     ) -> Float[Array, "B T D"]:
-        """`bias` is MPNet's position bias; `distances` are DeBERTa's embeddings of relative positions."""
+        """`bias` is MPNet's position bias; `distances` are DeBERTa's embeddings of relative positions.
+
+        With `packing`, `x` and the result are packed, and only attention sees the batch's rows.
+        """
         config = self.config
         linear = partial(dense, dtype=self.dtype)
         norm = partial(layer_norm, epsilon=config.epsilon, dtype=self.dtype)
         drop = Dropout(config.dropout, deterministic=not self.train)
-        attended = self._attended(x, key_mask, x if memory is None else memory, bias, distances)
+        attended = self._attended(x, key_mask, x if memory is None else memory, bias, distances, packing)
         x = norm(name="attention_norm")(x + drop(attended))
         inner = ACTIVATIONS[config.activation](linear(config.mlp_width, name="mlp_in")(x))
         return norm(name="mlp_norm")(x + drop(linear(config.width, name="mlp_out")(inner)))
@@ -101,6 +106,7 @@ class Block(nn.Module):
         memory: Float[Array, "B S _"],
         bias: Float[Array, "1 N T S"] | None,
         distances: Float[Array, "R D"] | None,
+        packing: Packing | None,
     ) -> Float[Array, "B T D"]:
         config, width = self.config, self.attention_width or self.config.width
         heads = partial(split_heads, heads=config.heads)
@@ -110,7 +116,7 @@ class Block(nn.Module):
 
         (queries, own_width), (keys, memory_width) = x.shape[1:], memory.shape[1:]
         by_cudnn = self.attention_kernel == "cudnn" and queries > 1 and not self.is_initializing()
-        if bias is None and distances is None and not by_cudnn and not self.is_initializing():
+        if bias is None and distances is None and not (packing or by_cudnn or self.is_initializing()):
             pays = partial(folding_pays, width=width, heads=config.heads)
             if pays(short=queries, long=keys, long_width=memory_width):
                 folded = self._projection("key"), self._projection("value")
@@ -123,7 +129,8 @@ class Block(nn.Module):
                 key, value = heads(to_key(memory)), heads(to_value(memory))
                 return attend_few_keys(x, key, value, *folded, key_mask=key_mask, dropout=dropout)
 
-        query, key, value = heads(to_query(x)), heads(to_key(memory)), heads(to_value(memory))
+        projected = to_query(x), to_key(memory), to_value(memory)
+        query, key, value = (heads(packing.unpack(each) if packing else each) for each in projected)
         scale = query.shape[-1] ** -0.5
         if distances is not None:
             distances = Dropout(config.dropout, deterministic=not self.train)(distances)
@@ -132,9 +139,8 @@ class Block(nn.Module):
         elif bias is not None:
             bias /= scale  # MPNet adds its bias after scaling.
         kernel = attend_by_cudnn if by_cudnn else attend
-        return to_output(
-            kernel(query, key, value, key_mask=key_mask, scale=scale, dropout=dropout, bias=bias)
-        )
+        attended = kernel(query, key, value, key_mask=key_mask, scale=scale, dropout=dropout, bias=bias)
+        return to_output(packing.pack(attended) if packing else attended)
 
     @nn.nowrap
     def _projection(self, name: str) -> Projection:

@@ -127,9 +127,9 @@ def gaze_train_paper(
     ]
     choices = both.tune_peer(padded[0], options), both.tune_peer(bucketed[rounds], options, dynamic=True)
     shapes = {length: batch for (_, length), batch in zip(plans, bucketed, strict=True)}.values()
-    first_calls = sum(timed(both.update, batch) for batch in shapes)
     both.peer_update(choices[0], padded[0])
     both.peer_update(choices[1], *(shapes if choices[1]["compiled"] else bucketed[:1]))
+    first_calls = sum(timed(both.update, batch) for batch in shapes)
 
     runs = {
         OURS: lambda index: [both.update(bucketed[each]) for each in (index, -1 - index)],

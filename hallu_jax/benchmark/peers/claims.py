@@ -18,8 +18,6 @@ from hallu_jax.inference.embedding import SentenceEncoder
 from hallu_jax.inference.tokens import Tokens
 from hallu_jax.io.model_folder import Component
 
-_BATCH_FACTOR = 2  # Its batches have this many times our tokens, which suits it best.
-
 
 class TorchEncoder(SentenceEncoder):
     """For an encoder that pools by the mean."""
@@ -85,7 +83,7 @@ def _run_sorted(
     results: list[Any] = [None] * len(examples)
     while order:
         length = len(examples[order[0]]["input_ids"])
-        rows = _BATCH_FACTOR * usual_rows(length)
+        rows = usual_rows(length)  # Larger batches are no faster, and have more padding.
         indices, order = order[:rows], order[rows:]
         batch = pad_batch([examples[index] for index in indices], len(indices), length, pad_id)
         outputs = [each.cpu().numpy() for each in run(pytorch.tensors(batch))]

@@ -1,12 +1,12 @@
 """What is seen from a viewpoint, whatever it was made from."""
 
 import abc
-import base64
 from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar, Literal
 
 import numpy as np
+import pybase64
 from jaxtyping import Float
 
 from hallu_jax.errors import RowError
@@ -67,4 +67,4 @@ class Observations(abc.ABC):
 
 
 def decode_floats(text: str | bytes) -> Float[np.ndarray, "n"]:
-    return np.frombuffer(base64.b64decode(text), dtype="<f4")
+    return np.frombuffer(pybase64.b64decode(text), dtype="<f4")
