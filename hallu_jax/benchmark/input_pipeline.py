@@ -15,7 +15,7 @@ CLAIM_BATCHES, REGION_BATCHES, CLAIM_ROWS = 400, 8, 16_384
 
 
 def input_pipeline(options: Options, scratch: Path) -> list[dict[str, Any]]:
-    path_table.MEMORY_BYTES = 0  # The made-up paths would all fit, and nine tenths of R2R's do not.
+    path_table.MEMORY_BYTES = 0  # The made-up paths would all fit in memory, and most of R2R's do not.
     return [
         reading_rate("claims_gab", scratch, "claim pairs", CLAIM_BATCHES, rows=CLAIM_ROWS),
         reading_rate("navigation_paper", scratch, "pairs with full-size regions", REGION_BATCHES, rows=1024),

@@ -68,9 +68,14 @@ def attend_by_cudnn(
         )
     lengths = key_mask.sum(axis=1, dtype=jnp.int32)
     attended = jax.nn.dot_product_attention(
-        query, key, value, scale=scale, key_value_seq_lengths=lengths, implementation="cudnn"
+        *map(_even, (query, key, value)), scale=scale, key_value_seq_lengths=lengths, implementation="cudnn"
     )
-    return attended.reshape(*query.shape[:2], -1)
+    return attended[:, : query.shape[1]].reshape(*query.shape[:2], -1)
+
+
+def _even(x: Float[Array, "B T N H"]) -> Float[Array, "B _ N H"]:
+    """JAX refuses to differentiate cuDNN's attention over an odd length."""
+    return jnp.pad(x, ((0, 0), (0, x.shape[1] % 2), (0, 0), (0, 0)))
 
 
 def folding_pays(*, short: int, long: int, long_width: int, width: int, heads: int) -> bool:

@@ -1,4 +1,4 @@
-"""A batch's real tokens laid end to end, so that the layers which read one token at a time skip the padding."""
+"""A batch's real tokens laid end to end, so that layers which read one token at a time skip padding."""
 
 from typing import NamedTuple, Self
 

@@ -65,3 +65,8 @@ def test_a_file_that_is_not_a_config_is_refused(tmp_path, text, message):
 
 def test_the_keys_that_may_change_exist():
     assert flat_settings(base_config()).keys() >= FREE_ON_RESUME
+
+
+def test_attention_dropout_follows_dropout_until_it_is_set():
+    assert load_config("claims_gaze", ["--config.dropout=0.3"]).attention_dropout == 0.3
+    assert load_config("claims_gaze_fast", ["--config.dropout=0.3"]).attention_dropout == 0

@@ -100,3 +100,15 @@ def test_a_run_without_the_devices_it_needs_does_not_start(tmp_path, changes, me
     with pytest.raises(HalluError, match=message):
         run(tmp_path / "run", **changes)
     assert not (tmp_path / "run").exists()
+
+
+@both_modes
+def test_a_batch_is_on_its_way_one_step_early_and_trains_the_same(mode):
+    _, task, parallel, state = set_up(mode, 2)
+    batches, read = [task.collate(ToyExamples(8, seed), 16) for seed in range(3)], []
+    stream = parallel.prefetched(read.append(index) or batch for index, batch in enumerate(batches))
+    placed = [next(stream)]
+    assert read == [0, 1]
+    for batch, each in zip(batches, [*placed, *stream], strict=True):
+        losses = [parallel.update(jax.tree.map(jnp.copy, state), x)[1]["loss"] for x in (batch, each)]
+        assert losses[0] == losses[1]

@@ -1,0 +1,60 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from hallu_jax.cli.main import main
+
+TOY = str(Path(__file__).parents[1] / "training" / "toy.py")
+
+
+@pytest.fixture(autouse=True)
+def in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def written(section):
+    return json.loads(Path("benchmark.json").read_text())[section]
+
+
+def test_a_users_config_is_measured_at_every_setting_and_one_failure_spares_the_rest(capsys):
+    assert main(["benchmark", TOY, "--devices", "2", "--lengths", "2", "12", "--steps", "3"]) != 0
+    assert "no example fits a length of 2" in written("failures")[0]["error"]
+    assert written("hardware")["platform"] == "cpu"
+    assert "jax" in written("versions")
+    inference, training = written("configs")
+    assert (inference["mode"], training["mode"]) == ("inference", "training")
+    assert (training["devices"], training["length"], training["steps"]) == (2, 12, 3)
+    assert 3 <= training["tokens_per_second"] / training["examples_per_second"] <= 12
+    work = [each["flops_per_second"] * each["step_seconds"]["median"] for each in (inference, training)]
+    assert min(*work, training["peak_memory_bytes"], training["compile_seconds"]) > 0
+    assert Path("benchmark.png").read_bytes().startswith(b"\x89PNG")
+    assert "Tokens/s" in capsys.readouterr().out
+
+
+def test_an_estimate_of_memory_grows_with_the_batch(capsys):
+    assert main(["benchmark", TOY, "--estimate", "--devices", "1", "--batch-sizes", "8", "800"]) == 0
+    small, large = (each["estimated_bytes_per_device"] for each in written("estimates"))
+    assert 10 * small < large < 100 * small
+    assert "Nothing was run" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["bert_foward"], "bert_forward"),
+        (["startup", "--lengths", "64"], "--lengths is for configs"),
+        (["startup", "--file", "rows.csv"], "--file is for claims_check"),
+        (["startup", "--output", "results.csv"], ".json"),
+        (["claims_smoke", "--rounds", "3"], "--steps"),
+        (["claims_smoke", "--config.dropuot=0"], "dropout"),
+        (["claims_gaze_fast", "--precisions", "float32"], "needs precision=bfloat16"),
+        (["claims_gaze_fast", "--config.attention_dropout=0.1"], "needs attention_dropout=0"),
+        (["claims_gaze_fast"], "needs an NVIDIA GPU"),
+    ],
+)
+def test_a_mistake_is_named_and_earlier_results_are_kept(capsys, arguments, message):
+    Path("benchmark.json").write_text("earlier")
+    assert main(["benchmark", *arguments]) != 0
+    assert message in capsys.readouterr().err
+    assert Path("benchmark.json").read_text() == "earlier"
