@@ -63,8 +63,10 @@ def test_bert_forward_is_against_the_fastest_peer(tmp_path):
     assert entries[0]["speedup"] == min(speedups.values())
 
 
-def test_bert_train(tmp_path):
-    assert_reported(training.bert_train(OPTIONS, tmp_path, ENCODER), tmp_path, bert_train=(True, True))
+def test_bert_train_shows_equal_work_too(tmp_path):
+    entries = training.bert_train(OPTIONS, tmp_path, dataclasses.replace(ENCODER, layers=2))
+    assert_reported(entries, tmp_path, bert_train=(False, True))
+    assert [peer["equal_work"] for peer in entries[0]["peers"]] == [False, True]
 
 
 def test_both_trainers_move_the_weights_alike(tmp_path):

@@ -1,6 +1,7 @@
 """The trainer's own step against PyTorch's: for one BERT, and for the gaze model."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ import numpy as np
 from hallu_jax.benchmark.comparisons.contest import OURS, Peer, agreement, entry, level_ground
 from hallu_jax.benchmark.made_up import text, weights
 from hallu_jax.benchmark.peers import pytorch
-from hallu_jax.benchmark.peers.bert import PooledClassifier, Trainer
+from hallu_jax.benchmark.peers.bert import Classifier, Trainer
 from hallu_jax.benchmark.plan import Options
 from hallu_jax.benchmark.timing import alternate, timed
 from hallu_jax.claims.classifier_task import ClassifierTask
@@ -18,13 +19,15 @@ from hallu_jax.convert.gaze import AUTHORS_LENGTH
 from hallu_jax.io.model_folder import Component, ModelFolder, save_model_folder
 from hallu_jax.models.base import Batch
 from hallu_jax.models.encoder_config import EncoderConfig
-from hallu_jax.models.gaze import ClassifierConfig, SaliencyConfig
+from hallu_jax.models.gaze import ClassifierConfig, Head, SaliencyConfig
 from hallu_jax.training.batches import TrainingPlans
 from hallu_jax.training.config import load_config
 from hallu_jax.training.parallel import Replicated
 from hallu_jax.training.step import Step
 
 BERT_ROWS, BERT_LENGTH, BERT_ROUNDS = 16, 64, 8
+# Whether each, as we do, computes only the position of the last layer that the classifier reads.
+_BERT_PEERS = {"PyTorch": False, "PyTorch, with the last layer trimmed": True}
 # PyTorch holds 6 GB of activations for 8 padded pairs.
 GAZE_ROWS, GAZE_ROUNDS, BUCKET = 8, 4, 16
 _STREAM = 8192  # Pairs, of whose batches a few are timed.
@@ -35,13 +38,14 @@ class Contestants:
 
     def __init__(self, encoder: EncoderConfig, scratch: Path, *, rows: int, saliency: bool) -> None:
         module = SaliencyConfig(encoder=encoder) if saliency else None
-        network = ClassifierConfig(encoder=encoder, saliency=module, max_length=AUTHORS_LENGTH)
-        model = pytorch.randomised(PooledClassifier(network))
+        head: Head = "pooled" if saliency else "first_token"
+        network = ClassifierConfig(encoder=encoder, saliency=module, head=head, max_length=AUTHORS_LENGTH)
+        model = pytorch.randomised(Classifier(network))
         start = Component("gaze_classifier", network, model.converted(), weights.tokenizer())
         save_model_folder(ModelFolder("claim_classifier", {"classifier": start}), scratch / "start")
         config = load_config("claims_gab")
         config.update(init_from=str(scratch / "start"), batch_size=rows, dropout=encoder.block.dropout)
-        config.model.update(head="pooled", saliency=saliency, evidence="lexical")
+        config.model.update(head=head, saliency=saliency, evidence="lexical")
         self.task = ClassifierTask(config)
         self.theirs = Trainer(model, config)
         self._parallel = Replicated(Step(self.task, config), jax.local_devices()[:1])
@@ -70,7 +74,7 @@ class Contestants:
         if not options.compile_peers:
             return {"compiled": False}
         layers = [layer for stack in self.theirs.model.stacks() for layer in stack.layer]
-        with self.theirs.model.shallow():
+        with self.theirs.model.only(slice(1)):
             return pytorch.compile_if_faster(
                 layers, lambda: float(self.theirs.gradients(batch)), rounds=3, dynamic=dynamic
             )
@@ -87,14 +91,24 @@ def bert_train(
     level_ground()
     both = Contestants(encoder, scratch, rows=BERT_ROWS, saliency=False)
     batch = both.task.collate(both.examples([BERT_LENGTH] * BERT_ROWS), BERT_LENGTH)
-    difference = agreement("PyTorch", both.logits(batch), both.theirs.logits(batch))
+    ours, differences = both.logits(batch), {}
+    for name, both.theirs.model.trims in _BERT_PEERS.items():
+        differences[name] = agreement(name, ours, both.theirs.logits(batch))
+    both.theirs.model.trims = False
     choice = both.tune_peer(batch, options)
-    runs = {OURS: lambda _: both.update(batch), "PyTorch": lambda _: both.peer_update(choice, batch)}
+
+    def peer_update(name: str, _: int) -> None:
+        both.theirs.model.trims = _BERT_PEERS[name]
+        both.peer_update(choice, batch)
+
+    runs = {OURS: lambda _: both.update(batch), **{name: partial(peer_update, name) for name in _BERT_PEERS}}
     warm_up = alternate(runs, 2)
     rounds = options.rounds or BERT_ROUNDS
     seconds = alternate(runs, rounds)
-    peers = [Peer("PyTorch", seconds["PyTorch"], True, difference, choice)]
-    work = f"an AdamW step of BERT on {BERT_ROWS} x {BERT_LENGTH} tokens, with dropout"
+    peers = [
+        Peer(name, seconds[name], trims, differences[name], choice) for name, trims in _BERT_PEERS.items()
+    ]
+    work = f"an AdamW step of a BERT classifier on {BERT_ROWS} x {BERT_LENGTH} tokens, with dropout"
     return [
         entry(
             "bert_train",
