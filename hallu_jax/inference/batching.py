@@ -19,6 +19,7 @@ BUCKETS = (10, 12, 14, 16, 24, 32, 48, 64, 80, 96, 128, 160, 192, 256, 384, 512)
 # Enough to reach a processor's matrix-product rate; an accelerator needs more.
 CPU_BATCH_TOKENS = 1024
 ACCELERATOR_BATCH_TOKENS = 16384
+_LEAST_PATH_ROWS = 4
 _PACKED_SPREAD = 1.25  # A packed batch's rows hold this many times its real tokens.
 
 Shape = TypeVar("Shape", bound=Hashable)
@@ -92,6 +93,11 @@ def fill_batches(
 def usual_rows(length: int) -> int:
     budget = CPU_BATCH_TOKENS if jax.default_backend() == "cpu" else ACCELERATOR_BATCH_TOKENS
     return max(budget // length, 1)
+
+
+def path_rows(length: int, most: int) -> int:
+    """Beside hundreds of regions, one instruction's few tokens would make poor use of the text's weights."""
+    return max(usual_rows(length), min(_LEAST_PATH_ROWS, most))
 
 
 def most_rows(count: int) -> int:

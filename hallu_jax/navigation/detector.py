@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from hallu_jax.errors import HalluError, RowError
-from hallu_jax.inference.batching import fill_batches, most_rows, usual_rows
+from hallu_jax.inference.batching import fill_batches, most_rows, path_rows
 from hallu_jax.inference.model import Model
 from hallu_jax.io.model_folder import ModelFolder
 from hallu_jax.navigation.base_detector import Assessment, NavigationDetector
@@ -25,8 +25,6 @@ from hallu_jax.navigation.markers import mark
 from hallu_jax.navigation.observations import open_observations
 from hallu_jax.navigation.rows import Instruction
 from hallu_jax.navigation.settings import CAPTION_ENCODER, NETWORK, Settings
-
-_LEAST_ROWS = 4  # With fewer, a CPU spends the text stream's time on reading its weights.
 
 
 class _Query(NamedTuple):
@@ -92,9 +90,7 @@ class AirbertDetector(NavigationDetector):
 
     def _shape(self, query: _Query, batch_size: int | None, most: int) -> _Shape:
         tokens, regions = min(bucket(len(query.ids)), self._texts.max_length), region_bucket(len(query.path))
-        rows = (
-            min(batch_size, most) if batch_size else max(usual_rows(tokens + regions), min(_LEAST_ROWS, most))
-        )
+        rows = min(batch_size, most) if batch_size else path_rows(tokens + regions, most)
         return _Shape(rows, tokens, regions)
 
     def _run(self, queries: list[_Query], shape: _Shape) -> jax.Array:

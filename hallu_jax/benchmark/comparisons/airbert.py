@@ -3,6 +3,7 @@
 import dataclasses
 import re
 from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +36,8 @@ from hallu_jax.navigation.vocabulary import learn_vocabulary
 from hallu_jax.training.config import load_config
 
 TOKENS, CANDIDATES, STEPS, ROUNDS = 25, 8, 6, 4
+# Instructions in a round: enough to fill each detector's batch, as a file would.
+ROWS = {"airbert_exact": 1, "airbert_one_pass": 4}
 AUTHORS_TOKENS, AUTHORS_REGIONS = 60, 808
 SETTINGS = Settings(observations="regions")
 PEER = f"PyTorch, a pass per word at {AUTHORS_REGIONS} regions and {AUTHORS_TOKENS} tokens"
@@ -43,14 +46,15 @@ Row = Mapping[str, Any]
 
 
 def airbert(options: Options, scratch: Path, config: AirbertConfig = FULL_SIZE) -> list[dict[str, Any]]:
-    """A round is one instruction. Both detectors share the peer's turns."""
+    """Both detectors share the peer's turns. Every time is per instruction."""
     level_ground()
     rng, rounds = np.random.default_rng(0), options.rounds or ROUNDS
     scene = {
         "connectivity": building.write_graph(scratch),
         "observations": building.write_regions(scratch, rng, config.feature_size),
     }
-    rows = [_with_spans(row) for row in building.instructions([TOKENS] * rounds, rng, steps=(STEPS,))]
+    lengths = [TOKENS] * rounds * max(ROWS.values())
+    rows = [_with_spans(row) for row in building.instructions(lengths, rng, steps=(STEPS,))]
     tokenizer = learn_vocabulary([row["instruction"] for row in rows], config.text.vocab_size)
     model = pytorch.randomised(TorchAirbert(config)).eval()
     params, _ = apply_rules(pytorch.arrays(model), Airbert(config), airbert_rules())
@@ -59,23 +63,31 @@ def airbert(options: Options, scratch: Path, config: AirbertConfig = FULL_SIZE) 
         "airbert_exact": AirbertDetector(folder, **scene),
         "airbert_one_pass": one_pass.OnePassDetector(_one_pass_folder(folder.components[NETWORK]), **scene),
     }
-    first_calls = {name: timed(_logits, detector, rows[0]) for name, detector in detectors.items()}
-
     theirs = _as_the_authors_score(model, folder.components[NETWORK], **scene)
+    logits: dict[str, dict[int, np.ndarray]] = {name: {} for name in (*detectors, PEER)}
+
+    def score(name: str, index: int) -> None:
+        if name == PEER:
+            logits[name][index] = theirs(rows[index])
+        else:
+            logits[name][index] = _logits(detectors[name], rows[index * ROWS[name] :][: ROWS[name]])
+
+    first_calls = {name: timed(score, name, 0) for name in detectors}
     choice = {"compiled": False}
     if options.compile_peers:
-        choice = pytorch.compile_if_faster(model.layers(), lambda: theirs(rows[0]), rounds=1)
+        choice = pytorch.compile_if_faster(model.layers(), partial(score, PEER, 0), rounds=1)
+    else:
+        score(PEER, 0)
     with pytorch.stance(choice):
-        difference = agreement(PEER, _logits(detectors["airbert_exact"], rows[0]), theirs(rows[0]))
-        runs = {name: _by_round(detector, rows) for name, detector in detectors.items()}
-        seconds = alternate({**runs, PEER: lambda index: theirs(rows[index])}, rounds)
+        seconds = alternate({name: partial(score, name) for name in logits}, rounds)
+    difference = agreement(PEER, *(list(logits[name].values()) for name in ("airbert_exact", PEER)))
 
     work = f"{CANDIDATES} words among {TOKENS} tokens, on {STEPS} steps of {building.REGIONS} regions"
     return [
         entry(
             name,
             work,
-            seconds=seconds[name],
+            seconds=[each / ROWS[name] for each in seconds[name]],
             examples=rounds,
             peers=[Peer(PEER, seconds[PEER], False, difference if name == "airbert_exact" else None, choice)],
             first_call_seconds=first_calls[name],
@@ -89,15 +101,11 @@ def _with_spans(row: Row) -> Row:
     return {**row, "spans": words[::2][:CANDIDATES]}
 
 
-def _logits(detector: Detector, row: Row) -> np.ndarray:
-    (result,) = detector.check([row])
-    if result.status != "ok":
-        raise RunError(f"a made-up instruction was not scored: {result.error}")
-    return -logit([word.p_hallucinated for word in result.words])
-
-
-def _by_round(detector: Detector, rows: list[Row]) -> Callable[[int], np.ndarray]:
-    return lambda index: _logits(detector, rows[index])
+def _logits(detector: Detector, rows: list[Row]) -> np.ndarray:
+    results = detector.check(rows)
+    if errors := [result.error for result in results if result.status != "ok"]:
+        raise RunError(f"a made-up instruction was not scored: {errors[0]}")
+    return -logit([word.p_hallucinated for result in results for word in result.words])
 
 
 def _one_pass_folder(airbert: Component) -> ModelFolder:

@@ -29,7 +29,7 @@ BERT_ROWS, BERT_LENGTH, BERT_ROUNDS = 16, 64, 8
 # Whether each, as we do, computes only the position of the last layer that the classifier reads.
 _BERT_PEERS = {"PyTorch": False, "PyTorch, with the last layer trimmed": True}
 # PyTorch holds 6 GB of activations for 8 padded pairs.
-GAZE_ROWS, GAZE_ROUNDS, BUCKET = 8, 4, 16
+GAZE_ROWS, GAZE_ROUNDS, BUCKET = 8, 3, 16
 _STREAM = 8192  # Pairs, of whose batches a few are timed.
 
 
@@ -102,7 +102,8 @@ def bert_train(
         both.peer_update(choice, batch)
 
     runs = {OURS: lambda _: both.update(batch), **{name: partial(peer_update, name) for name in _BERT_PEERS}}
-    warm_up = alternate(runs, 2)
+    warm_up = alternate(runs, 1)
+    both.update(batch)  # The first call's memory is the compiler's.
     rounds = options.rounds or BERT_ROUNDS
     seconds = alternate(runs, rounds)
     peers = [

@@ -11,7 +11,7 @@ from pydantic import FiniteFloat
 from scipy.special import expit
 
 from hallu_jax.errors import HalluError, RowError
-from hallu_jax.inference.batching import fill_batches, most_rows, split_rows, usual_rows
+from hallu_jax.inference.batching import fill_batches, most_rows, path_rows, split_rows
 from hallu_jax.inference.model import Model
 from hallu_jax.io.model_folder import ModelFolder
 from hallu_jax.models.tagger import TaggerOutput
@@ -138,7 +138,7 @@ class OnePassDetector(NavigationDetector):
         tokens = min(bucket(len(query.reading.ids)), self._texts.max_length)
         regions = region_bucket(max(len(query.path), 64))
         steps = -(-step_count(query.path) // _STEP_BUCKET) * _STEP_BUCKET
-        return _Shape(min(batch_size or usual_rows(tokens + regions), most), tokens, regions, steps)
+        return _Shape(min(batch_size or path_rows(tokens + regions, most), most), tokens, regions, steps)
 
     def _slimmed(self, output: TaggerOutput) -> TaggerOutput:
         """A whole vocabulary for each token is too much to bring back from the device."""
