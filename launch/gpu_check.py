@@ -3,7 +3,7 @@
     python launch/gpu_check.py FOLDER
 
 It needs no download and no data. FOLDER gets parity.json and each benchmark's results and plot.
-Benchmarks that the time does not reach are named; --minutes allows more.
+Parity always runs to its end. Benchmarks get the time that is left, and those it does not reach are named.
 """
 
 import argparse
@@ -146,7 +146,7 @@ def benchmark(name: str, flags: list[str], folder: Path, deadline: float) -> str
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--minutes", type=float, default=8)
+    parser.add_argument("--minutes", type=float, default=8, help="for everything (default: 8)")
     parser.add_argument("--rehearse", action="store_true", help="on any device, with tiny configs, no cuDNN")
     arguments = parser.parse_args()
     deadline = time.monotonic() + 60 * arguments.minutes - _SPARE_SECONDS

@@ -16,6 +16,7 @@ from hallu_jax.api import TASKS
 from hallu_jax.benchmark import machine
 from hallu_jax.benchmark.flops import count_flops
 from hallu_jax.benchmark.made_up.configs import make_self_contained
+from hallu_jax.benchmark.made_up.weights import random_params
 from hallu_jax.benchmark.plan import Point
 from hallu_jax.benchmark.timing import spread, timed
 from hallu_jax.errors import HalluError
@@ -23,8 +24,8 @@ from hallu_jax.models.base import Batch
 from hallu_jax.tasks import task_class
 from hallu_jax.training import hosts
 from hallu_jax.training.batches import Plan, TrainingPlans, open_examples, read_batches
-from hallu_jax.training.config import PREFIX, check_has_data, load_config, shipped_configs
-from hallu_jax.training.parallel import MODES, Parallel
+from hallu_jax.training.config import PREFIX, check_has_data, flat_settings, load_config, shipped_configs
+from hallu_jax.training.parallel import MODES, Parallel, Placed
 from hallu_jax.training.step import Step
 from hallu_jax.training.task import Examples
 
@@ -51,7 +52,13 @@ def set_up(point: Point, scratch: Path) -> Setup:
         and (point.config in shipped_configs() or not config.data.train)
     )
     if made_up:
+        asked = flat_settings(config)
         make_self_contained(config, scratch, point.length)
+        for key, value in flat_settings(config).items():
+            if value != asked[key] and any(
+                flag.partition("=")[0] == PREFIX + key for flag in point.overrides
+            ):
+                raise HalluError(f"made-up data would replace {PREFIX}{key}; give {PREFIX}data.train too")
     check_has_data(config)
     task = task_class(config.task)(config)
     parallel = MODES[config.parallel](Step(task, config), devices, config.accumulation_steps)
@@ -71,19 +78,43 @@ def set_up(point: Point, scratch: Path) -> Setup:
 
 
 def measure(point: Point, scratch: Path) -> list[dict[str, Any]]:
-    """Inference comes first, because a peak of memory cannot be reset."""
+    """In order of their needs, because a peak of memory cannot be reset."""
     jax.config.update("jax_enable_compilation_cache", False)  # Compilation is timed cold.
     setup = set_up(point, scratch)
+    plans = [setup.plan_of(index) for index in range(point.steps + 1)]
+    modes = {
+        "inference": _inference(setup, plans, point.fixed_batch),
+        "training": _training(setup, plans, point.fixed_batch),
+    }
+    # Virtual devices share one processor.
+    count = 1 if jax.default_backend() == "cpu" else setup.parallel.mesh.size
+    best = machine.matmul_rate(setup.config.precision) * count
+    return [
+        setup.facts
+        | {"mode": mode, **figures}
+        | {"matmul_flops_per_second": best, "share_of_matmul": figures["flops_per_second"] / best}
+        for mode, figures in modes.items()
+    ]
+
+
+def _inference(setup: Setup, plans: Sequence[Plan], fixed_batch: bool) -> dict[str, Any]:
+    """As development data is scored: one accumulation step's rows at a time."""
+    parallel, step = setup.parallel, setup.parallel.step
+    params = jax.device_put(random_params(step.task.network), parallel.shardings.params)
+    return _timed_steps(
+        setup,
+        [plan._replace(rows=plan.rows[:: setup.config.accumulation_steps]) for plan in plans],
+        lambda batch: jax.block_until_ready(parallel.evaluate(params, batch)),
+        lambda batch: count_flops(step.evaluate, step.shapes.params, batch),
+        fixed_batch=fixed_batch,
+    )
+
+
+def _training(setup: Setup, plans: Sequence[Plan], fixed_batch: bool) -> dict[str, Any]:
     parallel, config, step = setup.parallel, setup.config, setup.parallel.step
     state = parallel.initial_state(step.task.pretrained_params())
-    # Virtual devices share one processor.
-    count = 1 if jax.default_backend() == "cpu" else parallel.mesh.size
-    best = machine.matmul_rate(config.precision) * count
 
-    def evaluate(batch: Batch) -> None:
-        jax.block_until_ready(parallel.evaluate(state.params, batch))
-
-    def update(batch: Batch) -> None:
+    def update(batch: Batch | Placed) -> None:
         nonlocal state
         state, metrics = jax.block_until_ready(parallel.update(state, batch))
         if not math.isfinite(metrics["loss"]):
@@ -93,19 +124,7 @@ def measure(point: Point, scratch: Path) -> list[dict[str, Any]]:
         parts = jax.tree.map(lambda x: x.reshape(config.accumulation_steps, -1, *x.shape[1:]), batch)
         return count_flops(step.update, step.shapes, parts)
 
-    plans = [setup.plan_of(index) for index in range(point.steps + 1)]
-    # As development data is scored: one accumulation step's rows at a time.
-    smaller = [plan._replace(rows=plan.rows[:: config.accumulation_steps]) for plan in plans]
-    modes = {
-        "inference": (smaller, evaluate, lambda batch: count_flops(step.evaluate, step.shapes.params, batch)),
-        "training": (plans, update, update_flops),
-    }
-    rows = []
-    for mode, work in modes.items():
-        figures = _timed_steps(setup, *work, fixed_batch=point.fixed_batch)
-        shares = {"matmul_flops_per_second": best, "share_of_matmul": figures["flops_per_second"] / best}
-        rows.append({**setup.facts, "mode": mode, **figures, **shares})
-    return rows
+    return _timed_steps(setup, plans, update, update_flops, fixed_batch=fixed_batch, feed=parallel.prefetched)
 
 
 def estimate(point: Point, scratch: Path) -> list[dict[str, Any]]:
@@ -139,10 +158,11 @@ def _plans(lengths: np.ndarray, config: ConfigDict, length: int | None) -> Calla
 def _timed_steps(
     setup: Setup,
     plans: Sequence[Plan],
-    run: Callable[[Batch], None],
+    run: Callable[[Any], Any],
     flops_of: Callable[[Batch], int],
     *,
     fixed_batch: bool,
+    feed: Callable[[Iterator[Batch]], Iterator[Any]] = iter,
 ) -> dict[str, Any]:
     """The first plan is not timed: it starts the reader."""
     if fixed_batch:
@@ -153,7 +173,8 @@ def _timed_steps(
         compile_seconds += max(timed(run, batch) - timed(run, batch), 0)
         flops[length] = flops_of(batch)
     waits, seconds = [], []
-    with _batches(setup, plans, fixed_batch) as batches:
+    with _batches(setup, plans, fixed_batch) as read:
+        batches = feed(read)
         run(next(batches))
         for _ in plans[1:]:
             start = time.perf_counter()

@@ -61,10 +61,12 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.devices:
         os.environ.setdefault("JAX_NUM_CPU_DEVICES", str(max(arguments.devices)))
     output, plot = arguments.output, arguments.output.with_suffix(".png") if arguments.output.name else Path()
-    check_output(output, flag="--output", suffixes=[".json"], inputs=[arguments.file])
-    check_output(plot, flag="--output", suffixes=[".png"], inputs=[arguments.file])
     names = list(dict.fromkeys(arguments.names or COMPARISONS))
-    jobs = [*_fixed_jobs(names, arguments), *_config_jobs(names, arguments)]
+    fixed, swept = _fixed_jobs(names, arguments), _config_jobs(names, arguments)
+    # Every config is loaded now, so that a mistake in the last does not wait for the first to be measured.
+    inputs = [arguments.file, *(source for job in swept for source in _sources(job.options))]
+    check_output(output, flag="--output", suffixes=[".json"], inputs=inputs)
+    check_output(plot, flag="--output", suffixes=[".png"], inputs=inputs)
 
     from rich.console import Console
 
@@ -72,10 +74,11 @@ def run(arguments: argparse.Namespace) -> int:
     from hallu_jax.benchmark.runner import run_jobs
     from hallu_jax.benchmark.tables import hardware_line, tables
 
-    for results in run_jobs(jobs, configure_process):
+    for results in run_jobs(fixed + swept, configure_process):
         # After each job, so that an interrupted run keeps its work. Earlier results outlive a failure.
         if measured := len(results["failures"]) < results["jobs"]:
             write_whole(output, to_json(results, indent=2) + "\n")
+            plot.unlink(missing_ok=True)  # It shows the results just replaced.
     if measured:
         console = Console(markup=False, emoji=False, highlight=False)
         console.width = console.width if console.is_terminal else _WIDTH
@@ -109,7 +112,7 @@ def _fixed_jobs(names: list[str], arguments: argparse.Namespace) -> list[Job]:
 
 
 def _config_jobs(names: list[str], arguments: argparse.Namespace) -> list[Job]:
-    from hallu_jax.training.config import PREFIX, load_config, shipped_configs
+    from hallu_jax.training.config import PREFIX, shipped_configs
     from hallu_jax.training.settings import unknown_key
 
     configs = [name for name in names if name not in COMPARISONS | CHECKS]
@@ -124,13 +127,21 @@ def _config_jobs(names: list[str], arguments: argparse.Namespace) -> list[Job]:
             known = flag.startswith(PREFIX) or flag not in arguments.overrides
             raise HalluError(f"{flag} is for configs; name one" if known else f"unknown argument '{flag}'")
     swept = (dict.fromkeys(getattr(arguments, key) or [None]) for key in _SWEPT)
+    steps = arguments.steps or Point.steps
     points = [
         Point(
-            name, tuple(arguments.overrides), *values, arguments.steps or Point.steps, arguments.fixed_batch
-        )  # type: ignore[call-arg,misc]
-        for name, *values in itertools.product(configs, *swept)
+            name, tuple(arguments.overrides), rows, length, precision, devices, steps, arguments.fixed_batch
+        )
+        for name, rows, length, precision, devices in itertools.product(configs, *swept)
     ]
-    for point in points:  # So that a mistake in the last does not wait for the first to be measured.
-        load_config(point.config, point.flags)
     section, function = ("estimates", ESTIMATE) if arguments.estimate else ("configs", MEASURE)
     return [Job(str(point), section, function, point) for point in points]
+
+
+def _sources(point: Point) -> list[str]:
+    """Whatever in its config may name a file."""
+    from hallu_jax.training.config import load_config
+    from hallu_jax.training.settings import split_list
+
+    data = load_config(point.config, point.flags).data
+    return [each for value in data.values() if isinstance(value, str) for each in split_list(value)]

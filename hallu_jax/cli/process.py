@@ -4,7 +4,7 @@ import atexit
 import contextlib
 import ctypes
 import gc
-import importlib
+import importlib.util
 import logging
 import os
 import platform
@@ -46,6 +46,8 @@ def spare_spacy_pytorch() -> None:
 
 def _keep_freed_memory() -> None:
     """XLA takes a step's buffers anew each time, and glibc would have the kernel clear every page again."""
-    if platform.libc_ver()[0] == "glibc" and not any(name.startswith("MALLOC_") for name in os.environ):
+    on_cpu = os.environ.get("JAX_PLATFORMS") == "cpu" or not importlib.util.find_spec("jax_plugins")
+    chosen = any(name.startswith("MALLOC_") for name in os.environ)
+    if on_cpu and platform.libc_ver()[0] == "glibc" and not chosen:
         for option, value in ((_M_TRIM_THRESHOLD, -1), (_M_MMAP_MAX, 0), (_M_ARENA_MAX, 1)):
             ctypes.CDLL(None).mallopt(option, value)

@@ -25,9 +25,14 @@ from hallu_jax.models.dropout import Dropout
 from hallu_jax.models.packing import Packing
 from hallu_jax.models.relative import disentangled_scores
 
+
+def _gelu(x: Array) -> Array:
+    """As PyTorch's, and in float32, since the sum cancels. `jax.nn.gelu`'s erfc is several times slower."""
+    return x * (0.5 + 0.5 * jax.lax.erf(x.astype(jnp.float32) * 0.5**0.5)).astype(x.dtype)
+
+
 ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
-    # PyTorch's formula. `jax.nn.gelu` goes through erfc, which takes several times as long.
-    "gelu": lambda x: 0.5 * x * (1 + jax.lax.erf(x * 0.5**0.5)),
+    "gelu": _gelu,
     "gelu_new": partial(jax.nn.gelu, approximate=True),
     "relu": jax.nn.relu,
     "tanh": jnp.tanh,

@@ -102,7 +102,8 @@ def check_config(config: ConfigDict) -> None:
             if not holds(settings[key]):
                 raise HalluError(f"{key} must be {words}, not {settings[key]}")
     if settings["attention_kernel"] == "cudnn":
-        for key, needed in (("precision", "bfloat16"), ("attention_dropout", 0)):
+        # Under fsdp, the compiler may shard queries and keys differently, which cuDNN's call refuses.
+        for key, needed in (("precision", "bfloat16"), ("attention_dropout", 0), ("parallel", "pmap")):
             if settings[key] != needed:
                 raise HalluError(f"attention_kernel=cudnn needs {key}={needed}, not {settings[key]}")
 
@@ -120,6 +121,7 @@ def fixed_settings(config: ConfigDict) -> dict[str, Any]:
 
 def check_resumable(saved: Mapping[str, Any], current: Mapping[str, Any], workdir: Path) -> None:
     """Only keys that both have are compared, so that a release may add one."""
+    saved = {"attention_dropout": saved["dropout"], **saved} if "dropout" in saved else saved
     changes = [
         f"{key} was {saved[key]!r} and is now {value!r}"
         for key, value in current.items()

@@ -56,7 +56,7 @@ def with_words(detector, words):
     settings = {name: value for name, value in detector.folder.settings.items() if name != "words"}
     settings |= {"words": words} if words else {}
     changed = SupportDetector(dataclasses.replace(detector.folder, settings=settings))
-    changed._nli, changed._selector = detector._nli, detector._selector  # They are compiled already.
+    changed._nli, changed.selector = detector._nli, detector.selector  # They are compiled already.
     return changed
 
 

@@ -50,7 +50,10 @@ def test_an_estimate_of_memory_grows_with_the_batch(capsys):
         (["claims_smoke", "--config.dropuot=0"], "dropout"),
         (["claims_gaze_fast", "--precisions", "float32"], "needs precision=bfloat16"),
         (["claims_gaze_fast", "--config.attention_dropout=0.1"], "needs attention_dropout=0"),
+        (["claims_gaze_fast", "--config.parallel=fsdp"], "needs parallel=pmap"),
         (["claims_gaze_fast"], "needs an NVIDIA GPU"),
+        (["claims_smoke", "--config.data.train=benchmark.json"], "would overwrite the input"),
+        (["navigation_smoke", "--config.data.observations=real.lmdb"], "made-up data would replace"),
     ],
 )
 def test_a_mistake_is_named_and_earlier_results_are_kept(capsys, arguments, message):

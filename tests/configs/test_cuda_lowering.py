@@ -37,8 +37,8 @@ def lowered(monkeypatch, tmp_path):
     monkeypatch.setattr(hosts, "choose_devices", lambda config: jax.devices()[: config.num_devices])
     monkeypatch.setattr(fused_attention_stablehlo, "check_cudnn_version", lambda: 91000)
 
-    def lower(name, *flags, devices=8):
-        setup = sweep.set_up(Point(name, flags, num_devices=devices), tmp_path)
+    def lower(name, *flags):
+        setup = sweep.set_up(Point(name, flags, num_devices=8), tmp_path)
         traced = setup.parallel.trace(setup.batch(setup.plan_of(0)))
         return setup.parallel.step, traced.lower(lowering_platforms=("cuda",)).as_text()
 
@@ -65,11 +65,11 @@ def test_each_gradient_is_summed_once_and_nothing_else_travels(lowered, name):
 # Two of Airbert's 30 have a single query, and are folded.
 @pytest.mark.parametrize(("name", "attentions"), [("claims_gaze_fast", 24), ("navigation_paper_fast", 28)])
 def test_a_fast_config_attends_by_cudnn(lowered, name, attentions):
-    _, text = lowered(name, devices=1)
+    _, text = lowered(name)
     assert text.count("__cudnn$fmhaSoftmaxBackward") == attentions
 
 
-@pytest.mark.parametrize("name", ["claims_gaze", "navigation_paper_fast"])
+@pytest.mark.parametrize("name", ["claims_gaze", "navigation_paper"])
 def test_the_sharded_step_splits_nearly_all_of_the_state(lowered, name):
     step, text = lowered(name, "--config.parallel=fsdp")
     assert_stays_on_the_devices(step, text)

@@ -70,7 +70,7 @@ def test_the_exported_detector_scores_as_training_did(make_task, tmp_path):
 
 def test_paths_beyond_the_memory_budget_are_read_again(make_task, monkeypatch):
     kept = whole_batch(make_task())
-    monkeypatch.setattr(path_table, "_MEMORY_BYTES", 0)
+    monkeypatch.setattr(path_table, "MEMORY_BYTES", 0)
     jax.tree.map(np.testing.assert_array_equal, whole_batch(make_task()), kept)
 
 

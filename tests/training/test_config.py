@@ -2,7 +2,14 @@ import pytest
 
 from hallu_jax.configs.common import base_config
 from hallu_jax.errors import HalluError
-from hallu_jax.training.config import FREE_ON_RESUME, flat_settings, load_config, shipped_configs
+from hallu_jax.training.config import (
+    FREE_ON_RESUME,
+    check_resumable,
+    fixed_settings,
+    flat_settings,
+    load_config,
+    shipped_configs,
+)
 from tests.training import toy
 
 
@@ -70,3 +77,11 @@ def test_the_keys_that_may_change_exist():
 def test_attention_dropout_follows_dropout_until_it_is_set():
     assert load_config("claims_gaze", ["--config.dropout=0.3"]).attention_dropout == 0.3
     assert load_config("claims_gaze_fast", ["--config.dropout=0.3"]).attention_dropout == 0
+
+
+def test_a_run_saved_without_attention_dropout_resumes_only_at_its_dropout(tmp_path):
+    current = fixed_settings(load_config("claims_gaze"))
+    saved = {key: value for key, value in current.items() if key != "attention_dropout"}
+    check_resumable(saved, current, tmp_path)
+    with pytest.raises(HalluError, match=r"attention_dropout was 0\.1"):
+        check_resumable(saved, current | {"attention_dropout": 0.0}, tmp_path)

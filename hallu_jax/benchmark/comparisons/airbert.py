@@ -41,6 +41,7 @@ ROWS = {"airbert_exact": 1, "airbert_one_pass": 4}
 AUTHORS_TOKENS, AUTHORS_REGIONS = 60, 808
 SETTINGS = Settings(observations="regions")
 PEER = f"PyTorch, a pass per word at {AUTHORS_REGIONS} regions and {AUTHORS_TOKENS} tokens"
+_WORD_TOLERANCE = 0.05
 
 Row = Mapping[str, Any]
 
@@ -73,14 +74,16 @@ def airbert(options: Options, scratch: Path, config: AirbertConfig = FULL_SIZE) 
             logits[name][index] = _logits(detectors[name], rows[index * ROWS[name] :][: ROWS[name]])
 
     first_calls = {name: timed(score, name, 0) for name in detectors}
+    score(PEER, 0)
     choice = {"compiled": False}
     if options.compile_peers:
         choice = pytorch.compile_if_faster(model.layers(), partial(score, PEER, 0), rounds=1)
-    else:
-        score(PEER, 0)
     with pytorch.stance(choice):
         seconds = alternate({name: partial(score, name) for name in logits}, rounds)
-    difference = agreement(PEER, *(list(logits[name].values()) for name in ("airbert_exact", PEER)))
+    ours, expected = (np.array([*logits[name].values()]) for name in ("airbert_exact", PEER))
+    difference = agreement(PEER, ours, expected)
+    # Under random weights, one word's score is much like another's. What tells them apart must agree too.
+    agreement(PEER, *(each - each.mean(axis=1, keepdims=True) for each in (ours, expected)), _WORD_TOLERANCE)
 
     work = f"{CANDIDATES} words among {TOKENS} tokens, on {STEPS} steps of {building.REGIONS} regions"
     return [

@@ -65,9 +65,12 @@ def claims_check(
     trial()
     if options.compile_peers:
         choice = pytorch.compile_if_faster(nli.layers, trial, rounds=2, dynamic=True)
-    for detector in detectors.values():
-        detector.selector.forget()
     with pytorch.stance(choice):
+        if choice["compiled"]:  # It compiles anew for some shapes, as we do.
+            for index in range(len(parts)):
+                score(PEER, index)
+        for detector in detectors.values():
+            detector.selector.forget()
         seconds = alternate({name: functools.partial(score, name) for name in detectors}, len(parts))
     ours, theirs = ([_scores(each) for part in results[name].values() for each in part] for name in detectors)
     peers = [Peer(PEER, seconds[PEER], True, agreement(PEER, ours, theirs, _TOLERANCE), choice)]

@@ -68,7 +68,7 @@ class Contestants:
         return float(metrics["loss"])
 
     def logits(self, batch: Batch) -> jax.Array:
-        return jax.jit(lambda params: self.task.network.run(params, batch).logit)(self._state.params)
+        return jax.jit(partial(self.task.network.run, logit_only=True))(self._state.params, batch).logit
 
     def tune_peer(self, batch: Batch, options: Options, *, dynamic: bool = False) -> dict[str, Any]:
         if not options.compile_peers:
@@ -140,7 +140,8 @@ def gaze_train_paper(
         agreement(name, ours, both.theirs.logits(each[0]))
         for name, each in zip(names, (padded, bucketed), strict=True)
     ]
-    choices = both.tune_peer(padded[0], options), both.tune_peer(bucketed[rounds], options, dynamic=True)
+    # The two share their layers, and so must share their compiled code.
+    choices = [both.tune_peer(batch, options, dynamic=True) for batch in (padded[0], bucketed[rounds])]
     shapes = {length: batch for (_, length), batch in zip(plans, bucketed, strict=True)}.values()
     both.peer_update(choices[0], padded[0])
     both.peer_update(choices[1], *(shapes if choices[1]["compiled"] else bucketed[:1]))
@@ -152,8 +153,9 @@ def gaze_train_paper(
         names[1]: lambda index: both.peer_update(choices[1], bucketed[index], bucketed[-1 - index]),
     }
     seconds = alternate(runs, rounds)
+    doubled = [2 * each for each in seconds[names[0]]]
     peers = [
-        Peer(names[0], [2 * each for each in seconds[names[0]]], False, differences[0], choices[0]),
+        Peer(names[0], doubled, False, differences[0], choices[0] | {"rounds_are_one_step_times": 2}),
         Peer(names[1], seconds[names[1]], True, differences[1], choices[1]),
     ]
     details = {

@@ -6,14 +6,17 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from hallu_jax.benchmark.made_up import building, text, weights
+from hallu_jax.errors import HalluError
 
-_ROWS = 1024
+_ROWS, _LEAST_LENGTH = 1024, 8
 _PUBLISHED_AIRBERT = "airbert-r2rRSA.bin"  # The configs that name it also spell out its sizes.
 _AROUND_INSTRUCTION = 4  # [CLS], [SEP] and two markers.
 
 
 def make_self_contained(config: ConfigDict, folder: Path, length: int | None, rows: int = _ROWS) -> None:
     """Examples have `length` tokens or, without one, the lengths of the real data."""
+    if length and length < _LEAST_LENGTH:
+        raise HalluError(f"a made-up example has at least {_LEAST_LENGTH} tokens, not {length}")
     rng = np.random.default_rng(0)
     if config.task.startswith("navigation"):
         _navigation(config, folder, length, rows // 4, rng)
