@@ -83,7 +83,8 @@ def airbert(options: Options, scratch: Path, config: AirbertConfig = FULL_SIZE) 
     ours, expected = (np.array([*logits[name].values()]) for name in ("airbert_exact", PEER))
     difference = agreement(PEER, ours, expected)
     # Under random weights, one word's score is much like another's. What tells them apart must agree too.
-    agreement(PEER, *(each - each.mean(axis=1, keepdims=True) for each in (ours, expected)), _WORD_TOLERANCE)
+    ours, expected = (each - each.mean(axis=1, keepdims=True) for each in (ours, expected))
+    agreement(PEER, ours, expected, _WORD_TOLERANCE)
 
     work = f"{CANDIDATES} words among {TOKENS} tokens, on {STEPS} steps of {building.REGIONS} regions"
     return [

@@ -1,6 +1,6 @@
 """The trainer's own step against PyTorch's: for one BERT, and for the gaze model."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -101,7 +101,8 @@ def bert_train(
         both.theirs.model.trims = _BERT_PEERS[name]
         both.peer_update(choice, batch)
 
-    runs = {OURS: lambda _: both.update(batch), **{name: partial(peer_update, name) for name in _BERT_PEERS}}
+    runs: dict[str, Callable[[int], Any]] = {OURS: lambda _: both.update(batch)}
+    runs |= {name: partial(peer_update, name) for name in _BERT_PEERS}
     warm_up = alternate(runs, 1)
     both.update(batch)  # The first call's memory is the compiler's.
     rounds = options.rounds or BERT_ROUNDS
