@@ -4,8 +4,9 @@ from pathlib import Path
 import pytest
 
 from hallu_jax.cli.main import main
+from tests.training import toy
 
-TOY = str(Path(__file__).parents[1] / "training" / "toy.py")
+TOY = toy.__file__
 
 
 @pytest.fixture(autouse=True)
@@ -32,10 +33,11 @@ def test_a_users_config_is_measured_at_every_setting_and_one_failure_spares_the_
     assert "Tokens/s" in capsys.readouterr().out
 
 
-def test_an_estimate_of_memory_grows_with_the_batch(capsys):
-    assert main(["benchmark", TOY, "--estimate", "--devices", "1", "--batch-sizes", "8", "800"]) == 0
-    small, large = (each["estimated_bytes_per_device"] for each in written("estimates"))
-    assert 10 * small < large < 100 * small
+def test_an_estimate_of_memory_holds_the_batchs_activations(capsys):
+    assert main(["benchmark", TOY, "--estimate", "--batch-sizes", "800"]) == 0
+    (estimate,) = written("estimates")
+    activations = 800 * 16 * toy.WIDTH * 4
+    assert activations < estimate["estimated_bytes_per_device"] < 20 * activations
     assert "Nothing was run" in capsys.readouterr().out
 
 
@@ -51,7 +53,6 @@ def test_an_estimate_of_memory_grows_with_the_batch(capsys):
         (["claims_gaze_fast", "--precisions", "float32"], "needs precision=bfloat16"),
         (["claims_gaze_fast", "--config.attention_dropout=0.1"], "needs attention_dropout=0"),
         (["claims_gaze_fast", "--config.parallel=fsdp"], "needs parallel=pmap"),
-        (["claims_gaze_fast"], "needs an NVIDIA GPU"),
         (["claims_smoke", "--config.data.train=benchmark.json"], "would overwrite the input"),
         (["navigation_smoke", "--config.data.observations=real.lmdb"], "made-up data would replace"),
     ],

@@ -1,7 +1,6 @@
 import pkgutil
 
 import jax
-import numpy as np
 import pytest
 
 from hallu_jax.api import TASKS
@@ -12,7 +11,7 @@ from hallu_jax.models.encoder_config import EncoderConfig
 from hallu_jax.models.layers import BlockConfig
 from hallu_jax.models.text import TextConfig
 from hallu_jax.training.config import load_config
-from hallu_jax.training.step import Step, lower_step
+from hallu_jax.training.step import Step
 from tests.tiny import tiny_component, tiny_tokenizer
 
 ENCODERS = {
@@ -58,14 +57,9 @@ def build(monkeypatch, tmp_path):
 
 
 @pytest.mark.parametrize("name", PARAMETERS)
-def test_the_papers_step_lowers_at_full_size(build, name):
-    task, config = build(name)
-    ids, values = np.ones(4, np.int32), np.ones(4, np.float32)
-    targets = {"word": ids, "target": values, "weight": values} if config.task == "saliency" else {"label": 1}
-    batch = task.collate([{"input_ids": ids, "token_type_ids": ids, **targets}], config.model.max_length)
-    state, metrics = lower_step(task, config, batch).out_info
-    assert metrics["loss"].shape == ()
-    assert sum(np.prod(leaf.shape) for leaf in jax.tree.leaves(state.params)) == PARAMETERS[name]
+def test_the_papers_networks_have_the_authors_parameters(build, name):
+    task, _ = build(name)
+    assert sum(leaf.size for leaf in jax.tree.leaves(task.network.param_shapes())) == PARAMETERS[name]
 
 
 @pytest.mark.parametrize(("name", "frozen_tables"), SMALL.items())

@@ -20,8 +20,10 @@ from hallu_jax.training.optimizer import without
 FULL_SIZE = [
     *("claims_gab", "claims_lab", "claims_gaze", "claims_document", "saliency_gaze", "claims_gaze_fast"),
     *("navigation_paper", "navigation_paper_fast", "navigation_one_pass", "speaker_paper"),
-    *("navigation_lstm", "navigation_t5_small", "navigation_t5_base"),
+    *("navigation_paper_cpu", "navigation_lstm", "navigation_t5_small", "navigation_t5_base"),
 ]
+# Two of Airbert's 30 attentions have a single query, and are folded.
+BY_CUDNN = {"claims_gaze_fast": 24, "navigation_paper_fast": 28}
 HOST_TRAFFIC = re.compile(r"callback|stablehlo\.(infeed|outfeed|send|recv)")
 _REDUCED = re.compile(r'"stablehlo\.all_reduce".*?\}\) : \(tensor<((?:\d+x)*)f?(\w+)>', re.DOTALL)
 
@@ -60,18 +62,11 @@ def test_each_gradient_is_summed_once_and_nothing_else_travels(lowered, name):
     summed = [math.prod(map(int, re.findall(r"\d+", shape))) for shape, _ in _REDUCED.findall(text)]
     trainable = [leaf.size for leaf in jax.tree.leaves(without(step.shapes.params, step.frozen))]
     assert sorted(summed) == sorted([*trainable, 1, 1])  # With the loss, and the request to stop.
+    assert text.count("__cudnn$fmhaSoftmaxBackward") == BY_CUDNN.get(name, 0)
 
 
-# Two of Airbert's 30 have a single query, and are folded.
-@pytest.mark.parametrize(("name", "attentions"), [("claims_gaze_fast", 24), ("navigation_paper_fast", 28)])
-def test_a_fast_config_attends_by_cudnn(lowered, name, attentions):
-    _, text = lowered(name)
-    assert text.count("__cudnn$fmhaSoftmaxBackward") == attentions
-
-
-@pytest.mark.parametrize("name", ["claims_gaze", "navigation_paper"])
-def test_the_sharded_step_splits_nearly_all_of_the_state(lowered, name):
-    step, text = lowered(name, "--config.parallel=fsdp")
+def test_the_sharded_step_splits_every_matrix(lowered):
+    step, text = lowered("navigation_paper", "--config.parallel=fsdp")
     assert_stays_on_the_devices(step, text)
     arguments = re.search(r"func\.func public @main\((.*?)\) -> ", text)[1].split("%arg")
     matrices = sum(leaf.ndim > 1 for leaf in jax.tree.leaves(step.shapes))

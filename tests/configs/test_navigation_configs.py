@@ -1,44 +1,28 @@
 import json
 
 import jax
-import numpy as np
 import pytest
 
 import hallu_jax
 from hallu_jax.cli.main import main
 from hallu_jax.inference import spacy_model
 from hallu_jax.io.model_folder import Component
-from hallu_jax.models.airbert import FULL_SIZE, LOCATION_SIZE
+from hallu_jax.models.airbert import FULL_SIZE
 from hallu_jax.navigation import starting_point
 from hallu_jax.navigation.pairs_task import PairsTask
 from hallu_jax.training.config import load_config
 from hallu_jax.training.loop import train
-from hallu_jax.training.step import lower_step
 from tests.navigation.scenes import BUILDING, CAPTIONS, CONNECTIVITY
 
 SCORING_PARAMETERS = 235_747_841  # Airbert's 250 million, less its pre-training heads.
 
 
-@pytest.mark.parametrize("name", ["navigation_paper", "navigation_paper_scratch", "navigation_paper_cpu"])
-def test_the_step_lowers_at_full_size(name, monkeypatch):
+@pytest.mark.parametrize("name", ["navigation_paper", "navigation_paper_scratch"])
+def test_the_papers_network_is_airbert_at_full_size(name, monkeypatch):
     monkeypatch.setattr(starting_point, "pretrained", lambda _: Component("airbert", FULL_SIZE, {}))
-    config = load_config(name)
-    task = PairsTask(config)
-    model, regions = task.network.config, 8 * config.inputs.max_regions
-    ids = np.zeros((1, 2, 60), np.int32)
-    batch = {
-        "input_ids": ids,
-        "token_type_ids": ids,
-        "text_mask": ids > 0,
-        "region_features": np.zeros((1, regions, model.feature_size), np.float32),
-        "region_locations": np.zeros((1, regions, LOCATION_SIZE + model.motion_size), np.float32),
-        "region_mask": np.ones((1, regions), bool),
-    }
-    state, metrics = lower_step(task, config, batch).out_info
-    assert metrics["loss"].shape == ()
-    if name != "navigation_paper_cpu":
-        assert model == FULL_SIZE
-        assert sum(leaf.size for leaf in jax.tree.leaves(state.params)) == SCORING_PARAMETERS
+    network = PairsTask(load_config(name)).network
+    assert network.config == FULL_SIZE
+    assert sum(leaf.size for leaf in jax.tree.leaves(network.param_shapes())) == SCORING_PARAMETERS
 
 
 def test_the_smoke_model_tells_left_from_right_with_no_tagger(tmp_path, monkeypatch, capsys):

@@ -92,6 +92,7 @@ def test_a_checkpoint_from_four_devices_resumes_on_two_and_predicts_on_one(
     [
         ({"platform": "gpu"}, "no gpu device"),
         ({"num_devices": 16, "batch_size": 16}, "num_devices is 16, but JAX has 8"),
+        ({"attention_kernel": "cudnn", "precision": "bfloat16", "attention_dropout": 0.0}, "NVIDIA GPU"),
         ({"num_devices": 3}, "8 does not divide over 3"),
         ({"accumulation_steps": 3}, "3 accumulation"),
     ],
