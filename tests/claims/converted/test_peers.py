@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-from safetensors.torch import save_file
+import safetensors.numpy
 
 import hallu_jax
 from hallu_jax.claims.converted.prompts import PromptTokenizer
@@ -51,8 +51,8 @@ def test_hhem_converts_from_its_own_layout_without_running_its_code(tmp_path):
     model = build("T5ForTokenClassification", num_layers=1, feed_forward_proj="gated-gelu")
     foundation, source = publish(model, tmp_path / "foundation"), tmp_path / "hhem"
     source.mkdir()
-    save_file(
-        {f"t5.{name}": each.clone() for name, each in model.state_dict().items()},
+    safetensors.numpy.save_file(
+        {f"t5.{name}": each.numpy().copy() for name, each in model.state_dict().items()},
         source / "model.safetensors",
     )
     auto_map = {"AutoConfig": "modeling.Config"}
