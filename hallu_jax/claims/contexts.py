@@ -12,6 +12,13 @@ from hallu_jax.io.cells import is_missing, spelled_value
 from hallu_jax.io.frames import as_python
 
 PASSAGE_KEYS = ("page_content", "text", "content")
+_METADATA_KEYS = ("metadata", "meta")  # LangChain's and LlamaIndex's, and Haystack's.
+
+# What a vector store keeps for itself. No answer rests on it, and it would crowd out the text.
+_STORE_KEY = re.compile(r"_.*|(.*_)?(embedding|vector)s?", re.IGNORECASE)
+_RANKING_KEY = re.compile(r".*(score|similarity|distance)", re.IGNORECASE)
+_OPAQUE = re.compile(r"[0-9a-fA-F-]{32,}|(data:[^,]*,)?[\w+/=-]{200,}", re.ASCII)  # Hashes, UUIDs, base64.
+_SHORTEST_VECTOR = 64
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _NUMPY_STRINGS = re.compile(rf"\s*\[(?:(?:{_QUOTED})\s*)++\]\s*", re.DOTALL)
@@ -41,13 +48,54 @@ def _serialisable(value: Any) -> Any:
     return str(value) if (plain := as_python(value)) is value else plain
 
 
+def with_keys(text: str, keys: Mapping[str, Any]) -> str:
+    """Returns a passage's text, then its other keys as a line of JSON: offsets into the text still hold."""
+    facts = _facts({key: each for key, each in keys.items() if not (isinstance(each, str) and each == text)})
+    return f"{text}\n{as_json(facts)}" if facts else text
+
+
+def unwrapped(value: Any) -> Any:
+    """Returns the fields of an object that LangChain's `dumpd` wrote, and any other value as it is."""
+    is_dumped = isinstance(value, Mapping) and "lc" in value and isinstance(value.get("kwargs"), Mapping)
+    return value["kwargs"] if is_dumped else value
+
+
 def _passage_text(item: Any) -> str | None:
     if isinstance(item, str):
         return item
     if is_missing(item):
         return ""
-    fields = item if isinstance(item, Mapping) else {key: getattr(item, key, None) for key in PASSAGE_KEYS}
-    return next((fields[key] for key in PASSAGE_KEYS if isinstance(fields.get(key), str)), None)
+    if not isinstance(item := unwrapped(item), Mapping):
+        names = (*PASSAGE_KEYS, "title", *_METADATA_KEYS)
+        item = {name: getattr(item, name) for name in names if hasattr(item, name)}
+    text = next((item[key] for key in PASSAGE_KEYS if isinstance(item.get(key), str)), None)
+    return None if text is None else with_keys(text, item)
+
+
+def _facts(keys: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns the keys that say something about a passage, with those of its metadata beside them."""
+    facts: dict[str, Any] = {}
+    for key, stored in keys.items():
+        value = as_python(stored)
+        if isinstance(value, Mapping):
+            value = _facts(value)
+        if key in _METADATA_KEYS and isinstance(value, dict) and value.keys().isdisjoint(keys):
+            facts |= value
+        elif not _is_bookkeeping(str(key), value):
+            facts[key] = value
+    return facts
+
+
+def _is_bookkeeping(key: str, value: Any) -> bool:
+    if is_missing(value) or _STORE_KEY.fullmatch(key):
+        return True
+    if isinstance(value, str):
+        return bool(_OPAQUE.fullmatch(value)) or (key == "type" and value in ("Document", "text"))
+    if isinstance(value, float):  # A review's score of 4.5 is a fact, and a retriever's of 0.83 is not.
+        return bool(_RANKING_KEY.fullmatch(key)) and (abs(value) < 1 or value != round(value, 2))
+    if isinstance(value, list | tuple) and len(value) >= _SHORTEST_VECTOR:
+        return all(isinstance(each, float) for each in value)
+    return isinstance(value, bytes) or (isinstance(value, list | tuple | dict) and not value)
 
 
 def _spelled_list(cell: str) -> Any:
@@ -56,6 +104,20 @@ def _spelled_list(cell: str) -> Any:
         if _NUMPY_STRINGS.fullmatch(cell) and len(quoted := re.findall(_QUOTED, cell, re.DOTALL)) > 1:
             return [ast.literal_eval(text) for text in quoted]
         if cell.lstrip().startswith("[Document("):  # LangChain's, as Python prints them.
-            fields = (n for n in ast.walk(ast.parse(cell.strip())) if isinstance(n, ast.keyword))
-            return [ast.literal_eval(field.value) for field in fields if field.arg == "page_content"] or cell
+            printed = ast.parse(cell.strip(), mode="eval").body
+            documents = [_printed(each) for each in getattr(printed, "elts", ())]
+            return documents if documents and None not in map(_passage_text, documents) else cell
     return spelled_value(cell) if cell.lstrip().startswith("[") else cell
+
+
+def _printed(node: ast.expr) -> Any:
+    """Returns the value that Python printed so. What is no literal, such as a date, stays as printed."""
+    if isinstance(node, ast.Call) and node.keywords and not node.args:
+        return {each.arg: _printed(each.value) for each in node.keywords}
+    if isinstance(node, ast.Dict):
+        pairs = zip(node.keys, node.values, strict=True)
+        return {str(key and _printed(key)): _printed(value) for key, value in pairs}
+    try:
+        return ast.literal_eval(node)
+    except (TypeError, ValueError):
+        return ast.unparse(node)

@@ -1,3 +1,4 @@
+import datetime
 import json
 from types import SimpleNamespace
 
@@ -12,7 +13,7 @@ from hallu_jax.io.record import Record
 QUESTION, ANSWER = "How much is Team?", "Team costs $30."
 PASSAGES = ("Plans\nTeam costs $30.", 'We don\'t refund "gift" cards.')
 CASE = Case(ANSWER, "\n\n".join(PASSAGES), QUESTION, PASSAGES)
-DOCUMENTS = [{"page_content": text, "metadata": {"source": "faq.md"}} for text in PASSAGES]
+DOCUMENTS = [{"page_content": text, "metadata": {}, "type": "Document"} for text in PASSAGES]
 WITH_SOURCES = [f"deepeval_source=faq.md,deepeval_context={text}" for text in PASSAGES]
 GIVEN = [*({"type": "tool", "content": text} for text in PASSAGES), {"type": "human", "content": QUESTION}]
 
@@ -38,6 +39,54 @@ def read(**fields):
 )
 def test_every_spelling_of_a_list_gives_its_passages(context):
     assert read(claim=ANSWER, context=context, question=QUESTION) == CASE
+
+
+KEYS = {"title": "Plans", "year": 2021}
+
+
+@pytest.mark.parametrize(
+    "context",
+    [
+        [{"text": ANSWER, **KEYS}],
+        [{"title": "Plans", "content": ANSWER, "meta": {"year": np.int64(2021)}}],
+        [{"page_content": ANSWER, "metadata": KEYS}],
+        [{"lc": 1, "type": "constructor", "kwargs": {"page_content": ANSWER, "metadata": KEYS}}],
+        [SimpleNamespace(page_content=ANSWER, metadata=KEYS)],
+        f"[Document(metadata={KEYS}, page_content={ANSWER!r})]",
+        pd.DataFrame([{"text": ANSWER, **KEYS}]),
+    ],
+)
+def test_a_passages_other_keys_follow_its_text(context):
+    assert read(claim=ANSWER, context=context).passages == (f'{ANSWER}\n{{"title": "Plans", "year": 2021}}',)
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"embedding": [0.1, 0.2]},
+        {"values": np.linspace(0, 1, 384)},
+        {"metadata": {"_node_content": "{...}", "content_vector": "[0.1, 0.2]", "text": None}},
+        {"id": "0b9f1c1e-6a0e-4b43-9d0c-3c6f0f6b7a11", "thumbnail": "data:image/png;base64," + "iVBO" * 99},
+        {"score": 0.83, "rerankScore": 11.5172, "distance": np.float32(0.2)},
+        {"title": "", "tags": [], "page": float("nan"), "content": ANSWER},
+    ],
+)
+def test_a_stores_bookkeeping_is_not_read(keys):
+    assert read(claim=ANSWER, context=[{"text": ANSWER, **keys}]).passages == (ANSWER,)
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [{"id": 881}, {"score": 4.5}, {"distance": 12}, {"open": False}, {"id": 1, "metadata": {"id": 2}}],
+)
+def test_facts_that_resemble_bookkeeping_are_read(keys):
+    (passage,) = read(claim=ANSWER, context=[{"text": ANSWER, **keys}]).passages
+    assert json.loads(passage.removeprefix(ANSWER)) == keys
+
+
+def test_a_printed_document_may_hold_what_is_no_literal():
+    cell = f"[Document(metadata={ {'on': datetime.date(2021, 3, 4)} }, page_content={ANSWER!r})]"
+    assert read(claim=ANSWER, context=cell).passages == (f'{ANSWER}\n{{"on": "datetime.date(2021, 3, 4)"}}',)
 
 
 @pytest.mark.parametrize(

@@ -35,6 +35,8 @@ def test_exports_are_read_without_flags(monkeypatch, name):
     assert [(r.question, r.text) for r in results] == [(row["user_input"], row["response"]) for row in rows]
     passages = rows[0]["retrieved_contexts"]
     expected = ["Answer from:\n" + "\n\n".join(passages)] if name == "chat.jsonl" else passages
+    if name == "langsmith.jsonl":
+        expected = [f'{passage}\n{{"source": "faq.md"}}' for passage in passages]
     assert all(list(result.passages) == expected for result in results)
 
 
