@@ -3,6 +3,7 @@
 import abc
 import dataclasses
 import functools
+import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Literal
@@ -37,6 +38,8 @@ class Detector(abc.ABC):
     def __init__(self, folder: ModelFolder) -> None:
         self.folder = folder
         self.threshold = folder.threshold.value if folder.threshold else 0.5
+        # Threads take turns by chunk, since tokenizers and caches change their state as they work.
+        self._scoring = threading.RLock()
 
     def check(
         self,
@@ -101,7 +104,9 @@ class Detector(abc.ABC):
         remaining, size = iter(records), max(self.chunk_size // 8, 1)
         while chunk := _take(remaining, size, self.chunk_characters or CHUNK_CHARACTERS):
             warnings = {record.row: record.warnings for record in chunk}
-            for result in self.score(chunk, threshold, batch_size):
+            with self._scoring:
+                results = list(self.score(chunk, threshold, batch_size))
+            for result in results:
                 yield dataclasses.replace(result, warnings=(*warnings[result.row], *result.warnings))
             size = min(2 * size, self.chunk_size)
 

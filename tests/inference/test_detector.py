@@ -1,4 +1,6 @@
 import math
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -34,3 +36,15 @@ def test_a_slow_detector_gives_results_after_its_own_amount_of_text():
 def test_a_score_that_is_not_a_number_is_never_clean():
     (result,) = NewWords(scale=math.nan).check(claims("The ferry sinks."))
     assert (result.status, result.hallucinated) == ("error", None)
+
+
+def test_threads_that_share_a_detector_never_score_at_once():
+    class Stateful(NewWords):
+        def assess(self, cases, batch_size):
+            self.cases = cases  # As a tokenizer keeps the length that it is cutting to.
+            time.sleep(0.005)
+            return super().assess(self.cases, batch_size)
+
+    detector, jobs = Stateful(), [claims("The ferry" + " sinks" * n + ".") for n in range(16)]
+    with ThreadPoolExecutor(8) as pool:
+        assert list(pool.map(detector.check, jobs)) == [*map(NewWords().check, jobs)]
