@@ -21,6 +21,14 @@ def says(content, finish_reason="stop", **message):
     return 200, {"choices": [{"message": {"content": content, **message}, "finish_reason": finish_reason}]}
 
 
+def text(words):
+    return {"type": "text", "text": words}
+
+
+def thinking(words):
+    return {"type": "thinking", "thinking": [text(words)]}
+
+
 class Scripted(BaseHTTPRequestHandler):
     def do_POST(self):
         self.server.requests.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
@@ -66,6 +74,10 @@ def judged(name="llm-judge"):
         ("llm-judge", "yes or no", None),
         ("llm-judge", "I cannot help with that.", None),
         ("llm-judge", "", None),
+        ("llm-judge", None, None),
+        ("llm-judge", [thinking("Yes, or maybe not."), text("No.")], True),
+        ("llm-judge", [thinking("Yes.")], None),
+        ("llm-judge-cot", [text("Verdict: y"), thinking("Verdict: no"), text("es")], False),
         ("llm-judge-cot", "No, wait. Verdict: no?\nBoth agree.\n\n**Verdict:** YES", False),
         ("llm-judge-cot", "Yes, it names a ferry. The time differs.\nVerdict: no", True),
         ("llm-judge-cot", "Yes, it names a ferry. The time differs.", None),
@@ -76,7 +88,7 @@ def test_a_reply_gives_its_verdict_or_an_error_row(server, name, reply, hallucin
     result = judged(name)
     assert (result.hallucinated, result.status) == (hallucinated, "error" if hallucinated is None else "ok")
     (request,) = server.requests
-    assert all(text in request["messages"][0]["content"] for text in ROW.values())
+    assert all(part in request["messages"][0]["content"] for part in ROW.values())
 
 
 def test_only_verdicts_are_kept_and_only_for_their_model(server, monkeypatch):
@@ -96,6 +108,12 @@ def test_a_rate_limit_is_waited_out(server):
     [
         ((None, None), "did not answer within"),
         ((400, {"error": {"message": "context too long"}}), "context too long"),
+        ((413, {"error": {"message": "Request too large"}}), "Request too large"),
+        ((413, "<html>Request Entity Too Large</html>"), "413"),
+        ((504, {}), "504"),
+        (says(7), "not reply with a chat completion"),
+        (says(["yes"]), "not reply with a chat completion"),
+        (says([{"text": "yes"}]), "not reply with a chat completion"),
         ((200, {}), "not reply with a chat completion"),
         (says("yes", refusal="I decline."), "refused to answer"),
         (says("Verdict: yes, but", "length"), "cut off"),
@@ -108,6 +126,27 @@ def test_a_failure_on_one_row_costs_only_that_row(server, monkeypatch, reply, ca
     rows = [ROW, ROW | {"claim": "The ferry leaves at nine."}]
     failed, scored = hallu_jax.load("llm-judge").check(rows, batch_size=1)
     assert (cause in failed.error, scored.status) == (True, "ok")
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        "Unsupported value: 'temperature' does not support 0 with this model.",
+        "Unsupported parameter: 'temperature' is not supported with this model.",
+    ],
+)
+def test_a_model_that_refuses_a_temperature_is_asked_without_one(server, message):
+    server.replies = [(400, {"error": {"message": message}}), says("no"), says("yes")]
+    results = hallu_jax.load("llm-judge").check([ROW, ROW | {"claim": "It leaves at nine."}], batch_size=1)
+    assert [result.hallucinated for result in results] == [True, False]
+    assert [request.get("temperature", "none") for request in server.requests] == [0, "none", "none"]
+
+
+def test_a_refusal_that_only_quotes_the_temperature_leaves_it_at_zero(server):
+    server.replies = [(422, {"detail": "too long", "input": {"temperature": 0}}), (422, {}), says("yes")]
+    results = hallu_jax.load("llm-judge").check([ROW, ROW | {"claim": "It leaves at nine."}], batch_size=1)
+    assert [result.status for result in results] == ["error", "ok"]
+    assert server.requests[-1]["temperature"] == 0
 
 
 def test_the_key_reaches_no_message_and_no_file(server, tmp_path, capsys):
