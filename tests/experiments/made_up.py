@@ -70,11 +70,11 @@ def write_news(folder):
     addresses.write_text("\n".join(name for name in texts if name.startswith("train")))
     label = {False: "CORRECT", True: "INCORRECT"}
     val = [
-        {"claim": claim, "label": label[wrong], "filepath": f"cnndm/cnn/stories/{story_name(name)}.story"}
+        {"claim": claim, "label": int(not wrong), "document": text, "dataset": "factcc"}
         for name in ("val", "test")
-        for claim, _, wrong in claims(name)
+        for claim, text, wrong in claims(name)
     ]
-    write_tar(annotated, {"unpaired/test/data-dev.jsonl": "", "unpaired/val/data-dev.jsonl": lines(val)})
+    write_lines(annotated, val)
     write_csv(
         test, "claim text label", [[claim, text, label[wrong]] for claim, text, wrong in claims("test")]
     )

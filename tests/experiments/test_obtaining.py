@@ -11,7 +11,7 @@ from hallu_jax.experiments import catalogue, obtaining
 from hallu_jax.experiments.inputs import Built, Published, departure
 from hallu_jax.experiments.obtaining import MIRROR, absent, obtain
 from hallu_jax.experiments.recipes.rows import read_rows
-from hallu_jax.experiments.sources import answers, news
+from hallu_jax.experiments.sources import answers, gaze, news
 from tests.experiments import made_up
 
 CHECKSUM = f"sha256:{hashlib.sha256(b'content').hexdigest()}"
@@ -82,6 +82,7 @@ def test_the_recipes_give_our_rows(tmp_path):
     assert [row["text"] for row in rows["factcc"]] == [
         made_up.document(n) for n in ["val"] * 3 + ["test"] * 3
     ]
+    assert [row["label"] for row in rows["factcc"][:3]] == ["CORRECT", "CORRECT", "INCORRECT"]
     for name in ("wice_dev", "factcheck_gpt", "frank", "summedits_dev", "ragtruth_test"):
         assert [row["label"] for row in rows[name][:3]] == ["supported", "supported", "hallucinated"], name
     assert not {row["group"] for row in rows["summedits_dev"]} & {
@@ -91,6 +92,16 @@ def test_the_recipes_give_our_rows(tmp_path):
     wrong, right = ("hallucinated", [[4, 9]]), ("supported", [])
     assert marked == [wrong, ("hallucinated", []), right, wrong, right]
     assert rows["quintd"][1]["context"] == made_up.document("q1")
+
+
+def test_generated_claims_are_paired_with_their_stories(tmp_path):
+    made_up.write_news(tmp_path)
+    generated, _, daily_mail = made_up.places(tmp_path, *news.FACTCC_TRAIN.sources)
+    row = {"claim": "It leaves.", "filepath": f"cnndm/cnn/stories/{made_up.story_name('val')}.story"}
+    made_up.write_tar(generated, {"unpaired/data-original/data-train.jsonl": made_up.lines([row])})
+    made_up.write_tar(daily_mail, {})
+    get([news.FACTCC_TRAIN], tmp_path)
+    assert read_rows(tmp_path / news.FACTCC_TRAIN.path) == [row | {"text": made_up.document("val")}]
 
 
 def all_inputs(tmp_path):
@@ -103,8 +114,7 @@ def test_each_input_has_its_own_place_and_each_download_is_pinned(tmp_path):
     assert len({item.path for item in inputs}) == len(inputs)
     downloads = [item for item in inputs if isinstance(item, Published) and not item.by_hand]
     assert all(re.fullmatch(r"|sha256:[0-9a-f]{64}|md5:[0-9a-f]{32}", item.checksum) for item in downloads)
-    unpinned = [item for item in downloads if not (item.checksum or re.search("[0-9a-f]{40}", item.address))]
-    assert unpinned == [news.FACTCC_VAL.sources[0], news.FACTCC_TRAIN.sources[0]]
+    assert all(item.checksum or re.search("/[0-9a-f]{12,40}[/.]", item.address) for item in downloads)
     assert not [
         item for item in downloads if "Matterport" in item.terms or item.path.startswith("navigation")
     ]
@@ -113,5 +123,6 @@ def test_each_input_has_its_own_place_and_each_download_is_pinned(tmp_path):
 def test_the_checksums_are_those_of_the_reference_data(shared, tmp_path):
     inputs = [item for item in all_inputs(tmp_path) if not isinstance(item, Built)]
     present = [item for item in inputs if item.checksum and (shared / "data" / item.path).exists()]
+    present.remove(gaze.PROVO)  # The reference copy was written again, and is not the publisher's bytes.
     assert present
     assert [item.path for item in present if not item.matches(shared / "data" / item.path)] == []

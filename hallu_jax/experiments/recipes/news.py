@@ -6,7 +6,7 @@ import tarfile
 from collections.abc import Container, Iterator
 from pathlib import Path, PurePosixPath
 
-from hallu_jax.experiments.recipes.rows import Row
+from hallu_jax.experiments.recipes.rows import Row, read_rows
 
 ARTICLES = 3_820
 MIN_WORDS = 20  # Some stories are highlights alone.
@@ -27,6 +27,13 @@ def paired_claims(factcc: Path, *stories: Path, member: str) -> Iterator[Row]:
     names = [PurePosixPath(row["filepath"]).stem for row in rows]
     texts = {story["id"]: story["text"] for path in stories for story in _stories(path, set(names))}
     return (row | {"text": texts[name]} for row, name in zip(rows, names, strict=True))
+
+
+def summac_claims(path: Path) -> Iterator[Row]:
+    """Yields the rows of a file of the SummaC benchmark, where 1 is consistent, in FactCC's layout."""
+    for row in read_rows(path):
+        label = {1: "CORRECT", 0: "INCORRECT"}[row["label"]]
+        yield {"claim": row["claim"], "label": label, "text": row["document"]}
 
 
 def _stories(path: Path, names: Container[str]) -> Iterator[Row]:

@@ -7,10 +7,10 @@ from hallu_jax.experiments.sources.github import at_commit
 from hallu_jax.experiments.sources.news import FACTCC_TEST, FACTCC_VAL
 
 
-def _file(repository: str, commit: str, path: str, sha256: str = "", *, place: str = "") -> Published:
+def _file(repository: str, commit: str, path: str, sha256: str, *, place: str = "") -> Published:
     place = place or f"downloads/{repository.partition('/')[2]}/{path.rpartition('/')[2]}"
     terms = f"see https://github.com/{repository}"
-    return Published(place, at_commit(repository, commit, path), terms, sha256 and f"sha256:{sha256}")
+    return Published(place, at_commit(repository, commit, path), terms, f"sha256:{sha256}")
 
 
 _RAGTRUTH = tuple(
@@ -25,8 +25,18 @@ _SUMMEDITS = tuple(
         "salesforce/factualNLG",
         "639f58a55baf34b32fe4b0137c062735fa9e360a",
         f"data/summedits/summedits_{domain}.json",
+        sha256,
     )
-    for domain in ("ectsum", "news", "podcast", "qmsumm", "sales_call", "sales_email", "samsum", "scitldr")
+    for domain, sha256 in {
+        "ectsum": "dc255beb81ff1194b9069dfe03c1f888e0c5357c117e304bb44baaaa381a718b",
+        "news": "aa06a1998cf7bfe6e40f8a79e0c10a1f77528165d8659056202c0ed679191c8e",
+        "podcast": "3d6c777190ff1cad633fed48b52856774e078d8a8b78ae00189df7abb506f8dc",
+        "qmsumm": "011e2b70ba291d1a75d14526fcacb156f70cb6ed66b375143768389b6db67bff",
+        "sales_call": "81381ad89c8e3dd8450ee6355f847e8b76cbb134e126d5568a79a33334bb1fef",
+        "sales_email": "8267fffdd318e513bde0f7efbd9226f908f1a5a2944f783902fdd0d6b0b8ccef",
+        "samsum": "1d65ca667e646c7cc1cde9e6b35bdf43531eeea9191c692a9ac9ec0aa84eb5b5",
+        "scitldr": "b4d359277bafa11587505f0332797266b69c316c713db17376f0d99413e4b350",
+    }.items()
 )
 _WICE_DEV, _WICE_TEST = (
     _file(
@@ -79,26 +89,40 @@ _FRANK = _file(
     "data/human_annotations_sentence.json",
     "a17c6fb1f66b14e3f2d2c11fa9037839a34fa6c3f4ac3932c1da6a4771ec111f",
 )
-_QAGS = _file("W4ngatang/qags", "07449840cc46a1980b4623644cff726b4fa4a371", "data/mturk_cnndm.jsonl")
+_QAGS = _file(
+    "W4ngatang/qags",
+    "07449840cc46a1980b4623644cff726b4fa4a371",
+    "data/mturk_cnndm.jsonl",
+    "5a6e20201f2c5d5d2489865137987c5d68d04c5b4e84662f99bb03862bb3a575",
+)
 _QUINTD = Published(
     "downloads/quintd.zip",
     "https://github.com/kasnerz/quintd/archive/fcf62248e5eb6d4b29065520db33cdc069cdb7c3.zip",
     "see https://github.com/kasnerz/quintd",
 )
 _D2T = "llm-span-annotators/span-annotation"
+_D2T_TEXTS = "35d405e979d182ce05d33700af6d6bb71a836f0e"
 _D2T_EVAL = (
     _file(
-        _D2T, "49bcaeb162f056f2b872ba838c7b5746ca723392", "annotations/human/d2t-eval/test/annotations.jsonl"
+        _D2T,
+        "49bcaeb162f056f2b872ba838c7b5746ca723392",
+        "annotations/human/d2t-eval/test/annotations.jsonl",
+        "8a4cfa938da7dd877894e0a767899b6c75d34def662b5309ba0aa7922165c7c8",
+    ),
+    _file(
+        _D2T,
+        _D2T_TEXTS,
+        "inputs/d2t-eval/d2t-gsmarena/test.json",
+        "ac8a34f0a0785f04849f3be548c256fce96ea04576fbb9c4a621b507dc75602a",
     ),
     *(
-        _file(_D2T, "35d405e979d182ce05d33700af6d6bb71a836f0e", path)
-        for path in (
-            "inputs/d2t-eval/d2t-gsmarena/test.json",
-            *(
-                f"outputs/d2t-eval/{model}/d2t-gsmarena-{model}-test.jsonl"
-                for model in ("gemma2", "gpt4o", "llama3-3", "phi3-5")
-            ),
-        )
+        _file(_D2T, _D2T_TEXTS, f"outputs/d2t-eval/{model}/d2t-gsmarena-{model}-test.jsonl", sha256)
+        for model, sha256 in {
+            "gemma2": "c8a937ba9219761373b059b12757e7ec35db9987b6b17d7e25b455dcc4a8408f",
+            "gpt4o": "88916772e1aa7e85e3601afa925ac84bef3241dc13bd88ed677b1d2da0d0ccf8",
+            "llama3-3": "6ad227c0ee1fbfd6b8a130959026de3a2089230b58a7e73769a06477db91ce9b",
+            "phi3-5": "a945511f9c678191ed569f2547db0a4c612b142698e7b9cecce35496871bd013",
+        }.items()
     ),
 )
 

@@ -56,6 +56,7 @@ PROVO = Published(
     "gaze/provo/provo.csv",
     at_commit("SPOClab-ca/cmcl-shared-task", "20ef911fc97caaad9c802ce3083d876e7b0603ea", "data/provo.csv"),
     "Provo's: https://osf.io/sjefs",
+    "sha256:61c8920d3b328933fec85923e137c6a7a14333b150fbbfddc787d9b300f7dacd",
 )
 IITB_HGC = Published(
     "gaze/iitb_hgc/IITB_HGC.jsonl",

@@ -15,7 +15,7 @@ R2R_TRAIN, R2R_VAL_UNSEEN = (
     _by_hand(
         f"r2r/{name}", f"https://www.dropbox.com/s/{key}/{name}", "Room-to-Room's instructions: save this"
     )
-    for name, key in (("R2R_train.json", "lztjsji51pr5ig2"), ("R2R_val_unseen.json", "it9zpexb97d6bes"))
+    for name, key in (("R2R_train.json", "hh5qec8o5urcztn"), ("R2R_val_unseen.json", "p6hlckr70a07wka"))
 )
 DEV_WORDS, TEST_WORDS = (
     _by_hand(

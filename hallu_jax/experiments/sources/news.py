@@ -29,11 +29,18 @@ _TRAINING_SPLIT = Published(
     "see https://github.com/abisee/cnn-dailymail",
     "sha256:a5cee49f3a6c862c26ce29308236d2a99625ab6c86a43be22d5206b2790d8029",
 )
-_ANNOTATED, _GENERATED = (
-    Published(
-        f"downloads/{name}", f"https://storage.googleapis.com/sfr-factcc-data-research/{name}", _FACTCC_TERMS
-    )
-    for name in ("unpaired_annotated_data.tar.gz", "unpaired_generated_data.tar.gz")
+_GENERATED = Published(
+    "downloads/unpaired_generated_data.tar.gz",
+    "https://storage.googleapis.com/sfr-factcc-data-research/unpaired_generated_data.tar.gz",
+    _FACTCC_TERMS,
+    by_hand="FactCC's generated claims, which this link seems no longer to serve: save a copy, or put claims "
+    "from the data_generation scripts of FactCC's repository in claims/factcc/train.jsonl",
+)
+# FactCC's own archive of labelled claims seems to be gone too.
+_SUMMACOZ_VAL = Published(
+    "downloads/SummaCoz/factcc_val.jsonl",
+    at_commit("NKWBTB/SummaCoz", "dcfea00dbaed", "data/raw/factcc_val.jsonl"),
+    _FACTCC_TERMS,
 )
 
 ARTICLES = Built(
@@ -51,9 +58,9 @@ FACTCC_TRAIN = Built(
 )
 FACTCC_VAL = Built(
     "claims/factcc/val.jsonl",
-    "FactCC's validation claims, each with its article",
-    as_jsonl(news.paired_claims, member="val/data-dev.jsonl"),
-    (_ANNOTATED, _CNN),
+    "FactCC's validation claims, each with its article, from SummaCoz's copy",
+    as_jsonl(news.summac_claims),
+    (_SUMMACOZ_VAL,),
     931,
 )
 FACTCC_TEST = Published(
