@@ -66,6 +66,7 @@ setup(
         "cuda12": ["jax[cuda12]"],
         "cuda13": ["jax[cuda13]"],
         "judge": ["openai"],
+        "serve": ["fastapi", "uvicorn"],
         "wandb": ["wandb"],
         "torch": TORCH,
         "images": [*TORCH, "opencv-python-headless"],  # py360convert samples with OpenCV where it can.

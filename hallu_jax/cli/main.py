@@ -14,6 +14,7 @@ from hallu_jax.io.locations import cache_explained
 # Each is a module here with `add_arguments(parser)` and `run(arguments) -> exit status`.
 COMMANDS = {
     "check": "score each claim or instruction in a file",
+    "serve": "check claims over HTTP",
     "evaluate": "measure a detector on a labelled file",
     "calibrate": "fit a threshold on a labelled file and save the model with it",
     "convert": "turn a PyTorch checkpoint into a model folder",
