@@ -29,7 +29,7 @@ class AirbertInit:
 
     def __init__(self, scene: TrainingScene, training_texts: Callable[[], Iterable[str]]) -> None:
         self.scene, self.config, self._training_texts = scene, scene.config, training_texts
-        self._source = _source(self.config.model, self.config.init_from, scene.feature_size)
+        self._source = _source(scene)
         rates = self.config.dropout, self.config.get("attention_dropout")
         self.model: AirbertConfig = self._source.config.with_dropout(*rates)
 
@@ -49,14 +49,15 @@ class AirbertInit:
         return self.scene.word_vectors(self.tokenizer)
 
 
-def _source(model: ConfigDict, init_from: str, feature_size: int | None) -> Component:
+def _source(scene: TrainingScene) -> Component:
     """An Airbert brings its whole architecture, and a BERT all of the text stream's but its depth."""
+    model, init_from, feature_size = scene.config.model, scene.config.init_from, scene.feature_size
     if not init_from:
         text = EncoderConfig(vocab_size=model.vocab_size, layers=model.text.layers, block=_block(model.text))
         return Component("airbert", _described(model, text, feature_size), {})
     source = pretrained(init_from)
     if isinstance(source.config, AirbertConfig):
-        return _from_airbert(source, feature_size)
+        return _from_airbert(source, scene)
     if source.architecture != "text" or source.config.encoder.family != "bert":
         raise HalluError(f"init_from must be an Airbert or a BERT, and {init_from} is neither")
     encoder, layers = source.config.encoder, model.text.layers
@@ -69,14 +70,15 @@ def _source(model: ConfigDict, init_from: str, feature_size: int | None) -> Comp
     return Component("airbert", config, params, source.tokenizer)
 
 
-def _from_airbert(start: Component, feature_size: int | None) -> Component:
-    if feature_size is None or feature_size == start.config.feature_size:
+def _from_airbert(start: Component, scene: TrainingScene) -> Component:
+    """Returns the Airbert, without its layer on the features if it learnt other features than these."""
+    width = start.config.feature_size
+    feature_size, change = scene.feature_size or width, scene.encoder_change()
+    if feature_size != width:
+        change = f"init_from read features of width {width} and the observations have {feature_size}"
+    if not change:
         return start
-    logger.warning(
-        "init_from read features of width %d and the observations have %d, so that layer starts at random",
-        start.config.feature_size,
-        feature_size,
-    )
+    logger.warning("%s, so the layer that reads them starts at random", change)
     regions = {name: part for name, part in start.params["region_embeddings"].items() if name != "features"}
     config = dataclasses.replace(start.config, feature_size=feature_size)
     return Component("airbert", config, {**start.params, "region_embeddings": regions}, start.tokenizer)

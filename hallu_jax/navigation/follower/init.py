@@ -25,6 +25,7 @@ def starting_point(scene: TrainingScene) -> Component:
         raise HalluError("model.directions must be at least 4, and model.view_dropout from 0 to below 1")
     start = pretrained(config.init_from) if config.init_from else None
     if start and isinstance(start.config, FollowerConfig):
+        scene.refuse_encoder_change()
         return dataclasses.replace(start, config=_with_dropout(start.config, config))
 
     shared = {key: model[key] for key in ("directions", "use_views", "use_instruction")}

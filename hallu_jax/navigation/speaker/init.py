@@ -13,6 +13,7 @@ from hallu_jax.models.encoder_config import EncoderConfig
 from hallu_jax.models.layers import BlockConfig
 from hallu_jax.models.steps import StepsConfig
 from hallu_jax.navigation.inputs.motion import MOTION_SIZE
+from hallu_jax.navigation.training.scene import TrainingScene
 
 _CLIP_WIDTH = 512  # For a network that is built with no observations named.
 _SIZES = ("width", "heads", "mlp_width", "encoder_layers", "decoder_layers", "vocab_size", "angle_size")
@@ -45,12 +46,13 @@ def network_fields(config: ConfigDict, feature_size: int | None, token_types: in
     return {"steps": steps, "text": text, "encoder_layers": model.encoder_layers}
 
 
-def pretrained_component(name: str, architecture: str) -> Component | None:
-    if not name:
+def pretrained_component(scene: TrainingScene, architecture: str) -> Component | None:
+    if not scene.config.init_from:
         return None
-    component = pretrained(name)
+    component = pretrained(scene.config.init_from)
     if component.architecture != architecture or component.tokenizer is None:
         raise HalluError(f"init_from must hold a network of type '{architecture}' with its vocabulary")
+    scene.refuse_encoder_change()
     return component
 
 

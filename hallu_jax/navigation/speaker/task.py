@@ -39,7 +39,7 @@ class SpeakerTask(Task):
     def __init__(self, config: ConfigDict) -> None:
         super().__init__(config)
         self.scene = TrainingScene(config)
-        self.start = pretrained_component(config.init_from, "speaker")
+        self.start = pretrained_component(self.scene, "speaker")
         if self.start:
             model = self.start.config
         else:

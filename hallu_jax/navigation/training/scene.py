@@ -9,7 +9,7 @@ from ml_collections import ConfigDict
 from pydantic import ValidationError
 from tokenizers import Tokenizer
 
-from hallu_jax.convert.pretrained import pretrained
+from hallu_jax.convert.pretrained import named_model, pretrained
 from hallu_jax.errors import HalluError
 from hallu_jax.inference.embedding import SentenceEncoder
 from hallu_jax.io.model_folder import Component, ModelFolder
@@ -47,6 +47,23 @@ class TrainingScene:
     @property
     def feature_size(self) -> int | None:
         return self.observations.feature_size if self.config.data.observations else None
+
+    def encoder_change(self) -> str | None:
+        """Says that `init_from` learnt the features of another image encoder, if both encoders are known."""
+        if not (self.config.data.observations and (now := self.observations.image_encoder)):
+            return None
+        folder = named_model(self.config.init_from)
+        before = (
+            folder.settings.get("image_encoder") and folder.settings_as(ObservationSettings).image_encoder
+        )
+        if not before or before.weights == now.weights:
+            return None
+        return f"init_from was trained on observations by {before}, and these were made by {now}"
+
+    def refuse_encoder_change(self) -> None:
+        """Guards a network that has no single layer on the features to start again."""
+        if change := self.encoder_change():
+            raise HalluError(f"{change}; use that encoder's observations, or train without init_from")
 
     @cached_property
     def caption_encoder(self) -> Component | None:

@@ -32,7 +32,7 @@ class EncoderDecoderTask(Task):
         super().__init__(config)
         self.scene = TrainingScene(config)
         self.pairs = PairObjective(self.scene)
-        self.start = pretrained_component(config.init_from, "encoder_decoder")
+        self.start = pretrained_component(self.scene, "encoder_decoder")
         model = self.start.config if self.start else classifier_config(config, self.scene.feature_size)
         self.network = EncoderDecoder(for_training(model, config), self.dtype, self.remat)
 
