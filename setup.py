@@ -65,6 +65,7 @@ setup(
     extras_require={
         "cuda12": ["jax[cuda12]"],
         "cuda13": ["jax[cuda13]"],
+        "estimate": ["jax-cuda12-pjrt", "jax-cuda12-plugin", "nvidia-cuda-nvcc-cu12"],
         "judge": ["openai"],
         "serve": ["fastapi", "uvicorn"],
         "wandb": ["wandb"],

@@ -42,3 +42,10 @@ def online_environment(request):
     if not request.config.getoption("--pretrained"):
         pytest.skip("it downloads 1 GB of weights; pass --pretrained")
     return _USER_ENVIRONMENT
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    """Lists the skipped tests and modules, for `pytest @.pytest_cache/d/skipped/tests` to run just those."""
+    if hasattr(config, "cache") and not hasattr(config, "workerinput"):
+        skipped = sorted({report.nodeid for report in terminalreporter.stats.get("skipped", [])})
+        (config.cache.mkdir("skipped") / "tests").write_text("".join(f"{each}\n" for each in skipped))

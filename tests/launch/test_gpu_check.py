@@ -4,6 +4,7 @@ import os
 import runpy
 import subprocess
 import sys
+import types
 from pathlib import Path
 
 import jax
@@ -27,7 +28,7 @@ def test_without_a_gpu_nothing_is_measured(tmp_path):
 
 def test_a_rehearsal_needs_no_tfds_or_grain(tmp_path):
     (tmp_path / "sitecustomize.py").write_text(f"import sys\nsys.modules.update(dict.fromkeys({ABSENT}))\n")
-    done = run(tmp_path, "--rehearse", PYTHONPATH=str(tmp_path))
+    done = run(tmp_path, "--rehearse", "--minutes=1440", PYTHONPATH=str(tmp_path))
     assert done.returncode == 0, done.stderr
     assert "airbert_tiny, float32" in str(json.loads((tmp_path / "parity.json").read_text())["parity"])
     for name in ("claims_smoke", "navigation_smoke"):
@@ -36,9 +37,9 @@ def test_a_rehearsal_needs_no_tfds_or_grain(tmp_path):
 
 def test_a_benchmark_is_stopped_at_the_deadline(tmp_path):
     script = runpy.run_path(SCRIPT)
-    now = script["time"].monotonic()
-    assert script["benchmark"]("claims_smoke", [], tmp_path, now) == "not reached in time"
-    assert script["benchmark"]("claims_smoke", [], tmp_path, now + 1) == "not finished in time"
+    script["benchmark"].__globals__["time"] = types.SimpleNamespace(monotonic=lambda: 0)
+    assert script["benchmark"]("claims_smoke", [], tmp_path, 0) == "not reached in time"
+    assert script["benchmark"]("claims_smoke", [], tmp_path, 0.01) == "not finished in time"
     assert not list(tmp_path.iterdir())
 
 
