@@ -18,13 +18,13 @@ from hallu_jax.evaluation.leakage import LabelledRows, TextAndContext
 from hallu_jax.evaluation.metrics import METRICS
 from hallu_jax.evaluation.outcome import LabelledResults
 from hallu_jax.evaluation.summary import Evaluation, summarise
-from hallu_jax.evaluation.thresholds import best_threshold, threshold_origin
+from hallu_jax.evaluation.thresholds import NoSeparation, best_threshold, check_separation, threshold_origin
 from hallu_jax.inference.detector import Detector
 from hallu_jax.io.frames import as_records
 from hallu_jax.io.model_folder import Threshold
 from hallu_jax.io.output import as_text
 from hallu_jax.io.record import Record, plain_name
-from hallu_jax.navigation.rows import list_items
+from hallu_jax.navigation.rows import texts_and_paths
 from hallu_jax.report.rates import column_value
 from hallu_jax.report.terminal import printable, row_name
 from hallu_jax.results import Result
@@ -52,22 +52,28 @@ def evaluate(
     """
     scored = _as_labelled(rows, "the rows", detector)
     check_column(scored, by)
+    origin = threshold_origin(detector.folder.threshold)
     if dev is not None:
         dev = _as_labelled(dev, "the development rows", detector)
         scored.check_apart_from(dev)
         detector = copy.copy(detector)
-        origin = calibrate(detector, dev, **options).threshold_origin
-    else:
-        origin = threshold_origin(detector.folder.threshold)
-        if detector.folder.threshold and scored.were_used_for(detector.folder.threshold):
-            logger.warning("warning: the threshold of %s was fitted on these very rows", name)
-            origin += "; THESE ARE THE SCORED ROWS, so the figures flatter the model"
+        try:
+            origin = calibrate(detector, dev, **options).threshold_origin
+        except NoSeparation as error:  # A baseline at chance can still be measured.
+            logger.warning("warning: %s keeps its own threshold, since on %s %s", name, dev.name, error)
+            origin += f"; none could be fitted on {Path(dev.name).name}"
+    if fitted := scored.parts_fitted_on_them(detector.folder):
+        logger.warning("warning: the %s of %s was fitted on these very rows", " and ".join(fitted), name)
+        origin += "; THESE ARE THE SCORED ROWS, so the figures flatter the model"
     judged = _by_column(_reported(scored, detector.judge(scored.records, **options)), by)
     return summarise(judged, model=name, threshold=detector.threshold, threshold_origin=origin)
 
 
 def calibrate(detector: Detector, rows: InputRows, *, name: str = "the model", **options: Any) -> Evaluation:
-    """Give the detector and its `folder` the best threshold for these rows. The figures flatter it."""
+    """Gives the detector and its `folder` the best threshold for these rows. The figures flatter it.
+
+    If the scores do not separate the labels, it raises `NoSeparation` and the threshold stays.
+    """
     dev = _as_labelled(rows, "the rows", detector)
     detector.learn(dev.records, hallucinated_label=options.get("hallucinated_label"))
     judged = _reported(dev, detector.judge(dev.records, **options))
@@ -75,9 +81,12 @@ def calibrate(detector: Detector, rows: InputRows, *, name: str = "the model", *
     # A model folder is shared, and its maker's paths should not be.
     origin = f"fitted for {metric} on {len(judged.outcomes):,} labels of {Path(dev.name).name}"
     origin += "" if detector.precision == "float32" else f", scored in {detector.precision}"
-    detector.threshold = best_threshold(judged, detector.threshold_metric)
-    threshold = Threshold(detector.threshold, origin, dev.fingerprint)
-    detector.folder = dataclasses.replace(detector.folder, threshold=threshold)
+    value = best_threshold(judged, detector.threshold_metric)
+    check_separation(value, **judged.arrays())
+    detector.threshold = value
+    detector.folder = dataclasses.replace(
+        detector.folder, threshold=Threshold(value, origin, dev.fingerprint)
+    )
     return summarise(judged, model=name, threshold=detector.threshold, threshold_origin=origin)
 
 
@@ -112,7 +121,7 @@ def evaluate_results(
 
 
 def labelled_rows(name: str, records: Sequence[Record], *, navigation: bool = False) -> LabelledRows:
-    return LabelledRows(name, records, _instructions if navigation else _claims)
+    return LabelledRows(name, records, texts_and_paths if navigation else _claims)
 
 
 def check_column(rows: LabelledRows, column: str | None) -> None:
@@ -136,10 +145,6 @@ def _claims(record: Record) -> list[TextAndContext]:
         case = read_case(record)
         return [(case.claim, case.context)]
     return []
-
-
-def _instructions(record: Record) -> list[TextAndContext]:
-    return [(item.text, as_text(record.get("path"))) for item in list_items(record) if item.text]
 
 
 def _restored(result: Result, record: Record) -> Result:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Self
 
 from hallu_jax.errors import HalluError
-from hallu_jax.io.model_folder import Threshold
+from hallu_jax.io.model_folder import ModelFolder
 from hallu_jax.io.output import as_text
 from hallu_jax.io.record import Record
 
@@ -53,6 +53,11 @@ class LabelledRows:
                 *(len(self._texts), repeated, related),
             )
 
-    def were_used_for(self, threshold: Threshold) -> bool:
-        """Folders from version 0.1 have the fingerprint inside the threshold's origin."""
-        return self.fingerprint in (threshold.fingerprint or threshold.origin)
+    def parts_fitted_on_them(self, folder: ModelFolder) -> list[str]:
+        """Returns which of the model's threshold and blend were fitted on a file of just these rows."""
+        fingerprints = {
+            # Folders from version 0.1 have the fingerprint inside the threshold's origin.
+            "threshold": folder.threshold and (folder.threshold.fingerprint or folder.threshold.origin),
+            "blend": folder.settings.get("blend_fingerprint"),
+        }
+        return [part for part, stored in fingerprints.items() if self.fingerprint in (stored or "")]

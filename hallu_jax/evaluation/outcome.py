@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from hallu_jax.evaluation.metrics import Confusion
 from hallu_jax.results import Result, Span
@@ -27,3 +28,10 @@ class LabelledResults:
 
     results: Sequence[Result]
     outcomes: Sequence[Outcome]
+
+    def arrays(self) -> dict[str, list[Any]]:
+        """Returns the `labels` and `scores` of the outcomes, as the metrics take them."""
+        return {
+            "labels": [each.hallucinated for each in self.outcomes],
+            "scores": [each.score for each in self.outcomes],
+        }

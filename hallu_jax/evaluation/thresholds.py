@@ -8,11 +8,24 @@ from scipy.special import logit
 
 from hallu_jax.errors import HalluError
 from hallu_jax.evaluation.logistic import fit_logistic
-from hallu_jax.evaluation.metrics import Ranking
+from hallu_jax.evaluation.metrics import Ranking, roc_auc
 from hallu_jax.evaluation.outcome import LabelledResults
 from hallu_jax.io.model_folder import Threshold
 
 ThresholdMetric = Literal["balanced_accuracy", "f1"]
+
+
+class NoSeparation(HalluError):
+    """The scores do not separate the labels, so no threshold on them is worth keeping."""
+
+
+def check_separation(threshold: float, *, labels: ArrayLike, scores: ArrayLike) -> None:
+    """Raises `NoSeparation` if the scores rank no better than chance, or the threshold flags them all."""
+    if not (auc := roc_auc(labels=labels, scores=scores)) > 0.5:
+        hint = "; are the labels inverted?" if auc < 0.5 else ""
+        raise NoSeparation(f"the scores do not separate the labels (their AUC is {auc:.2f}){hint}")
+    if threshold <= np.min(scores):
+        raise NoSeparation("the scores do not separate the labels (no threshold beats flagging everything)")
 
 
 def threshold_origin(stored: Threshold | None) -> str:
@@ -22,8 +35,7 @@ def threshold_origin(stored: Threshold | None) -> str:
 
 
 def best_threshold(judged: LabelledResults, metric: ThresholdMetric) -> float:
-    labels = [outcome.hallucinated for outcome in judged.outcomes]
-    return fit_threshold(labels=labels, scores=[outcome.score for outcome in judged.outcomes], metric=metric)
+    return fit_threshold(**judged.arrays(), metric=metric)
 
 
 def fit_threshold(*, labels: ArrayLike, scores: ArrayLike, metric: ThresholdMetric) -> float:

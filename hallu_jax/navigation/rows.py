@@ -11,6 +11,7 @@ import numpy as np
 
 from hallu_jax.errors import RowError
 from hallu_jax.io.cells import spelled_value
+from hallu_jax.io.output import as_text
 from hallu_jax.io.record import Record
 from hallu_jax.navigation.inputs.markers import mark, marked_span
 from hallu_jax.navigation.scene.route import Route
@@ -62,6 +63,11 @@ def list_items(record: Record) -> list[Item]:
         items = [Item(record, field, index, entry) for index, entry in enumerate(entries)]
         return items or [Item(record, field, None, None)]
     return [Item(record, field, None, value)]
+
+
+def texts_and_paths(record: Record) -> list[tuple[str, str]]:
+    """Returns what identifies each instruction of a record, for telling whether two files share it."""
+    return [(item.text, as_text(record.get("path"))) for item in list_items(record) if item.text]
 
 
 def read_instruction(item: Item) -> Instruction:

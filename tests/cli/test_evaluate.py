@@ -237,3 +237,29 @@ def test_calibrate_stores_the_threshold_and_remembers_its_rows(monkeypatch, caps
 
     assert main(["evaluate", str(dev), "--model", str(saved)]) == 0
     assert "fitted on these very rows" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("claims", "labels", "reason"),
+    [
+        (
+            ["The fee is $25.", "The fee is $90."],
+            ["hallucinated", "supported"],
+            "AUC is 0.00); are the labels",
+        ),
+        (["The fee is $90.", "The fee is $80."], ["hallucinated", "supported"], "AUC is 0.50)"),
+    ],
+)
+def test_scores_that_do_not_separate_the_labels_give_no_threshold(tmp_path, capsys, claims, labels, reason):
+    rows = [
+        {"claim": c, "context": "The fee is $25.", "label": x} for c, x in zip(claims, labels, strict=True)
+    ]
+    dev, scored = write_rows(tmp_path / "dev.jsonl", rows), write_rows(tmp_path / "rows.jsonl", ROWS)
+    assert main(["calibrate", str(dev), "--model=word-count", f"--save={tmp_path / 'model'}"]) == 2
+    assert reason in capsys.readouterr().err
+    assert not (tmp_path / "model").exists()
+
+    output = tmp_path / "figures.json"
+    assert main(["evaluate", str(scored), "--model=word-count", f"--dev={dev}", f"--output={output}"]) == 0
+    assert "keeps its own threshold" in capsys.readouterr().err
+    assert json.loads(output.read_text())["threshold"] == hallu_jax.load("word-count").threshold > 0

@@ -10,6 +10,7 @@ from scipy.special import logit
 
 from hallu_jax.convert.pretrained import named_model
 from hallu_jax.errors import HalluError
+from hallu_jax.evaluation.outcome import LabelledResults
 from hallu_jax.evaluation.thresholds import smoothed_f1_threshold
 from hallu_jax.io.model_folder import Component, ModelFolder, Threshold
 from hallu_jax.navigation.detector import CAPTION_ENCODER
@@ -20,7 +21,7 @@ from hallu_jax.navigation.one_pass.settings import FOLLOWER, TaggerSettings
 from hallu_jax.navigation.scene.observations.caption_encoders import SentenceVectors
 from hallu_jax.navigation.synthesis.pair_rows import CorrectInstruction
 from hallu_jax.navigation.training.scene import TrainingScene
-from hallu_jax.navigation.training.threshold import DevelopmentLabels
+from hallu_jax.navigation.training.threshold import DevelopmentLabels, if_separating
 from hallu_jax.training.settings import source_list
 
 _FALSE_ALARMS = 0.15  # The share of correct instructions that are flagged as a whole.
@@ -45,13 +46,14 @@ def read_followers(scene: TrainingScene) -> dict[str, Component]:
 
 
 def with_word_threshold(detector: TaggerDetector, files: Sequence[DevelopmentLabels]) -> ModelFolder:
-    outcomes = [outcome for file in files for outcome in file.judged(detector).outcomes]
-    value = smoothed_f1_threshold(
-        labels=[each.hallucinated for each in outcomes], scores=[each.score for each in outcomes]
-    )
+    judged = LabelledResults([], [outcome for file in files for outcome in file.judged(detector).outcomes])
     names = " and ".join(file.name for file in files)
-    origin = f"fitted for smoothed F1 on {len(outcomes):,} labels of {names}"
-    return dataclasses.replace(detector.folder, threshold=Threshold(value, origin))
+    threshold = Threshold(
+        smoothed_f1_threshold(**judged.arrays()),
+        f"fitted for smoothed F1 on {len(judged.outcomes):,} labels of {names}",
+        " ".join(file.fingerprint for file in files),
+    )
+    return dataclasses.replace(detector.folder, threshold=if_separating(threshold, judged))
 
 
 def with_row_odds(detector: TaggerDetector, correct: Sequence[CorrectInstruction]) -> ModelFolder:

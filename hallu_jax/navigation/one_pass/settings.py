@@ -17,6 +17,7 @@ class TaggerSettings(RegionSettings, frozen=True):
     """The stored settings of a one-pass detector."""
 
     weights: Annotated[dict[str, FiniteFloat], weights_of(FEATURES, OMISSION_FEATURES)] = _TAGGER_ALONE
+    blend_fingerprint: str | None = None  # Of the labelled rows that `weights` were fitted on.
     phrases: tuple[str, ...] = ()  # What can be suggested.
     row_score: Literal["max", "mean", "capped_mean"] = "mean"  # type: ignore[assignment]
     row_odds: Annotated[FiniteFloat, Field(gt=0)] = 3.0  # See `TaggerDetector.row_score`.

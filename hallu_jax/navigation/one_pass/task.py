@@ -67,7 +67,7 @@ class TaggerTask(Task):
 
     @cached_property
     def regression_labels(self) -> DevelopmentLabels:
-        return DevelopmentLabels(self.config.data.blend_labels, self.data.paths, self.data.texts)
+        return DevelopmentLabels(self.config.data.blend_labels, self.scene, self.data.paths, self.data.texts)
 
     @cached_property
     def followers(self) -> dict[str, Component]:
@@ -128,7 +128,11 @@ class TaggerTask(Task):
             return TaggerDetector(folder, **labels.scene)
 
         if blend.labelled:
-            folder = replace(folder, components={**folder.components, **self.followers})
+            folder = replace(
+                folder,
+                components={**folder.components, **self.followers},
+                settings={**folder.settings, "blend_fingerprint": blend.fingerprint},
+            )
             folder = detector(folder).fitted(blend.labelled)
             folder = with_word_threshold(
                 detector(folder), [each for each in (labels, blend) if each.labelled]

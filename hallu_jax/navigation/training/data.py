@@ -41,7 +41,7 @@ class TrainingData(Generic[Texts]):
         encode: Callable[[Source, Texts], Examples],
     ) -> None:
         self.scene, self.paths, self.texts, self._encode = scene, paths, texts, encode
-        self.labels = DevelopmentLabels(scene.config.data.get("labels", ""), paths, texts)
+        self.labels = DevelopmentLabels(scene.config.data.get("labels", ""), scene, paths, texts)
         self._sources: dict[str, tuple[Examples, dict[Route, None]]] = {}
         self._lengths: dict[Route, int] = {}
         self._kept: dict[Route, Any] = {}

@@ -1,23 +1,28 @@
-"""Fitting a trained model's threshold on development labels."""
+"""Fitting a trained model's threshold on development labels or, without them, on development pairs."""
 
 import dataclasses
 import logging
-from collections.abc import Callable
+import random
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from hallu_jax.errors import HalluError, RowError, RunError
+from hallu_jax.evaluation.leakage import LabelledRows
 from hallu_jax.evaluation.outcome import LabelledResults
-from hallu_jax.evaluation.thresholds import best_threshold
+from hallu_jax.evaluation.thresholds import NoSeparation, best_threshold, check_separation
 from hallu_jax.io.model_folder import ModelFolder, Threshold, save_model_folder
+from hallu_jax.io.record import Record
 from hallu_jax.navigation.detector import NavigationDetector
 from hallu_jax.navigation.inputs.instructions import TextEncoder
 from hallu_jax.navigation.inputs.paths import PathEncoder
 from hallu_jax.navigation.labels import LabelledInstruction, read_labels
-from hallu_jax.navigation.rows import COLUMNS, list_items, read_instruction
-from hallu_jax.navigation.synthesis.pair_rows import naming_row
+from hallu_jax.navigation.rows import COLUMNS, MARKED_LIST, list_items, read_instruction, texts_and_paths
+from hallu_jax.navigation.synthesis.pair_rows import naming_row, read_pairs
+from hallu_jax.navigation.training.scene import TrainingScene
+from hallu_jax.training.settings import source_list
 from hallu_jax.training.sources import file_records
 
-UNFITTED = Threshold(0.5, "not fitted: trained without data.labels; `hallu-jax calibrate` fits one")
+_PAIRS = 500  # They give a balanced accuracy to within about 0.03.
 
 logger = logging.getLogger(__name__)
 
@@ -25,8 +30,8 @@ logger = logging.getLogger(__name__)
 class DevelopmentLabels:
     """The labelled words in `file`, or none if it is "". They are checked now, though used after training."""
 
-    def __init__(self, file: str, paths: PathEncoder, texts: TextEncoder) -> None:
-        self._file = Path(file).expanduser()
+    def __init__(self, file: str, scene: TrainingScene, paths: PathEncoder, texts: TextEncoder) -> None:
+        self._file, self._training = Path(file).expanduser(), scene
         self._records = list(file_records(self._file, columns=COLUMNS)) if file else []
         self.scene = {"connectivity": paths.buildings.folder, "observations": paths.observations.path}
         self.labelled: list[LabelledInstruction] = []
@@ -52,16 +57,68 @@ class DevelopmentLabels:
             raise RunError(f"{self._file}, row {failed.row}: {failed.error}")
         return judged
 
+    @property
+    def fingerprint(self) -> str:
+        return _fingerprint(self._records)
+
     def with_threshold(self, folder: ModelFolder, detector: Callable[..., NavigationDetector]) -> ModelFolder:
-        """That at which the folder's `detector` has the best F1 on these labels."""
-        threshold = UNFITTED
+        """Returns the folder with the best threshold for these labels or, without any, for `data.dev`."""
         if self.labelled:
             judged = self.judged(detector(folder, **self.scene))
             origin = f"fitted for F1 on {len(judged.outcomes):,} labels of {self.name}"
-            threshold = Threshold(best_threshold(judged, "f1"), origin)
+            threshold = if_separating(
+                Threshold(best_threshold(judged, "f1"), origin, self.fingerprint), judged
+            )
+        elif source_list(self._training.config.data.dev):
+            threshold = _pairs_threshold(self._training, detector(folder, **self.scene))
         else:
-            logger.warning("The model's threshold is %s", threshold.origin)
+            threshold = _unfitted("trained without data.labels or data.dev")
         return dataclasses.replace(folder, threshold=threshold)
 
     def export(self, folder: ModelFolder, detector: Callable[..., NavigationDetector], path: Path) -> None:
         save_model_folder(self.with_threshold(folder, detector), path, replace=True)
+
+
+def if_separating(threshold: Threshold, judged: LabelledResults) -> Threshold:
+    """Returns the threshold, or an unfitted one if the scores that gave it do not separate their labels."""
+    try:
+        check_separation(threshold.value, **judged.arrays())
+    except NoSeparation as error:
+        return _unfitted(str(error))
+    return threshold
+
+
+def _pairs_threshold(scene: TrainingScene, detector: NavigationDetector) -> Threshold:
+    """Fits for balanced accuracy: half of a pair's words are wrong, and F1 would reward flagging them all."""
+    sources = [scene.open(name) for name in source_list(scene.config.data.dev)]
+    try:
+        pairs = [
+            pair
+            for source in sources
+            for pair in read_pairs(source, source.name, count=_PAIRS, seed=0, nouns=scene.nouns)
+        ]
+        sample = random.Random(0).sample(pairs, min(len(pairs), _PAIRS))
+        judged = detector.judge(
+            [
+                Record(row, {MARKED_LIST: [pair.positive, pair.negative], "labels": [1, 0], **vars(route)})
+                for row, (_, route, pair) in enumerate(sample)
+            ]
+        )
+        value = best_threshold(judged, "balanced_accuracy")
+    except HalluError as error:  # A speaker trains on instructions that may give no pair.
+        return _unfitted(f"data.dev gives no pairs ({error})")
+    origin = f"fitted for balanced accuracy on {len(judged.outcomes):,} words of development pairs"
+    fingerprints = " ".join(filter(None, (_fingerprint([*source]) for source in sources)))
+    return if_separating(Threshold(value, origin, fingerprints or None), judged)
+
+
+def _fingerprint(records: Sequence[Record]) -> str:
+    """Returns the fingerprint that `evaluate` finds for these rows, or "" if it could not read them."""
+    readable = any(map(texts_and_paths, records))
+    return LabelledRows("", records, texts_and_paths).fingerprint if readable else ""
+
+
+def _unfitted(reason: str) -> Threshold:
+    threshold = Threshold(0.5, f"not fitted: {reason}")
+    logger.warning("The model's threshold is %s. `hallu-jax calibrate` fits one", threshold.origin)
+    return threshold

@@ -8,12 +8,12 @@ import pytest
 
 from hallu_jax.converting import convert_model
 from hallu_jax.errors import HalluError
-from hallu_jax.io.model_folder import ModelFolder, load_model_folder, save_model_folder
+from hallu_jax.evaluating import evaluate
+from hallu_jax.io.model_folder import ModelFolder, Threshold, load_model_folder, save_model_folder
 from hallu_jax.navigation.airbert.detector import AirbertDetector
 from hallu_jax.navigation.airbert.task import PairsTask
 from hallu_jax.navigation.training import data
 from hallu_jax.navigation.training.pairs import pair_loss
-from hallu_jax.navigation.training.threshold import UNFITTED
 from hallu_jax.training.config import load_config
 from hallu_jax.training.loop import train
 from tests.navigation.scenes import (
@@ -77,7 +77,26 @@ def test_the_exported_detector_scores_as_training_did(make_task, tmp_path):
     np.testing.assert_allclose(
         [each.p_hallucinated for each in results], 1 / (1 + np.exp(in_file_order)), atol=1e-5
     )
-    assert folder.threshold == UNFITTED
+    assert folder.threshold == Threshold(0.5, "not fitted: trained without data.labels or data.dev")
+
+
+def test_without_labels_the_threshold_is_fitted_on_the_development_pairs(make_task, tmp_path):
+    """Of a pair and its inverse, the model orders one rightly, and only that one gives a threshold."""
+    thresholds = {}
+    for labels in ([1, 0], [0, 1]):
+        items = [ITEM | {"labels": labels}]
+        task = make_task(items, **{"data.dev": tmp_path / "pairs.json"})
+        task.export(task.pretrained_params(), tmp_path / "model")
+        folder = load_model_folder(tmp_path / "model")
+        detector = AirbertDetector(folder, connectivity=CONNECTIVITY, observations=CAPTIONS)
+        evaluation = evaluate(detector, items)
+        thresholds[evaluation.overall.metrics["roc_auc"].value] = folder.threshold, evaluation
+    (fitted, evaluation), (unfitted, _) = thresholds[1], thresholds[0]
+    assert fitted.origin == "fitted for balanced accuracy on 2 words of development pairs"
+    assert evaluation.overall.metrics["balanced_accuracy"].value == 1
+    assert "THESE ARE THE SCORED ROWS" in evaluation.threshold_origin
+    assert unfitted.value == 0.5
+    assert unfitted.origin.startswith("not fitted: the scores do not separate the labels")
 
 
 def test_paths_beyond_the_memory_budget_are_read_again(make_task, monkeypatch):

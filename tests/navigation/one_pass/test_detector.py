@@ -209,3 +209,29 @@ def test_the_full_size_step_lowers(monkeypatch):
     state, metrics = lower_step(task, config, batch).out_info
     assert metrics["loss"].shape == ()
     assert state.params["airbert"]["layer_11"]["mlp_in"]["kernel"].shape == (768, 3072)
+
+
+def test_evaluate_knows_the_rows_of_the_threshold_and_of_the_blend(model, tmp_path, capsys):
+    scene = [f"--connectivity={CONNECTIVITY}", f"--observations={CAPTIONS}"]
+    dev, other = BUILDING / "dev.json", tmp_path / "other.jsonl"
+    rows = [record.fields for record in read_records(dev)]
+    other.write_text("".join(json.dumps(row) + "\n" for row in rows[1:]))
+    assert main(["evaluate", str(dev), f"--model={model}", *scene]) == 0
+    assert "warning: the threshold and blend of" in capsys.readouterr().err
+    assert main(["calibrate", str(other), f"--model={model}", f"--save={tmp_path / 'new'}", *scene]) == 0
+    assert main(["evaluate", str(dev), f"--model={tmp_path / 'new'}", *scene]) == 0
+    assert "warning: the blend of" in capsys.readouterr().err
+
+
+def test_without_labels_the_threshold_is_fitted_on_pairs_made_from_the_development_data(detector, tmp_path):
+    task = TaggerTask(tiny_run({"data.labels": "", "data.blend_labels": "", "data.dev": TINY["data.train"]}))
+    task.export(detector.folder.components["tagger"].params, tmp_path / "model")
+    fitted = hallu_jax.load(tmp_path / "model", connectivity=CONNECTIVITY, observations=CAPTIONS)
+    assert fitted.folder.threshold.origin.endswith("1,000 words of development pairs")
+    true, wrong = fitted.check([TRUE, WRONG])
+    assert [
+        word.hallucinated for each in (true, wrong) for word in each.words if word.type == "direction"
+    ] == [
+        False,
+        True,
+    ]

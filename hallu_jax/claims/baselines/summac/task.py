@@ -22,7 +22,7 @@ from hallu_jax.claims.rows import COLUMNS, Case, read_case
 from hallu_jax.convert.pretrained import pretrained
 from hallu_jax.errors import HalluError, RowError
 from hallu_jax.evaluation.metrics import all_metrics
-from hallu_jax.evaluation.thresholds import fit_threshold
+from hallu_jax.evaluation.thresholds import NoSeparation, check_separation, fit_threshold
 from hallu_jax.inference.model import scoring_precision
 from hallu_jax.io.model_folder import Threshold, save_model_folder
 from hallu_jax.models.base import Batch, Params
@@ -107,6 +107,10 @@ class SummacTask(Task):
         with scoring_precision():
             _, outputs = self.loss(params, batch, None)
         value = fit_threshold(labels=outputs["label"], scores=outputs["score"], metric="balanced_accuracy")
+        try:
+            check_separation(value, labels=outputs["label"], scores=outputs["score"])
+        except NoSeparation as error:
+            return Threshold(UNFITTED.value, f"not fitted: {error}")
         return Threshold(value, f"fitted for balanced accuracy on {len(examples)} development claims")
 
 
