@@ -28,7 +28,7 @@ def base_config() -> ConfigDict:
     optimizer.warmup_fraction = 0.1  # The share of the schedule that rises from 0 to the peak.
     optimizer.decay = "linear"  # Or "cosine" or "constant".
     optimizer.final_fraction = 0.0  # Where the decay ends, as a share of the peak.
-    optimizer.schedule_steps = 0  # The length of the schedule; 0 is `num_steps`.
+    optimizer.schedule_steps = 0  # The length of the schedule; 0 ends it at `num_steps`.
     optimizer.beta1 = 0.9
     optimizer.beta2 = 0.999
     optimizer.epsilon = 1e-8

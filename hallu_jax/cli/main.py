@@ -22,6 +22,7 @@ COMMANDS = {
     "observe": "turn panoramas into view features, regions or captions",
     "prepare": "build a data set, or list them",
     "train": "train a model from a config",
+    "save": "write a run's best or latest checkpoint as a model folder",
     "reproduce": "rebuild a published table from its inputs, or list the tables",
     "benchmark": "measure throughput, of any config or beside PyTorch",
     "describe": "write instructions for paths with a speaker",

@@ -5,7 +5,6 @@ import logging
 import os
 import pkgutil
 import shutil
-import tempfile
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, field
@@ -23,6 +22,7 @@ from hallu_jax.errors import HalluError, one_line
 from hallu_jax.io.checksums import checksum, file_fingerprint
 from hallu_jax.io.model_card import model_card
 from hallu_jax.io.own_classes import own_class
+from hallu_jax.io.staging import staged_folder
 from hallu_jax.models.base import (
     ARCHITECTURES,
     Network,
@@ -72,7 +72,7 @@ class Threshold:
 
     value: float
     origin: str  # How it was chosen, in words.
-    fingerprint: str | None = None  # Of the labelled rows that it was fitted on.
+    fingerprint: str | None = None  # Of each file of labelled rows that it was fitted on, between spaces.
 
 
 @dataclass(frozen=True)
@@ -129,10 +129,7 @@ def save_model_folder(folder: ModelFolder, path: str | Path, *, replace: bool = 
     if not (replace and _has_manifest(path)):
         check_destination(path)
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=path.parent, prefix=f".{path.name}.") as scratch:
-            staged = Path(scratch) / "new"
-            staged.mkdir()
+        with staged_folder(path) as staged:
             for name, component in folder.components.items():
                 _save_component(component, staged / name)
             (staged / CARD).write_text(model_card(folder), encoding="utf-8")
@@ -140,8 +137,8 @@ def save_model_folder(folder: ModelFolder, path: str | Path, *, replace: bool = 
             _write_json(manifest, staged / MANIFEST)
             if _has_manifest(path):
                 _copy_additions(path, staged)
-                path.rename(Path(scratch) / "old")
-            staged.rename(path)
+            else:
+                check_destination(path)  # Something else may have been put there since.
     except Exception as error:  # On a full disk, TensorStore and tokenizers raise no `OSError`.
         raise HalluError(f"cannot write the model folder {path} ({one_line(error)})") from error
 
@@ -152,12 +149,13 @@ def load_model_folder(path: str | Path) -> ModelFolder:
         return pkgutil.resolve_name(CHECKPOINT_READER)(path.resolve())
     near = path if path.exists() else path.parent
     if steps := sorted(int(each.resolve().name) for each in near.glob("[0-9]*") if _is_checkpoint(each)):
-        raise HalluError(f"name a checkpoint as {near}/STEP; the run kept {', '.join(map(str, steps))}")
+        kept = ", ".join(map(str, steps))
+        raise HalluError(f"name a checkpoint as {near}/best, /latest or /STEP; the run kept {kept}")
     if not path.exists():
         raise HalluError(f"there is no model folder at {path}")
     if not is_model_folder(path):
-        trained = path / "model"
-        hint = f"did you mean {trained}?" if is_model_folder(trained) else "`hallu-jax convert` makes one"
+        trained = next(filter(is_model_folder, (path / "model", path / "checkpoints/best")), None)
+        hint = f"did you mean {trained}?" if trained else "`hallu-jax convert` makes one"
         raise HalluError(f"{path} is not a model folder (no {MANIFEST}); {hint}")
     try:
         manifest = json.loads((path / MANIFEST).read_text(encoding="utf-8"))
@@ -201,6 +199,8 @@ def _has_manifest(path: Path) -> bool:
 
 
 def _is_checkpoint(path: Path) -> bool:
+    if path.name in ("best", "latest") and not path.exists():
+        return any(map(_is_checkpoint, path.parent.glob("[0-9]*")))
     return (path / "_CHECKPOINT_METADATA").is_file() and path.resolve().name.isdecimal()
 
 

@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -39,6 +39,7 @@ class Progress:
     best_by: str | None = None  # The `Criterion` of `best_step`; None is the task's own.
     scorings_since_best: int = 0
     unscored: dict[str, float] | None = None  # The step's metrics, if a signal cut its scoring short.
+    pace: Sequence[Any] | None = None  # The fields of the run's `Pace`, unless `schedule_steps` is set.
     checksums: dict[str, str] = field(default_factory=dict)  # Of each part of the state, as last saved.
 
 

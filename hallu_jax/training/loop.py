@@ -27,7 +27,7 @@ from hallu_jax.training.fingerprint import fingerprint
 from hallu_jax.training.logs import RunLog
 from hallu_jax.training.optimizer import without
 from hallu_jax.training.parallel import MODES, Parallel
-from hallu_jax.training.resuming import best_params, resume
+from hallu_jax.training.resuming import best_params, continued_pace, resume
 from hallu_jax.training.run import Run
 from hallu_jax.training.selection import Criterion, is_finished
 from hallu_jax.training.settings import split_list
@@ -65,6 +65,8 @@ def train(task: Task, config: ConfigDict, workdir: str | Path) -> Path:
         plan = [fixed_settings(config), [config[key] for key in _SHARED_BY_HOSTS], criterion]
         hosts.check_agreement(fingerprint([plan, checkpoints.steps()]), "config and workdir")
         progress, state = resume(parallel, checkpoints, config, workdir)
+        progress.pace = pace = continued_pace(progress, config, workdir)
+        parallel.step.set_pace(pace)
         with hosts.together(HalluError):
             examples, dev = _data(task, config, progress, workdir)
         hosts.check_agreement(fingerprint(progress.settings), "data")

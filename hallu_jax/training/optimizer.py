@@ -2,6 +2,7 @@
 
 import fnmatch
 from collections.abc import Collection
+from typing import Any, NamedTuple
 
 import jax
 import optax
@@ -13,10 +14,31 @@ from hallu_jax.models.base import Params
 from hallu_jax.training.settings import parse_value, split_list, unknown_key
 
 
-def learning_rate_schedule(config: ConfigDict) -> optax.Schedule:
-    """The rate of each update, counted from 0. Past its end the schedule keeps its last value."""
+class Pace(NamedTuple):
+    """A run's way through its schedule: from `position` on update `start`, to `length` on update `end`."""
+
+    length: int
+    end: int
+    start: int = 0
+    position: float = 0.0
+
+    def at(self, update: Any) -> Any:
+        """Returns the position in the schedule of an update, counted from 0."""
+        return self.position + (update - self.start) * (
+            (self.length - self.position) / (self.end - self.start)
+        )
+
+    def ending_at(self, end: int, updates_made: int) -> "Pace":
+        """Returns the pace that spreads the rest of the schedule up to `end`, from the last update's rate."""
+        if end == self.end or end <= updates_made:
+            return self
+        return Pace(self.length, end, updates_made - 1, self.at(updates_made - 1))
+
+
+def learning_rate_schedule(config: ConfigDict, pace: Pace | None = None) -> optax.Schedule:
+    """Returns the rate of each update, counted from 0. Past its end the schedule keeps its last value."""
     options = config.optimizer
-    peak, length = options.learning_rate, options.schedule_steps or config.num_steps
+    peak, length = options.learning_rate, pace.length if pace else options.schedule_steps or config.num_steps
     warmup = round(options.warmup_fraction * length)
     rest = max(length - warmup, 1)
     decay = {
@@ -24,14 +46,17 @@ def learning_rate_schedule(config: ConfigDict) -> optax.Schedule:
         "cosine": optax.cosine_decay_schedule(peak, rest, options.final_fraction),
         "constant": optax.constant_schedule(peak),
     }[options.decay]
-    return optax.join_schedules([optax.linear_schedule(0.0, peak, warmup), decay], [warmup])
+    schedule = optax.join_schedules([optax.linear_schedule(0.0, peak, warmup), decay], [warmup])
+    return (lambda update: schedule(pace.at(update))) if pace else schedule
 
 
-def make_optimizer(config: ConfigDict, params: Params) -> optax.GradientTransformation:
+def make_optimizer(
+    config: ConfigDict, params: Params, pace: Pace | None = None
+) -> optax.GradientTransformation:
     """For `params`, the trainable part of the tree; shapes are enough."""
     options = config.optimizer
     adamw = optax.adamw(
-        learning_rate_schedule(config),
+        learning_rate_schedule(config, pace),
         b1=options.beta1,
         b2=options.beta2,
         eps=options.epsilon,

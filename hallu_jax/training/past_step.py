@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import json
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
@@ -18,14 +17,17 @@ from hallu_jax.training.config import TRAIN_DIGEST, completed
 from hallu_jax.training.contract import check_export
 from hallu_jax.training.step import Step
 from hallu_jax.training.task import Task
-from hallu_jax.training.workdir import CONFIG, MODEL, STARTED_IN
+from hallu_jax.training.workdir import CONFIG, MODEL, STARTED_IN, recorded_config
 
 
 def exported_checkpoint(path: Path, make_task: Callable[[ConfigDict], Task]) -> ModelFolder:
-    """What the run would export from `WORKDIR/checkpoints/STEP`. It changes nothing there, and may go on."""
-    workdir, number = path.parents[1], int(path.name)
+    """Returns what the run would export from `WORKDIR/checkpoints/STEP`, `/best` or `/latest`.
+
+    It changes nothing in the workdir, so the run may go on.
+    """
+    workdir = path.parents[1]
     try:
-        config = completed(ConfigDict(json.loads((workdir / CONFIG).read_bytes())))
+        config = completed(recorded_config(workdir))
     except (OSError, ValueError) as error:
         raise HalluError(f"the checkpoint {path} needs its run's {workdir / CONFIG} ({error})") from error
     with _where_started(workdir), tempfile.TemporaryDirectory() as scratch:
@@ -35,11 +37,18 @@ def exported_checkpoint(path: Path, make_task: Callable[[ConfigDict], Task]) -> 
             raise HalluError(f"the checkpoint {path} needs what its run started from: {error}") from error
         step = Step(task, config)
         with contextlib.closing(Checkpoints(path.parent, keep=0)) as checkpoints:
-            _check_data(task, checkpoints.progress(number).settings.get(TRAIN_DIGEST), path)
+            # The step is chosen this late because a live run deletes its older checkpoints.
+            number = int(path.name) if path.name.isdecimal() else checkpoints.steps()[-1]
+            progress = checkpoints.progress(number)
+            if path.name == "best":
+                number = progress.best_step or number
             params = checkpoints.read_params(number, step.shapes.params)
+        _check_data(task, progress.settings.get(TRAIN_DIGEST), path)
         step.task.export(params, Path(scratch) / MODEL)
         check_export(task, Path(scratch) / MODEL)
-        return dataclasses.replace(load_model_folder(Path(scratch) / MODEL), source=str(path))
+        return dataclasses.replace(
+            load_model_folder(Path(scratch) / MODEL), source=str(path.with_name(str(number)))
+        )
 
 
 @contextlib.contextmanager

@@ -10,10 +10,13 @@ from hallu_jax.models.base import Params
 from hallu_jax.training import hosts
 from hallu_jax.training.checkpoints import Checkpoints, DamagedCheckpoint, Progress
 from hallu_jax.training.config import check_resumable, fixed_settings
+from hallu_jax.training.optimizer import Pace, learning_rate_schedule
 from hallu_jax.training.parallel import Parallel
 from hallu_jax.training.selection import Criterion
 from hallu_jax.training.step import State
-from hallu_jax.training.workdir import MODEL
+from hallu_jax.training.workdir import CHECKPOINTS, CONFIG, MODEL, recorded_config
+
+_SPENT = 0.05  # The share of the peak rate below which more steps change little.
 
 logger = logging.getLogger(__name__)
 
@@ -42,6 +45,27 @@ def resume(
     if (workdir / MODEL).exists():
         raise HalluError(f"{workdir} has a model but no checkpoint to resume; choose another --workdir")
     return Progress(settings), None
+
+
+def continued_pace(progress: Progress, config: ConfigDict, workdir: Path) -> Pace | None:
+    """Returns the pace that reaches the schedule's end at `num_steps` with no jump in the learning rate."""
+    if config.optimizer.schedule_steps:
+        return None
+    if progress.pace:
+        before = Pace(*progress.pace)
+    else:  # The run is new, or its checkpoint is from release 0.1.0.
+        planned = recorded_config(workdir) if progress.step and (workdir / CONFIG).exists() else config
+        before = Pace(planned.num_steps, planned.num_steps)
+    pace = before.ending_at(config.num_steps, progress.step)
+    rate, peak = float(learning_rate_schedule(config, pace)(pace.start)), config.optimizer.learning_rate
+    decayed = pace.position > config.optimizer.warmup_fraction * pace.length
+    if pace.end > before.end and decayed and rate < _SPENT * peak:
+        logger.warning(
+            "The learning rate has decayed to %.2g and never rises again, so more steps will change little. "
+            "To train on from %.2g, start a new workdir with --config.init_from=%s",
+            *(rate, peak, workdir / CHECKPOINTS / "latest"),
+        )
+    return pace
 
 
 def best_params(

@@ -13,6 +13,7 @@ from hallu_jax.errors import HalluError
 from hallu_jax.models.base import Batch, Params
 from hallu_jax.training.adapters import AdaptedTask
 from hallu_jax.training.optimizer import (
+    Pace,
     frozen_paths,
     learning_rate_schedule,
     make_optimizer,
@@ -42,11 +43,17 @@ class Step:
         self.task = AdaptedTask(task, rank, frozen) if rank else task
         self.seed: int = config.seed
         self.batch_size: int = config.batch_size
-        self.schedule = learning_rate_schedule(config)
+        self._config = config
         params = self.task.network.param_shapes()
         self.frozen = self.task.fixed if isinstance(self.task, AdaptedTask) else frozen
-        self.optimizer = make_optimizer(config, without(params, self.frozen))
+        self._trainable = without(params, self.frozen)
+        self.set_pace(None)
         self.shapes: State = jax.eval_shape(self._state, params)
+
+    def set_pace(self, pace: Pace | None) -> None:
+        """Moves through the schedule as a resumed run must. Call it before `update` is first traced."""
+        self.schedule = learning_rate_schedule(self._config, pace)
+        self.optimizer = make_optimizer(self._config, self._trainable, pace)
 
     def initial_state(self, pretrained: Params) -> State:
         """Under jit, the random values that `pretrained` replaces are never drawn."""

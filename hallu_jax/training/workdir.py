@@ -3,7 +3,6 @@
 import contextlib
 import json
 import platform
-import shutil
 import tempfile
 from collections.abc import Iterator
 from importlib import metadata
@@ -55,8 +54,6 @@ def claim(workdir: Path) -> Iterator[None]:
     except OSError as error:
         raise HalluError(f"cannot write to the workdir {workdir}: {error.strerror}") from error
     try:
-        for staged in workdir.glob(f".{MODEL}.*/new"):  # Left by a kill during an export.
-            shutil.rmtree(staged.parent)
         yield
     finally:
         lock.release()
@@ -67,6 +64,11 @@ def record(workdir: Path, config: ConfigDict) -> None:
     write_whole(workdir / CONFIG, config.to_json_best_effort(indent=2) + "\n")
     write_whole(workdir / VERSIONS, json.dumps(versions, indent=2) + "\n")
     write_whole(workdir / STARTED_IN, f"{Path.cwd()}\n")
+
+
+def recorded_config(workdir: Path) -> ConfigDict:
+    """Returns the config of the run's latest start."""
+    return ConfigDict(json.loads((workdir / CONFIG).read_bytes()))
 
 
 def logged_metrics(workdir: Path) -> list[dict[str, Any]]:

@@ -16,7 +16,10 @@ from tensorboardX.proto.event_pb2 import Event
 
 from hallu_jax.errors import HalluError, RunError
 from hallu_jax.training.board import Board
+from hallu_jax.training.checkpoints import Progress
 from hallu_jax.training.loop import train
+from hallu_jax.training.optimizer import Pace
+from hallu_jax.training.resuming import continued_pace
 from hallu_jax.training.signals import Stopped
 from hallu_jax.training.workdir import claim
 from tests.damage import cut_short, zero_weights
@@ -53,6 +56,32 @@ def test_the_best_checkpoint_is_kept_and_exported_across_an_extension(tmp_path):
     assert mean[60] < 0.7 * mean[1]
     assert kept(tmp_path) == [15, 45, 60]
     assert_same(exported(tmp_path), early)
+
+
+@pytest.mark.parametrize("decay", ["linear", "cosine"])
+def test_extending_a_run_never_raises_its_rate(tmp_path, messages, decay):
+    options = {"optimizer__decay": decay, "optimizer__final_fraction": 0.01, "keep_checkpoints": 9}
+    run(tmp_path, **options)
+    planned = logged(tmp_path, "learning_rate")
+    shutil.rmtree(tmp_path / "checkpoints/12")  # As if it had been killed after step 8.
+    run(tmp_path, num_steps=20, **options)
+    assert "never rises again" not in messages.text
+    extended = logged(tmp_path, "learning_rate")
+    assert extended[8] == planned[8] > extended[9] > planned[9]
+
+    shutil.rmtree(tmp_path / "checkpoints/20")
+    run(tmp_path, num_steps=20, **options)
+    assert logged(tmp_path, "learning_rate") == extended
+    run(tmp_path, num_steps=24, **options)
+    assert "never rises again" in messages.text
+    rates = [*logged(tmp_path, "learning_rate").values()]
+    assert len(rates) == 24
+    assert (np.diff(rates[1:]) < 0).all()
+
+
+def test_a_checkpoint_without_a_pace_takes_it_from_the_workdirs_config(finished):
+    pace = continued_pace(Progress({}, step=8), get_config(num_steps=20), finished)
+    assert pace == Pace(length=12, end=20, start=7, position=7)
 
 
 def test_an_undefined_metric_is_null_and_never_the_best(tmp_path, messages):

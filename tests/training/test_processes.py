@@ -73,13 +73,13 @@ def test_kills_at_the_worst_moments_change_nothing(tmp_path, unbroken):
         file.write('{"step": 13, "lo')
     finish(start(tmp_path, TOY_KILL="shutil.rmtree@4.deleted"), status=-signal.SIGKILL)
     assert folders() == ["12", "4.deleted", "8"]
-    finish(start(tmp_path, TOY_KILL="os.rename@/.model."), status=-signal.SIGKILL)
+    finish(start(tmp_path, TOY_KILL="os.rename@/model.partial-"), status=-signal.SIGKILL)
     assert not (tmp_path / "model").exists()
 
     assert run(tmp_path) == logged(unbroken)
     assert_same(exported(tmp_path), exported(unbroken))
     assert folders() == ["12", "8"]
-    assert not list(tmp_path.glob(".model*"))
+    assert not list(tmp_path.glob("model.*"))
 
 
 @pytest.mark.parametrize("mode", ["pmap", "fsdp"])

@@ -3,16 +3,20 @@
 import os
 import shutil
 import signal
+from pathlib import Path
 
 import jax.numpy as jnp
 import numpy as np
 import pytest
 
 import hallu_jax
+from hallu_jax.cli.main import main
 from hallu_jax.convert.pretrained import pretrained
 from hallu_jax.errors import HalluError
+from hallu_jax.io.model_folder import load_model_folder
 from hallu_jax.training.selection import Criterion
 from hallu_jax.training.signals import Stopped
+from hallu_jax.training.workdir import claim
 from tests.training.toy import ToyTask, assert_same, exported, get_config, kept, logged, run
 
 # The development labels are flipped, so the more the model learns, the worse it scores.
@@ -40,7 +44,9 @@ def test_a_best_step_between_checkpoints_is_saved_and_any_kept_step_is_a_model(w
     last = pretrained(worsening / "checkpoints/40").params
     assert not np.allclose(last["head"]["kernel"], exported(worsening)["head"]["kernel"])
     for name in ("checkpoints/35", "checkpoints"):
-        with pytest.raises(HalluError, match=rf"checkpoints/STEP; the run kept {best(worsening)}, 20, 40"):
+        with pytest.raises(
+            HalluError, match=rf"best, /latest or /STEP; the run kept {best(worsening)}, 20, 40"
+        ):
             hallu_jax.load_model(worsening / name)
 
 
@@ -56,6 +62,19 @@ def test_another_criterion_chooses_again_among_the_kept_steps(worsening, tmp_pat
 def test_a_metric_is_optimised_in_its_own_direction(metric, mode):
     config = get_config(best_metric=metric)
     assert Criterion.of(ToyTask(config), config).mode == mode
+
+
+def test_the_best_or_latest_checkpoint_of_a_live_run_can_be_saved(worsening, tmp_path, capsys):
+    workdir = Path(shutil.copytree(worsening, tmp_path / "run", ignore=shutil.ignore_patterns("model")))
+    with pytest.raises(HalluError, match=r"did you mean .*checkpoints/best"):
+        load_model_folder(workdir)
+    for name, step in (("best", best(worsening)), ("latest", 40)):
+        with claim(workdir):
+            assert main(["save", str(workdir / "checkpoints" / name), str(tmp_path / name / "model")]) == 0
+        assert capsys.readouterr().out.endswith(f"checkpoints/{step}\n")
+        stored = load_model_folder(workdir / f"checkpoints/{step}")
+        assert_same(exported(tmp_path / name), stored.components["toy"].params)
+    assert_same(exported(tmp_path / "best"), exported(worsening))
 
 
 def test_a_run_stops_early_and_stays_stopped(worsening, tmp_path):

@@ -3,7 +3,6 @@
 import functools
 import itertools
 import math
-import tempfile
 from pathlib import Path
 from typing import ClassVar
 
@@ -13,6 +12,7 @@ from pydantic import BaseModel, PositiveInt, ValidationError
 
 from hallu_jax.errors import HalluError
 from hallu_jax.io.output import writing
+from hallu_jax.io.staging import staged_folder
 from hallu_jax.navigation.scene.graph import first_problem
 from hallu_jax.navigation.scene.observations.base import Kind, Observations, Panorama
 from hallu_jax.navigation.scene.observations.origin import origin_file, read_origin
@@ -75,14 +75,8 @@ def write_mapped(source: Observations, path: Path) -> MappedRegions:
     ours = {path / INDEX, path / _FEATURES, path / _PLACES, origin_file(path, folder=True)}
     if path.exists() and not (path.is_dir() and ours >= set(path.iterdir())):
         raise HalluError(f"{path} already exists, and holds something else; choose another --data-dir")
-    with writing(path):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=path.parent, prefix=f".{path.name}.") as scratch:
-            (staged := Path(scratch) / "new").mkdir()
-            _write_files(source, staged)
-            if path.exists():
-                path.rename(Path(scratch) / "old")
-            staged.rename(path)
+    with writing(path), staged_folder(path) as staged:
+        _write_files(source, staged)
     return MappedRegions(path)
 
 

@@ -1,0 +1,59 @@
+"""Writing a folder whole or not at all."""
+
+import contextlib
+import glob
+import shutil
+import signal
+import sys
+import tempfile
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+
+from filelock import FileLock
+
+_LOCK = "hallu-jax.lock"
+
+
+@contextlib.contextmanager
+def staged_folder(path: Path) -> Iterator[Path]:
+    """Yields an empty folder, which takes the place of `path` if the block ends without an error.
+
+    It lies in `PATH.partial-XXXX`. Only `kill -9` leaves that, and the next write of `path` removes it.
+    """
+    prefix = f"{path.name}.partial-"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    for lock in path.parent.glob(f"{glob.escape(prefix)}*/{_LOCK}"):
+        # The lock of a writer that is still alive times out, which is an `OSError`.
+        with contextlib.suppress(OSError), FileLock(lock, timeout=0):
+            _discard(lock.parent, path)
+    with _exit_on_sigterm():
+        scratch = Path(tempfile.mkdtemp(dir=path.parent, prefix=prefix))
+        try:
+            with FileLock(scratch / _LOCK):
+                (scratch / "new").mkdir()
+                yield scratch / "new"
+                if path.exists():
+                    path.rename(scratch / "old")
+                (scratch / "new").rename(path)
+        finally:
+            _discard(scratch, path)
+
+
+def _discard(scratch: Path, path: Path) -> None:
+    if (scratch / "old").exists() and not path.exists():  # The writer stopped between its two renames.
+        (scratch / "old").rename(path)
+    shutil.rmtree(scratch, ignore_errors=True)
+
+
+@contextlib.contextmanager
+def _exit_on_sigterm() -> Iterator[None]:
+    """Makes SIGTERM unwind the stack, as Ctrl-C does, unless the program handles it itself."""
+    if threading.current_thread() is not threading.main_thread() or signal.getsignal(signal.SIGTERM):
+        yield
+        return
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
