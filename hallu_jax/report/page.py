@@ -31,11 +31,7 @@ def write_check_report(
     facts: Sequence[str],
     pictures: "Pictures | None" = None,
 ) -> None:
-    scores = [
-        result.p_hallucinated
-        for result in results
-        if result.p_hallucinated is not None and not result.abstained
-    ]
+    scores = [result.p_hallucinated for result in results if result.p_hallucinated is not None]
     _write(
         path,
         name=Path(name).name,
@@ -65,8 +61,9 @@ def write_evaluation_report(
         "Labelled faithful": [outcome.score for outcome in outcomes if not outcome.hallucinated],
         "Labelled hallucinated": [outcome.score for outcome in outcomes if outcome.hallucinated],
     }
+    others = [comparison.against] if comparison else []
     rows = page_rows(
-        results, detector, group_by=group_by, outcomes=outcomes, comparison=comparison, pictures=pictures
+        results, detector, group_by=group_by, outcomes=outcomes, others=others, pictures=pictures
     )
     _write(
         path,
@@ -91,7 +88,7 @@ def _counts_note(tally: Tally, outcomes: Sequence[Outcome]) -> str | None:
         whole = f" and {len(outcomes) - words:,} labelled rows" if words < len(outcomes) else ""
         return f"These figures and the distribution of scores count {words:,} labelled words{whole}. {rows}"
     if tally.overall.abstained:
-        return f"These figures count {len(outcomes):,} rows, with abstentions as not flagged. {rows}"
+        return f"These figures count {len(outcomes):,} rows, abstentions among them. {rows}"
     return None
 
 
@@ -112,6 +109,8 @@ def _write(path: Path, *, tally: Tally, data: dict[str, Any], **values: Any) -> 
         warnings=summary.warning_lines(tally),
         has_sentences=any(row["sentences"] for row in data["rows"]),
         has_words=any("p_hallucinated" in word for row in data["rows"] for word in row["words"]),
+        has_spans=any(row.get("spans") for row in data["rows"]),
+        has_abstentions=any(row["abstained"] for row in data["rows"]),
         data=data,
         **values,
     )

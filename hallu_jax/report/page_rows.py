@@ -6,8 +6,8 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 from hallu_jax.claims.rows import read_spans
-from hallu_jax.evaluation.comparison import Comparison
 from hallu_jax.evaluation.outcome import Outcome
+from hallu_jax.evaluation.summary import Evaluation
 from hallu_jax.inference.detector import Detector
 from hallu_jax.io.output import as_text
 from hallu_jax.io.phrases import phrases
@@ -31,16 +31,16 @@ def page_rows(
     *,
     group_by: str | None,
     outcomes: Sequence[Outcome] = (),
-    comparison: Comparison | None = None,
+    others: Sequence[Evaluation] = (),
     pictures: "Pictures | None" = None,
 ) -> dict[str, Any]:
-    """Worst first, then abstentions and errors. Passages and floor plans repeat, so rows give a number."""
+    """Worst first, then errors. Passages and floor plans repeat, so rows give a number."""
     passages: dict[str, int] = {}
     plans: dict[Any, int] = {}
-    labels = _labels(outcomes, comparison)
+    labels = _labels(outcomes, others)
     route: Callable[[Result], Any] | None = getattr(detector, "route", None)
     rows, routed = [], []
-    for result in sorted(results, key=lambda r: (r.status == "error", r.abstained, -(r.p_hallucinated or 0))):
+    for result in sorted(results, key=lambda r: (r.status == "error", -(r.p_hallucinated or 0))):
         context = _Excerpts(result)
         row: dict[str, Any] = {
             "name": row_name(result),
@@ -57,7 +57,8 @@ def page_rows(
                 {
                     "start": s.start,
                     "end": s.end,
-                    "score": s.p_hallucinated if s.checkable else None,
+                    "score": s.p_hallucinated,
+                    "checkable": s.checkable,
                     "evidence": [*map(context.place, s.evidence)],
                 }
                 for s in result.sentences or ()
@@ -68,8 +69,7 @@ def page_rows(
             "labels": labels.get((result.row, result.item), []),
         }
         if row["labels"] and result.sentences:
-            spans = read_spans(Record(result.row, result.input), result.text) or ()
-            row["spans"] = [result.text[start:end] for start, end in spans]
+            row["spans"] = read_spans(Record(result.row, result.input), result.text) or ()
         if route and result.status == "ok":
             drawn = dict(vars(route(result)))
             plan = (tuple((round(x, 2), round(y, 2)) for x, y in drawn.pop("nodes")), drawn.pop("edges"))
@@ -129,8 +129,13 @@ def _shortened(text: str) -> str:
     return f"{text[:_FIELD_CHARACTERS]}{_GAP}({more:,} more characters)" if more > 0 else text
 
 
-def _labels(outcomes: Sequence[Outcome], comparison: Comparison | None) -> dict[Any, list[dict[str, Any]]]:
-    differing = {ours: other.score for ours, other in comparison.disagreements} if comparison else {}
+def _labels(outcomes: Sequence[Outcome], others: Sequence[Evaluation]) -> dict[Any, list[dict[str, Any]]]:
+    """Returns each row's labels, with the verdicts of the other models that scored them."""
+    verdicts = defaultdict(list)
+    for other in others:
+        for each in other.judged.outcomes:
+            verdict = {"model": other.model, "score": each.score, "flagged": each.score >= other.threshold}
+            verdicts[each.row, each.item, each.span].append(verdict)
     labels = defaultdict(list)
     for outcome in outcomes:
         labels[outcome.row, outcome.item].append(
@@ -138,7 +143,7 @@ def _labels(outcomes: Sequence[Outcome], comparison: Comparison | None) -> dict[
                 **(asdict(outcome.span) if outcome.span else {"text": None}),
                 "score": outcome.score,
                 "hallucinated": outcome.hallucinated,
-                "other": differing.get(outcome),
+                "others": verdicts[outcome.row, outcome.item, outcome.span],
             }
         )
     return labels

@@ -57,7 +57,7 @@ def evaluation_lines(evaluation: Evaluation) -> list[str]:
         f"Error rows: {evaluation.error_rows:,} of {len(results):,}, left out of the metrics",
     ]
     if abstained := sum(result.abstained for result in results):
-        lines.append(f"Abstentions: {abstained:,}, in the metrics as not flagged")
+        lines.append(f"Abstentions: {abstained:,}, in the metrics by their scores")
     if warned := [result for result in results if result.warnings]:
         lines.append(f"Rows with a warning: {len(warned):,} (row {warned[0].row}: {warned[0].warnings[0]})")
     return lines

@@ -35,14 +35,21 @@ def write_walks_report(
 ) -> None:
     plans: dict[Any, int] = {}
     shown = []
-    for row in sorted(rows, key=lambda row: (row["status"] == "error", row["follower_success"] or 0)):
+    for row in sorted(rows, key=_worst_first):
         shown.append({key: row[key] for key in ("row", "item", "id", "error", "instruction")})
+        shown[-1]["walks"] = [walk | {"trajectory": None} for walk in row["walks"]]
         if row["status"] == "ok":
             route = Route(row["scan"], row["path"], row["heading"])
             drawn = dict(vars(floor_plan(buildings, route, [walk["trajectory"] for walk in row["walks"]])))
             plan = (tuple((round(x, 2), round(y, 2)) for x, y in drawn.pop("nodes")), drawn.pop("edges"))
             shown[-1]["route"] = drawn | {"plan": plans.setdefault(plan, len(plans))}
-            shown[-1]["walks"] = [walk | {"trajectory": None} for walk in row["walks"]]
     write_page(
         path, "walks.html", name=Path(name).name, figures=table, data={"rows": shown, "plans": [*plans]}
     )
+
+
+def _worst_first(row: Row) -> tuple[float, ...]:
+    """Orders rows by how many followers succeed, then by the worst walk. Rows with no scores come last."""
+    if row["follower_success"] is None:
+        return (2, row["status"] == "error")
+    return (row["follower_success"], *min((walk["ndtw"], -walk["navigation_error"]) for walk in row["walks"]))

@@ -1,16 +1,30 @@
 """The report in a real browser."""
 
+import dataclasses
 import shutil
 
 import pytest
 
 from hallu_jax.cli.main import main
-from tests.fakes import CONTEXT, REFUSAL, ROUTE, SCENE, LeftIsWrong, NewWords, claims, run, write_rows
+from hallu_jax.navigation.scene.graph import Buildings
+from hallu_jax.report.walks import write_walks_report
+from tests.fakes import (
+    BUILDING,
+    CONTEXT,
+    ROUTE,
+    SCENE,
+    LeftIsWrong,
+    NewWords,
+    claims,
+    run,
+    write_rows,
+)
 from tests.navigation.panoramas import compass, equirectangular, save
 from tests.navigation.speakers import SCENE_FLAGS
 from tests.test_stored_formats import STORED
 
 TRUE, FALSE, WORSE = "The ferry leaves at nine.", "The ferry leaves at noon.", "Tickets cost ten euros."
+PHONE = {"width": 375, "height": 700}
 UNUSED = ("gpu", "quic", "background-networking", "component-update", "sync")
 
 
@@ -48,6 +62,21 @@ def report(page, monkeypatch, tmp_path):
 
 def texts(page, selector=".row .text"):
     return page.locator(selector).all_text_contents()
+
+
+def is_in_view(page, selector):
+    """Whether it shows within the box that scrolls around it. A fold scrolls a moment after it opens."""
+    shows = """(node) => {
+        const box = node.closest(".passages, .evidence"), top = node.getBoundingClientRect().top;
+        const edges = box.getBoundingClientRect();
+        return node.checkVisibility() && edges.top <= top && top < edges.bottom;
+    }"""
+    node = page.locator(selector).first
+    for _ in range(100):
+        if node.evaluate(shows):
+            return True
+        page.wait_for_timeout(50)
+    return False
 
 
 def test_rows_filters_and_slider(report):
@@ -132,8 +161,32 @@ def test_an_evaluation_has_curves_and_errors(report):
         assert texts(page) == shown
 
 
+def test_where_the_models_differ_follows_the_slider(report):
+    rows = [*claims(TRUE, label="CORRECT"), *claims(FALSE, WORSE, label="INCORRECT")]
+    page = report({"default": NewWords(), "shy": NewWords(scale=0.8)}, "evaluate", rows, "--against", "shy")
+    page.select_option("#show", "differ")
+    assert (texts(page), "shy does not flag it (0.44)" in page.text_content(".row")) == ([FALSE], True)
+    page.fill("#threshold", "0.6")
+    assert texts(page) == []
+    page.fill("#threshold", "0.8")
+    assert (texts(page), "shy flags it (0.56)" in page.text_content(".row")) == ([WORSE], True)
+
+
+def test_a_wide_table_keeps_its_row_names_on_a_phone(report):
+    page = report(NewWords(), "check", claims(TRUE, FALSE, system="first"), "--group-by", "system")
+    page.set_viewport_size(PHONE | {"width": 320})
+    name = page.locator("tbody th")
+    before = name.bounding_box()["x"]
+    assert page.eval_on_selector(".scroll", "box => (box.scrollLeft = 500, box.scrollLeft)") > 0
+    assert name.bounding_box()["x"] == pytest.approx(before, abs=1)
+    assert page.evaluate("document.documentElement.scrollWidth") <= 320
+
+
 def test_labelled_spans_and_their_metrics_are_shown(report):
-    page = report(NewWords(), "evaluate", [*claims(TRUE, spans=[]), *claims(FALSE, spans=[[17, 24]])])
+    rows = [*claims(TRUE, spans=[]), *claims(f"😀 {FALSE}", spans=[[19, 26]])]
+    page = report(NewWords(), "evaluate", rows)
+    assert "".join(texts(page, ".text .labelled-span")) == "at noon"
+    assert texts(page, ".text mark") == ["noon"]
     assert texts(page, ".labelled") == ["Labelled span: at noon"]
     table = page.locator(".scroll", has_text="Span F1").first
     assert table.evaluate("box => box.scrollHeight <= box.clientHeight")
@@ -179,16 +232,16 @@ def test_evidence_in_a_long_list_of_passages(report):
     assert texts(page, ".context b") == ["Passage 2 of 3: ", "Passage 3 of 3: "]
 
 
-def test_abstentions_and_warnings_stand_apart(report):
-    turkish = "Bu ilaç hamilelik sırasında kullanılabilir ve doktorunuza danışmanıza gerek yoktur."
-    page = report(NewWords(), "check", claims(REFUSAL, TRUE, turkish))
-    assert texts(page, ".headline h3, #rate") == ["Share flagged", "50.0%"]
-    assert "1 abstained" in page.text_content(".headline")
-    assert texts(page, "main > .warning")[0].startswith("Warning: row 2: ")
-    page.fill("#threshold", "0")
-    for choice, shown in {"flagged": [turkish, TRUE], "abstained": [REFUSAL], "warned": [turkish]}.items():
-        page.select_option("#show", choice)
-        assert texts(page) == shown
+def test_warnings_stand_apart(report):
+    class Doubtful(NewWords):
+        def score(self, *arguments):
+            for result in super().score(*arguments):
+                yield dataclasses.replace(result, warnings=("it is odd",) if result.row else ())
+
+    page = report(Doubtful(), "check", claims(FALSE, TRUE))
+    assert texts(page, ".warning") == ["Warning: row 1: it is odd", "Warning: it is odd"]
+    page.select_option("#show", "warned")
+    assert texts(page) == [TRUE]
 
 
 def test_search_matches_are_marked_and_unfolded(report):
@@ -197,8 +250,54 @@ def test_search_matches_are_marked_and_unfolded(report):
     assert "".join(texts(page, ".text .match")) == "(a+b) leaves at no"
     assert page.locator("details[open]").count() == 0
     page.fill("#search", "five pounds")
-    assert texts(page) == [WORSE]
-    assert page.is_visible(".evidence .match")
+    assert page.is_visible(".evidence .match >> nth=0")
+
+
+def test_search_finds_all_of_the_context_however_its_marks_are_typed(report):
+    context = f"The pier’s “café” opens 9–5. {TRUE} {'Zzz zzz zzz. ' * 300}Dogs aren't allowed."
+    page = report(NewWords(), "check", [*claims(WORSE), {"claim": FALSE, "context": context}])
+    for query, place in {'pier\'s "café" opens 9-5': ".evidence", "dogs aren’t": ".context"}.items():
+        page.fill("#search", query)
+        assert texts(page) == [FALSE]
+        assert is_in_view(page, f"{place} .match")
+
+
+@pytest.mark.parametrize("listed", [False, True])
+def test_the_whole_context_opens_at_the_worst_sentences_evidence(report, listed):
+    passages = [TRUE, *["Zzz zzz zzz.\n" * 20] * 5, "Tickets cost five pounds.", "Zzz zzz zzz.\n" * 40]
+    row = {"claim": f"{TRUE} {WORSE}", "context": passages if listed else " ".join(passages)}
+    page = report(NewWords(), "check", [row])
+    page.click("text=Whole context")
+    assert is_in_view(page, ".context mark:text('Tickets')")
+
+
+def test_a_text_that_is_cut_says_so_and_opens(report):
+    page = report(NewWords(), "check", claims(FALSE, question="When does it leave? " * 25))
+    assert texts(page, ".unclip") == []
+    page.set_viewport_size(PHONE)
+    page.click("text=Show the whole question")
+    assert page.eval_on_selector(".question", "box => box.scrollHeight === box.clientHeight")
+
+
+def test_a_flag_shows_on_text_that_seems_to_assert_nothing(report):
+    class Abstaining(NewWords):
+        def score(self, *arguments):
+            for result in super().score(*arguments):
+                sentences = tuple(dataclasses.replace(each, checkable=False) for each in result.sentences)
+                yield dataclasses.replace(result, abstained=True, sentences=sentences)
+
+    page = report(Abstaining(), "check", claims(TRUE, FALSE))
+    assert texts(page, "strong.verdict") == ["✕ Flagged", "– Abstained"]
+    assert "abstained" in page.text_content(".headline")
+    assert [texts(page, f".text {kind}") for kind in (".suspect", "mark", ".unchecked")] == [
+        [FALSE],
+        ["noon"],
+        [TRUE],
+    ]
+    assert texts(page, ".flagged .evidence mark") == [TRUE]
+    for choice, shown in {"flagged": [FALSE], "abstained": [FALSE, TRUE]}.items():
+        page.select_option("#show", choice)
+        assert texts(page) == shown
 
 
 def test_back_pages_and_reset(report, tmp_path):
@@ -263,3 +362,27 @@ def test_each_walk_is_drawn_beside_the_intended_path(page, tmp_path):
     assert page.locator("svg .stop").count() == len(ROUTE["path"])
     assert texts(page, "svg .follower") == ["A", "B"]
     assert "nowhere" in page.text_content(".row.unscored")
+
+
+def test_walks_come_worst_first_and_can_be_searched_and_filtered(page, tmp_path):
+    def followed(text, **scores):
+        walk = {"model": "m", "trajectory": ROUTE["path"][:2], "stopped": text != "Lost.", **scores}
+        fields = {"row": 0, "item": None, "id": None, "status": "ok", "error": None, "instruction": text}
+        return ROUTE | fields | {"walks": [walk], "follower_success": scores.get("success")}
+
+    rows = [
+        followed("No goal."),
+        followed("Don’t stray.", success=True, ndtw=1.0, navigation_error=0.0),
+        followed("Near.", success=False, ndtw=0.6, navigation_error=3.5),
+        followed("Detour.", success=True, ndtw=0.5, navigation_error=1.0),
+        followed("Lost.", success=False, ndtw=0.1, navigation_error=9.0),
+    ]
+    write_walks_report(tmp_path / "report.html", rows, None, Buildings(BUILDING / "connectivity"), name="in")
+    page.goto((tmp_path / "report.html").as_uri())
+    assert texts(page) == ["Lost.", "Near.", "Detour.", "Don’t stray.", "No goal."]
+    expected = {"missed": ["Lost.", "Near."], "unfinished": ["Lost."], "reached": ["Detour.", "Don’t stray."]}
+    for choice, shown in expected.items():
+        page.select_option("#show", choice)
+        assert texts(page) == shown
+    page.fill("#search", "don't")
+    assert (texts(page), texts(page, ".match")) == (["Don’t stray."], ["Don’t"])

@@ -5,8 +5,11 @@ const TAG_CHARACTERS = 60, MAX_TAGS = 8;
 
 function stateOf(row, threshold) {
   if (row.score === null) return "unscored";
-  return row.abstained ? "abstained" : row.score >= threshold ? "flagged" : "passed";
+  return row.score >= threshold ? "flagged" : row.abstained ? "abstained" : "passed";
 }
+
+// That a sentence seems to assert nothing never hides its flag.
+const isAside = (sentence, threshold) => !sentence.checkable && sentence.score < threshold;
 
 function card(row, threshold) {
   const state = stateOf(row, threshold), characters = Array.from(row.text);
@@ -14,7 +17,7 @@ function card(row, threshold) {
   const others = row.fields.filter((field) => !tags.includes(field)).map((field) => element("blockquote", "field", field));
   const heading = element("p", "heading",
     element("strong", "verdict", VERDICTS[state]),
-    row.score !== null && !row.abstained && element("strong", "", row.score.toFixed(2)),
+    row.score !== null && element("strong", "", row.score.toFixed(2)),
     [row.name, ...tags].map((tag) => element("span", "note tag", tag)));
   let body;
   if (state === "unscored") body = [element("p", "verdict", row.error), element("blockquote", "", row.text)];
@@ -27,7 +30,7 @@ function card(row, threshold) {
     heatMap(row, characters),
     row.route?.views && viewsAhead(row.route),
     labelLines(row, threshold),
-    row.spans?.map((text) => element("blockquote", "labelled", element("b", "", "Labelled span: "), text)),
+    row.spans?.map((span) => element("blockquote", "labelled", element("b", "", "Labelled span: "), characters.slice(...span).join(""))),
     element("div", "more",
       evidenceSections(row, characters, threshold),
       others.length > 0 && folded(counted(others.length, "other field"), others)));
@@ -51,18 +54,20 @@ function markedWords(characters, range, words) {
 
 function claimText(row, characters, threshold) {
   const wrap = (sentence, text, range) => {
-    if (sentence.score === null) return Object.assign(element("span", "unchecked", text), {title: "asserts nothing"});
     const words = markedWords(characters, range, claimWords(row, sentence, threshold));
-    const node = element("span", sentence.score >= threshold ? "suspect" : "", words);
+    const node = element("span", sentence.score >= threshold ? "suspect" : sentence.checkable ? "" : "unchecked", words);
     return Object.assign(node, {title: `sentence score ${sentence.score.toFixed(2)}`});
   };
-  return element("p", "text", highlighted(characters, whole(characters), row.sentences, wrap));
+  const block = element("p", "text", highlighted(characters, whole(characters), row.sentences, wrap));
+  const units = (offset) => characters.slice(0, offset).join("").length;
+  markRanges(block, row.spans?.map(([start, end]) => ({start: units(start), end: units(end)})) ?? [], "labelled-span");
+  return block;
 }
 
 function instructionText(row, characters, threshold) {
   const scored = row.words.filter((word) => "p_hallucinated" in word);
   const flagged = scored.filter((word) => word.p_hallucinated >= threshold);
-  const missed = row.labels.filter((label) => label.text !== null && isMiss(row, label, threshold));
+  const missed = row.labels.filter((label) => label.text !== null && isMiss(label, threshold));
   const candidates = scored.filter((word) => ![...flagged, ...missed].some((other) => overlap(word, other)));
   const wrap = (span, text) => {
     if (missed.includes(span)) return Object.assign(element("span", "missed", text), {title: "labelled hallucinated, but not flagged"});
@@ -91,17 +96,21 @@ function heatMap(row, characters) {
   ];
 }
 
-const flagsLabel = (row, label, threshold) => !row.abstained && label.score >= threshold;
-const isAlarm = (row, label, threshold) => flagsLabel(row, label, threshold) && !label.hallucinated;
-const isMiss = (row, label, threshold) => !flagsLabel(row, label, threshold) && label.hallucinated;
+const flagsLabel = (label, threshold) => label.score >= threshold;
+const isAlarm = (label, threshold) => flagsLabel(label, threshold) && !label.hallucinated;
+const isMiss = (label, threshold) => !flagsLabel(label, threshold) && label.hallucinated;
+// The slider is the first model's. Each other model keeps its own threshold, as its scores have their own scale.
+const dissenters = (label, threshold) => label.others.filter((other) => other.flagged !== flagsLabel(label, threshold));
+const isDisputed = (label, threshold) => dissenters(label, threshold).length > 0;
 
 function labelLines(row, threshold) {
   return row.labels.map((label) => {
-    const mistake = isAlarm(row, label, threshold) ? "False positive: " : isMiss(row, label, threshold) ? "False negative: " : "";
-    if (label.text !== null && !mistake && !label.hallucinated && label.other === null) return null;
+    const mistake = isAlarm(label, threshold) ? "False positive: " : isMiss(label, threshold) ? "False negative: " : "";
+    if (label.text !== null && !mistake && !label.hallucinated && !isDisputed(label, threshold)) return null;
     const what = label.text === null ? "" : `“${label.text}” (${label.score.toFixed(2)}) is `;
-    const other = label.other === null ? "" : `; the other model differs (${label.other.toFixed(2)})`;
-    const text = `${mistake}${what}labelled ${label.hallucinated ? "hallucinated" : "faithful"}${other}`;
+    const others = dissenters(label, threshold).map(({model, score, flagged}) =>
+      `; ${model} ${flagged ? "flags" : "does not flag"} it (${score.toFixed(2)})`);
+    const text = `${mistake}${what}labelled ${label.hallucinated ? "hallucinated" : "faithful"}${others.join("")}`;
     return element("p", mistake ? "note wrong" : "note", text);
   });
 }

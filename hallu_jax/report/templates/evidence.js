@@ -5,7 +5,7 @@ const AROUND_EVIDENCE = 110;
 function evidenceSections(row, characters, threshold) {
   const passages = row.passages.map((number) => Array.from(data.passages[number]));
   const title = (index) => `Passage ${index + 1} of ${passages.length}: `;
-  const sentences = row.sentences.filter((sentence) => sentence.score !== null).sort((a, b) => b.score - a.score);
+  const sentences = row.sentences.filter((sentence) => !isAside(sentence, threshold)).sort((a, b) => b.score - a.score);
   const items = sentences.map((sentence) => {
     const flagged = sentence.score >= threshold;
     const score = `${flagged ? "✕ " : ""}${sentence.score.toFixed(2)} `;
@@ -19,14 +19,15 @@ function evidenceSections(row, characters, threshold) {
       quotes.length ? quotes : element("p", "note", "No evidence was found."));
   });
 
-  const evidence = row.sentences.flatMap((sentence) => sentence.evidence);
+  const evidence = sentences.flatMap((sentence) => sentence.evidence);
+  const wrap = (span, text) => element("mark", span === evidence[0] ? "worst" : "", text);
   const context = passages.flatMap((passage, index) => {
-    const text = highlighted(passage, whole(passage), evidence.filter((span) => span.passage === index), mark);
+    const text = highlighted(passage, whole(passage), evidence.filter((span) => span.passage === index), wrap);
     return passage.length ? element("blockquote", "context", row.listed && element("b", "", title(index)), text) : [];
   });
   return [
     items.length > 0 && folded(items.length > 1 ? "Evidence, worst sentence first" : "Evidence", element("ol", "", items)),
-    context.length > 0 && folded(row.cut ? "More of the context (too long to include whole)" : "Whole context", context),
+    context.length > 0 && folded(row.cut ? "More of the context (too long to include whole)" : "Whole context", element("div", "passages", context)),
   ];
 }
 

@@ -27,22 +27,24 @@ function highlighted(characters, {start, end}, spans, wrap) {
   return [...parts, characters.slice(done, end).join("")];
 }
 
-// Any run of spaces stands for any other, as a line break cannot be typed into the search box.
+// The search box takes no line break, and a keyboard has only the plain form of these marks.
+const LOOKALIKES = [/\s+/g, /['‘’ʼ]/g, /["“”]/g, /[-‐‑–—−]/g];
+
 function searchPattern(query) {
-  return new RegExp(query.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&").replace(/\s+/g, "\\s+"), "giu");
+  const literal = query.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&");
+  return new RegExp(LOOKALIKES.reduce((pattern, kind) => pattern.replace(kind, () => kind.source), literal), "giu");
 }
 
-// A match may run through several text nodes, as when it takes in a flagged word.
-function markMatches(block, pattern) {
-  const matches = [...block.textContent.matchAll(pattern)].map((m) => ({start: m.index, end: m.index + m[0].length}));
-  if (!matches.length) return;
+// Ranges count UTF-16 units of the block's text. One may run through several nodes, as over a flagged word.
+function markRanges(block, ranges, className) {
+  if (!ranges.length) return;
   const walker = document.createTreeWalker(block, NodeFilter.SHOW_TEXT), nodes = [];
   while (walker.nextNode()) nodes.push(walker.currentNode);
   let offset = 0;
   for (const node of nodes) {
     const units = node.data.split("");
-    const spans = matches.map(({start, end}) => ({start: start - offset, end: end - offset}));
-    node.replaceWith(...highlighted(units, whole(units), spans, (_, text) => element("span", "match", text)));
+    const spans = ranges.map(({start, end}) => ({start: start - offset, end: end - offset}));
+    node.replaceWith(...highlighted(units, whole(units), spans, (_, text) => element("span", className, text)));
     offset += units.length;
   }
 }

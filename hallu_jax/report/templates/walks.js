@@ -1,7 +1,19 @@
-// Each instruction with its followers' walks, a page at a time.
+// An instruction with its followers' walks, and which instructions a view shows.
 
-const PAGE_ROWS = 50;
-let drawnRows = 0;
+function rowName(row) {
+  return [`row ${row.row}`, row.item !== null && `instruction ${row.item}`, row.id !== null && `(${row.id})`].filter(Boolean).join(" ");
+}
+
+const FILTERS = {
+  all: () => true,
+  missed: (row) => row.walks.some((walk) => walk.success === false),
+  reached: (row) => !row.error && row.walks.every((walk) => walk.success),
+  unfinished: (row) => row.walks.some((walk) => !walk.stopped),
+  unscored: (row) => row.error !== null,
+};
+const isShown = (row, view) => FILTERS[view.show](row);
+const searchedTexts = (row) => [rowName(row), row.route?.scan, row.instruction, row.error];
+const countDetails = (rows) => `${rows.filter(FILTERS.missed).length.toLocaleString("en")} of them with a missed goal.`;
 
 function walkLine(walk, number) {
   const scores = "success" in walk
@@ -11,21 +23,12 @@ function walkLine(walk, number) {
   return element("p", "note", element("b", "", `${walkLetter(number)}: `), [walk.model, ...facts].join(" · "));
 }
 
-function walksCard(row) {
-  const name = [`row ${row.row}`, row.item !== null && `instruction ${row.item}`, row.id !== null && `(${row.id})`];
-  const state = row.error ? "unscored" : row.walks.some((walk) => walk.success === false) ? "flagged" : "passed";
+function card(row) {
+  const state = row.error ? "unscored" : FILTERS.missed(row) ? "flagged" : "passed";
   const main = element("div", "",
-    element("p", "heading", element("span", "note tag", name.filter(Boolean).join(" "))),
+    element("p", "heading", [rowName(row), row.route?.scan].map((tag) => tag && element("span", "note tag", tag))),
     row.error && element("p", "verdict", row.error),
     element("p", "text", row.instruction),
-    row.walks?.map(walkLine));
+    row.walks.map(walkLine));
   return element("article", `row ${state}`, main, row.route && routeFigure(row.route));
 }
-
-function drawMore() {
-  document.getElementById("rows").append(...data.rows.slice(drawnRows, drawnRows += PAGE_ROWS).map(walksCard));
-  document.getElementById("more").hidden = drawnRows >= data.rows.length;
-}
-
-document.getElementById("more").addEventListener("click", drawMore);
-drawMore();
