@@ -2,14 +2,25 @@
 
 import dataclasses
 import importlib
+import logging
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from flax.traverse_util import flatten_dict
 
 from hallu_jax.convert.conversion import Conversion, Options, TorchCheckpoint
-from hallu_jax.convert.encoder_config import FAMILIES
-from hallu_jax.convert.state_dict import find_checkpoint, read_config, read_tensors
+from hallu_jax.convert.encoder_config import FAMILIES, Json
+from hallu_jax.convert.lora import Adapter
+from hallu_jax.convert.state_dict import (
+    ADAPTER_NAMES,
+    STANDARD_NAMES,
+    find_checkpoint,
+    read_config,
+    read_tensors,
+    shards_of,
+    unwrapped,
+    weight_files,
+)
 from hallu_jax.convert.text import check_config
 from hallu_jax.convert.tokenizer import find_tokenizer, named_tokenizer
 from hallu_jax.errors import HalluError
@@ -18,6 +29,8 @@ from hallu_jax.io.model_folder import ModelFolder
 
 # The papers' models first: each contains a plain encoder.
 CONVERTERS = ("airbert", "gaze", "speaker", "text")
+
+logger = logging.getLogger(__name__)
 
 
 def convert_checkpoint(
@@ -52,24 +65,60 @@ def convert_checkpoint(
 def _read_source(
     source: str | Path, config: str | Path | None, tokenizer: str | Path | None
 ) -> TorchCheckpoint:
-    path = Path(source).expanduser()
-    name = hub.public_name(source)
-    if not path.exists():
-        described = Path(config or hub.download(name, weights=False) / "config.json")
-        if config or described.is_file():
-            check_config(read_config(described))
-        path = hub.download(name)
-    if path.is_dir():
-        path = find_checkpoint(path)
-    beside = path.with_name("config.json")
-    config = config or (beside if beside.is_file() else None)
+    described = read_config(Path(config)) if config else None
+    named = _local(source, described)
+    path = find_checkpoint(named) if named.is_dir() else named
+    # As transformers does, which finds the adapter whichever of the folder's files it then reads.
+    adapter = Adapter.in_folder(path.parent) if path.name in (*STANDARD_NAMES, *ADAPTER_NAMES) else None
+    weights = _base_of(adapter, path.parent, described) if adapter else path
+    tensors, folders = unwrapped(read_tensors(weights)), dict.fromkeys([path.parent, weights.parent])
+    if any(".lora_" in name for name in tensors):
+        raise HalluError(
+            f"{weights} holds LoRA layers without their settings; save the adapter with PEFT's "
+            "save_pretrained(), or the model that merge_and_unload() gives"
+        )
+    if described is None and (files := [each for f in folders if (each := f / "config.json").is_file()]):
+        described = read_config(files[0])
+    if adapter:
+        tensors = adapter.merged(tensors)
+        described = described and adapter.described(described, tensors)
+        logger.info("Merged the LoRA adapter %s into %s", adapter.path, weights)
+
+    present = weight_files(named) if named.is_dir() else path.parent.glob("adapter_model.*")
+    read = [*shards_of(weights), adapter and adapter.path]
+    if unread := [each.relative_to(path.parent).as_posix() for each in present if each not in read]:
+        logger.warning("Reading %s, and not these files with it: %s", path, ", ".join(unread))
+    vocabularies = filter(None, map(find_tokenizer, folders))
     return TorchCheckpoint(
-        config=read_config(Path(config)) if config else None,
-        tokenizer=named_tokenizer(str(tokenizer)) if tokenizer else find_tokenizer(path.parent),
-        tensors=read_tensors(path),
-        directory=path.parent,
-        name=name,
+        config=described,
+        tokenizer=named_tokenizer(str(tokenizer)) if tokenizer else next(vocabularies, None),
+        tensors=tensors,
+        directory=path.parent if (path.parent / "modules.json").is_file() else weights.parent,
+        name=hub.public_name(source),
     )
+
+
+def _local(source: str | Path, config: Json | None) -> Path:
+    """Returns the file or folder. A hub model is downloaded unless its config shows it to be unsupported."""
+    if (path := Path(source).expanduser()).exists():
+        return path
+    if config is None and (file := hub.download(str(source), weights=False) / "config.json").is_file():
+        config = read_config(file)
+    check_config(config or {})
+    return hub.download(str(source))
+
+
+def _base_of(adapter: Adapter, folder: Path, config: Json | None) -> Path:
+    """Returns the weights that lie beside the adapter, or else those that its config names."""
+    if beside := [folder / name for name in STANDARD_NAMES if (folder / name).is_file()]:
+        return beside[0]
+    try:
+        base = _local(adapter.base, config)
+        if base.is_dir() and Adapter.in_folder(base):
+            raise HalluError(f"{base} holds an adapter too")
+        return find_checkpoint(base) if base.is_dir() else base
+    except HalluError as error:
+        raise HalluError(f"cannot read the base model of the adapter in {folder}: {error}") from error
 
 
 def _check_vocabulary(conversion: Conversion) -> None:

@@ -63,12 +63,7 @@ def as_published(source: TorchCheckpoint, options: Options) -> TorchCheckpoint:
     named = (peer for peer, pattern in _NAMES.items() if re.search(pattern, source.name.lower()))
     peer = options.get("peer", "hhem" if is_hhem(config) else next(named, "none"), str, PEERS)
     options.defaults |= PEERS[peer]
-    if peer != "hhem":
-        return source
-
-    tensors = {name.removeprefix("t5."): tensor for name, tensor in source.tensors.items()}
-    source = dataclasses.replace(source, tensors=tensors)
-    if not is_hhem(config):
+    if not (peer == "hhem" and is_hhem(config)):
         return source
     if prompt := config.get("prompt"):
         options.defaults["template"] = prompt.replace("{text1}", "{premise}").replace("{text2}", "{claim}")

@@ -9,7 +9,13 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from hallu_jax.convert.state_dict import checkpoints_in, find_checkpoint, shards_of
+from hallu_jax.convert.state_dict import (
+    ADAPTER_CONFIG,
+    checkpoints_in,
+    find_checkpoint,
+    read_config,
+    shards_of,
+)
 from hallu_jax.errors import HalluError
 from hallu_jax.io import hub
 from hallu_jax.io.locations import cache_dir
@@ -32,7 +38,8 @@ AS_DETECTOR = "hallu_jax.converting:as_detector"
 
 # What a conversion may read beside the weights.
 _COMPANIONS = (
-    "*config.json", "modules.json", "*token*.json", "vocab.*", "merges.txt", "*.model", "[0-9]_*/*"
+    "*config.json", "modules.json", "*token*.json", "vocab.*", "merges.txt", "*.model", "[0-9]_*/*",
+    "adapter_model.*", "*model.safetensors", "pytorch_model.bin",
 )  # fmt: skip
 
 
@@ -78,6 +85,9 @@ def _from_checkpoint(path: Path) -> ModelFolder:
     """The copy is kept under the files' sizes and times, and replaces the copy of their earlier state."""
     weights = find_checkpoint(path) if path.is_dir() else path
     files = [*shards_of(weights), *sorted(each for name in _COMPANIONS for each in weights.parent.glob(name))]
+    if (adapter := weights.with_name(ADAPTER_CONFIG)).is_file():
+        base = Path(str(read_config(adapter).get("base_model_name_or_path") or adapter))
+        files += sorted(each for each in base.glob("*") if each.is_file())
     state = [
         (each.name, each.stat().st_size, each.stat().st_mtime_ns, each.stat().st_ctime_ns) for each in files
     ]

@@ -4,7 +4,7 @@ import argparse
 import json
 import re
 from collections.abc import Callable, Iterator, Mapping
-from pathlib import Path
+from pathlib import Path, PosixPath
 from typing import Any
 
 import ml_dtypes  # noqa: F401  Teaches NumPy bfloat16, which safetensors may ask of it.
@@ -14,22 +14,50 @@ import safetensors.numpy
 from hallu_jax.convert.rules import Tensors
 from hallu_jax.errors import INSTALL_TORCH, HalluError
 
-_STANDARD_NAMES = (
+STANDARD_NAMES = (
     "model.safetensors",
     "model.safetensors.index.json",
     "pytorch_model.bin",
     "pytorch_model.bin.index.json",
 )
+ADAPTER_CONFIG, ADAPTER_NAMES = "adapter_config.json", ("adapter_model.safetensors", "adapter_model.bin")
 _SUFFIXES = (".safetensors", ".bin", ".pt", ".pth", ".ckpt")
+_OTHER_FORMATS = (".h5", ".msgpack", ".onnx", ".ot", ".gguf", ".pkl")
+# What transformers writes of one model: either format, in shards or not, and variants such as `.fp16`.
+_SAME_MODEL = re.compile(r"(adapter_|pytorch_)?model(\.\w+)?(-\d+-of-\d+)?\.(safetensors|bin)")
+_TRAINER_STATE = re.compile(r"(training_args|optimizer|scheduler|scaler|rng_state(_\d+)?)\.\w+")
 _WRAPPER_KEYS = ("model_state_dict", "state_dict", "model")
+# A tensor of a head, which the supported architectures have at their top level, after whatever wraps them.
+_HEAD = re.compile(
+    r"(|.*?\.)(classifier(\.out_proj)?|classification_head\.dense|lm_head(\.dense)?|vil_logit|cls_layer"
+    r"|cls\.predictions\.transform\.dense|post\.ff_layer|attention_layer\.linear_in)\.weight"
+)
 _ZIP_AND_PICKLE = (b"PK\x03\x04", b"\x80\x02\x8a\x0a")
 
 
 def checkpoints_in(folder: Path) -> list[Path]:
-    """Files, or the index of a file's shards. One with a standard name stands alone."""
-    files = sorted(path for path in folder.iterdir() if path.is_file() and path.name != "training_args.bin")
-    standard = [folder / name for name in _STANDARD_NAMES if (folder / name).is_file()]
-    return standard[:1] or [path for path in files if path.suffix in _SUFFIXES or _is_torch_file(path)]
+    """Returns a file, or an index of shards, for each model. An adapter and the base beside it are one."""
+    files = sorted(p for p in folder.iterdir() if p.is_file() and not _TRAINER_STATE.fullmatch(p.name))
+    standard = [folder / name for name in (*STANDARD_NAMES, *ADAPTER_NAMES) if (folder / name).is_file()]
+    if not standard:
+        return [path for path in files if path.suffix in _SUFFIXES or _is_torch_file(path)]
+    shards = shards_of(standard[0])
+    return standard[:1] + [
+        path
+        for path in files
+        if not (path in shards or _SAME_MODEL.fullmatch(path.name))
+        and (path.suffix == ".safetensors" or (path.suffix in (*_SUFFIXES, "") and _is_torch_file(path)))
+    ]
+
+
+def weight_files(folder: Path) -> list[Path]:
+    """Returns what may be weights, here or one folder down, apart from sentence-transformers' modules."""
+    return [
+        path
+        for path in sorted([*folder.glob("*"), *folder.glob("[!.]*/*")])
+        if path.suffix in (*_SUFFIXES, *_OTHER_FORMATS)
+        and not (_TRAINER_STATE.fullmatch(path.name) or path.relative_to(folder).match("[0-9]_*/*"))
+    ]
 
 
 def find_checkpoint(folder: Path) -> Path:
@@ -64,6 +92,15 @@ def read_tensors(path: Path) -> Tensors:
     return tensors
 
 
+def unwrapped(tensors: Tensors) -> Tensors:
+    """Removes the attribute under which a wrapper, such as a Lightning module, keeps a model with a head."""
+    wrappers = sorted({match[1] for name in tensors if (match := _HEAD.fullmatch(name))}, key=len) or [""]
+    if others := [each for each in wrappers if not each.startswith(wrappers[0])]:
+        raise HalluError(f"the checkpoint holds several models, under {wrappers[0]} and {others[0]}")
+    inner = {name.removeprefix(wrappers[0]): tensor for name, tensor in tensors.items()}
+    return inner if len(inner) == len(tensors) else tensors
+
+
 def write_config(config: Any, path: Path) -> None:
     path.write_text(json.dumps(config, indent=2) + "\n", encoding="utf-8")
 
@@ -83,7 +120,7 @@ def write_torch(tensors: Tensors, path: Path, wrap: Callable[[Any], Any] = lambd
 
 
 def _current_name(name: str) -> str:
-    name = re.sub(r"^(module\.|_orig_mod\.)+", "", name)  # Left by DataParallel and torch.compile.
+    name = re.sub(r"^(module\.)+", "", name.replace("_orig_mod.", ""))  # Of DataParallel and torch.compile.
     return re.sub(r"\.beta$", ".bias", re.sub(r"\.gamma$", ".weight", name))
 
 
@@ -125,7 +162,14 @@ def _read_torch(path: Path) -> Tensors:
     # Plain data that training scripts often store beside the weights.
     scalar = np.float64(0).__reduce__()[0]
     dtypes = [type(np.dtype(name)) for name in ("float32", "float64", "int32", "int64")]
-    harmless = [argparse.Namespace, np.dtype, *dtypes, scalar, (scalar, "numpy.core.multiarray.scalar")]
+    harmless = [
+        argparse.Namespace,
+        PosixPath,
+        np.dtype,
+        *dtypes,
+        scalar,
+        (scalar, "numpy.core.multiarray.scalar"),
+    ]
     try:
         with torch.serialization.safe_globals(harmless), path.open("rb") as file:
             loaded = torch.load(file, map_location="cpu", weights_only=True)

@@ -36,6 +36,7 @@ _OTHER_HEADS = (
     r"|(discriminator|generator)_predictions|generator_lm_head)\..*|final_logits_bias"
 )
 _BUFFERS = r".*embeddings\.(position_ids|token_type_ids)|.*(en|de)coder\.version"
+_CLASS_WEIGHTS = r"\w*(loss|criterion)\w*\.(pos_)?weight"  # Of a loss that a wrapper keeps beside the model.
 
 
 def recognises(names: Collection[str]) -> bool:
@@ -192,12 +193,12 @@ def _word_table(tensors: Tensors, prefix: str, config: TextConfig) -> str:
 def _unread(config: TextConfig, prefix: str) -> list[str]:
     """Patterns for the tensors that may be dropped."""
     source = re.escape(prefix)
-    unread = [_OTHER_HEADS, _BUFFERS, rf"{source}pooler\.dense\.(weight|bias)"]
+    unread = [_OTHER_HEADS, _BUFFERS, _CLASS_WEIGHTS, rf"{source}pooler\.dense\.(weight|bias)"]
     match config.encoder.family:
         case "deberta":  # DeBERTa-v3's pre-training left an absolute position table that is never added.
             unread.append(rf"{source}embeddings\.(position_embeddings\._?weight|word_embeddings\._weight)")
-        case "modernbert" if not config.labels:
-            unread.append(r"(head|decoder)\..*")
+        case "modernbert":
+            unread.append(r"decoder\..*" if config.labels else r"(head|decoder)\..*")
         case "bart" | "t5":
             unread.append(rf"{source}(en|de)coder\.embed_tokens\.weight")
             old_table = r".*EncDecAttention\.relative_attention_bias\.weight"  # Never read.

@@ -22,8 +22,10 @@ def download(name: str, *, weights: bool = True) -> Path:
     if weights:
         # sentence-transformers keeps each dense stage in a folder of its own, in either format.
         for part in [folder, *folder.glob("*_Dense")]:
-            if not any(part.glob("*.safetensors")):
+            if not any(part.glob("model*.safetensors")):
                 snapshot(name, [(part.relative_to(folder) / "pytorch_model*.bin").as_posix()])
+        if (folder / "adapter_config.json").is_file() and not any(folder.glob("adapter_model.*")):
+            snapshot(name, ["adapter_model.bin"])
     return folder
 
 

@@ -1,4 +1,5 @@
 import argparse
+import logging
 import subprocess
 import sys
 from pathlib import Path
@@ -134,3 +135,25 @@ def test_safetensors_convert_without_importing_pytorch(tmp_path, published):
     )
     subprocess.run([sys.executable, "-c", program, "convert", published, tmp_path / "model"], check=True)
     assert (tmp_path / "model" / "manifest.json").is_file()
+
+
+def test_no_weight_file_in_a_folder_is_ignored_in_silence(tmp_path, model, caplog, monkeypatch):
+    monkeypatch.setattr(logging.getLogger("hallu_jax"), "propagate", True)
+    publish(model, tmp_path, max_shard_size="10KB")
+    (tmp_path / "other").mkdir()
+    for name in ("optimizer.pt", "rng_state_0.pth", "pytorch_model.bin", "other/adapter_model.bin"):
+        torch.save(model.state_dict(), tmp_path / name)
+    convert_checkpoint(tmp_path)
+    assert caplog.messages[-1].endswith("with it: other/adapter_model.bin, pytorch_model.bin")
+    torch.save(model.state_dict(), tmp_path / "best.pt")
+    with pytest.raises(HalluError, match=r"name one: model\.safetensors\.index\.json, best\.pt$"):
+        convert_checkpoint(tmp_path)
+
+
+def test_two_wrapped_models_are_not_mixed(tmp_path):
+    state = build("BertForSequenceClassification").state_dict()
+    torch.save(
+        {f"{w}.{name}": each for w in ("ema", "model") for name, each in state.items()}, tmp_path / "a"
+    )
+    with pytest.raises(HalluError, match=r"several models, under ema\. and model\."):
+        convert_checkpoint(tmp_path)
