@@ -7,7 +7,7 @@ import traceback
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, NamedTuple
 
-from hallu_jax.errors import HalluError
+from hallu_jax.errors import RunError
 from hallu_jax.inference.detector import Detector
 from hallu_jax.io.frames import as_records
 from hallu_jax.results import Result
@@ -60,7 +60,7 @@ class Batcher:
                     rows += request.rows
         try:
             results = iter(self._check(rows))
-        except HalluError as error:  # The detector cannot work at all, as when a judge's server is down.
+        except Exception as error:  # As when a judge's server is down. No request may be left waiting.
             for request in batch:
                 request.results.set_exception(error)
             return
@@ -72,7 +72,7 @@ class Batcher:
         """Returns a result for each row. A row on which the detector breaks must not cost the others."""
         try:
             return self._detector.check(rows, threshold=self._threshold)
-        except HalluError:
+        except RunError:
             raise
         except Exception as error:
             if len(rows) > 1:

@@ -5,12 +5,12 @@ import ipaddress
 import json
 import logging
 import os
+import re
 import secrets
 import signal
 import socket
 from collections.abc import Callable
 from typing import Annotated, Any
-from urllib.parse import urlsplit
 
 import uvicorn
 from fastapi import Depends, FastAPI, HTTPException, Request, Response
@@ -30,6 +30,7 @@ TOKEN_VARIABLE = "HALLU_JAX_TOKEN"
 MAX_BODY_BYTES = 16_000_000
 BODY_SECONDS = 30  # A client that stalls would otherwise hold up the shutdown for ever.
 
+_LOOPBACK_ORIGIN = re.compile(r"https?://(localhost|127\.[\d.]+|\[::1\])(:\d+)?")
 _REFUSALS = {
     400: "the body is not JSON",
     401: f"send the server's {TOKEN_VARIABLE} in the header 'Authorization: Bearer TOKEN'",
@@ -64,9 +65,9 @@ def serve(load: Callable[[], Detector], *, host: str, port: int, threshold: floa
         server.run([listener])
 
 
-def _is_loopback(host: str | None) -> bool:
+def _is_loopback(host: str) -> bool:
     try:
-        return host == "localhost" or ipaddress.ip_address(host or "").is_loopback
+        return host == "localhost" or ipaddress.ip_address(host).is_loopback
     except ValueError:
         return False
 
@@ -94,7 +95,7 @@ def _app(batcher: Batcher, token: str) -> FastAPI:
             raise _refusal(401, headers={"WWW-Authenticate": "Bearer"})
         # Any page that is open in the user's browser can post to loopback.
         origin = request.headers.get("Origin")
-        if not token and origin and not _is_loopback(urlsplit(origin).hostname):
+        if not token and origin and not _LOOPBACK_ORIGIN.fullmatch(origin):
             raise _refusal(403)
 
     @app.post(

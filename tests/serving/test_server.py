@@ -122,7 +122,7 @@ def test_concurrent_clients_get_their_own_results(port):
         ({"rows": [{}] * 1001}, {}, 413, "1,000 rows"),
         (b"", {"Content-Length": str(10**10)}, 413, "16,000,000 bytes"),  # Refused before any of it is sent.
         ((b" " * 10**6,) * 17, {}, 413, "16,000,000 bytes"),
-        ({"rows": []}, {"Origin": "https://example.org"}, 403, "other sites"),
+        ({"rows": []}, {"Origin": "https://localhost.example.org"}, 403, "other sites"),
         ({"rows": []}, {"Origin": "null"}, 403, "other sites"),
     ],
 )
