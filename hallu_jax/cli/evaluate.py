@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from hallu_jax.cli import options
-from hallu_jax.errors import HalluError
 from hallu_jax.io.output import check_output, to_json, write_whole
 
 if TYPE_CHECKING:
@@ -39,9 +38,6 @@ def run(arguments: argparse.Namespace) -> int:
     from hallu_jax.evaluating import evaluate
 
     models = arguments.model or ["default"]
-    pooling = max(len(models), len(arguments.against)) > 1
-    if pooling and arguments.report:
-        raise HalluError("--report shows one model, or one against another; --output holds pooled figures")
     scored, dev = _read_files(arguments)
     pictures = options.report_pictures(arguments)
     loaded = [(name, options.load_detector(name, arguments)) for name in (*models, *arguments.against)]
@@ -52,10 +48,7 @@ def run(arguments: argparse.Namespace) -> int:
             evaluate(detector, scored, dev=dev, by=arguments.group_by, name=name, **judging)
             for name, detector in detectors
         ]
-    if pooling:
-        _show_pooled(arguments, scored.name, runs[: len(models)], runs[len(models) :])
-    else:
-        _show(arguments, scored.name, runs, detectors[0][1], pictures)
+    _show(arguments, scored.name, runs[: len(models)], runs[len(models) :], detectors[0][1], pictures)
     return 1 if any(each.error_rows for each in runs) else 0
 
 
@@ -80,49 +73,44 @@ def _read_files(arguments: argparse.Namespace) -> tuple[LabelledRows, LabelledRo
 def _show(
     arguments: argparse.Namespace,
     name: str,
-    runs: list[Evaluation],
+    models: list[Evaluation],
+    against: list[Evaluation],
     detector: Detector,
     pictures: Pictures | None,
 ) -> None:
     from hallu_jax.evaluation.comparison import compare
-    from hallu_jax.evaluation.document import evaluation_document
+    from hallu_jax.evaluation.document import evaluation_document, pooled_document
+    from hallu_jax.evaluation.pooling import pool
     from hallu_jax.report import tables
 
-    evaluation, comparison = runs[0], compare(*runs) if len(runs) > 1 else None
+    evaluation = models[0]
+    pooled = pool(models, against) if max(len(models), len(against)) > 1 else None
+    comparison = compare(evaluation, against[0], by_subset=True) if against and not pooled else None
     if arguments.output:
-        write_whole(
-            arguments.output, to_json(evaluation_document(name, evaluation, comparison), indent=1) + "\n"
+        document = (
+            pooled_document(name, pooled) if pooled else evaluation_document(name, evaluation, comparison)
         )
+        write_whole(arguments.output, to_json(document, indent=1) + "\n")
     if arguments.report:
         from hallu_jax.report.page import write_evaluation_report
 
         write_evaluation_report(
             arguments.report,
             evaluation,
-            comparison,
+            pooled or comparison,
             detector,
             name=name,
             group_by=arguments.group_by,
             pictures=pictures,
         )
-    overall = [tables.confusion_table(evaluation.overall), tables.metrics_table("All", evaluation.overall)]
-    tables.show(tables.evaluation_lines(evaluation), overall + tables.subset_tables(evaluation))
-    if comparison:
-        shown = [tables.comparison_table(evaluation, comparison)]
-        shown += [tables.disagreements_table(evaluation, comparison)] if comparison.disagreements else []
-        tables.show(["", "Against:", *tables.evaluation_lines(comparison.against)], shown)
-
-
-def _show_pooled(
-    arguments: argparse.Namespace, name: str, models: list[Evaluation], against: list[Evaluation]
-) -> None:
-    from hallu_jax.evaluation.document import pooled_document
-    from hallu_jax.evaluation.pooling import pool
-    from hallu_jax.report import tables
-
-    pooled = pool(models, against)
-    if arguments.output:
-        write_whole(arguments.output, to_json(pooled_document(name, pooled), indent=1) + "\n")
     lines = [line for each in models for line in tables.evaluation_lines(each)]
-    lines += [line for each in against for line in ("", "Against:", *tables.evaluation_lines(each))]
-    tables.show(lines, tables.pooled_tables(pooled))
+    other_lines = [line for each in against for line in ("", "Against:", *tables.evaluation_lines(each))]
+    if pooled:
+        tables.show(lines + other_lines, tables.pooled_tables(pooled))
+        return
+    overall = tables.metrics_table("All", evaluation.overall, evaluation.model)
+    tables.show(lines, [tables.confusion_table(evaluation), overall, *tables.subset_tables(evaluation)])
+    if comparison:
+        shown = tables.comparison_tables(evaluation, comparison)
+        shown += [tables.disagreements_table(evaluation, comparison)] if comparison.disagreements else []
+        tables.show(other_lines, shown)

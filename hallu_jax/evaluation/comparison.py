@@ -1,6 +1,7 @@
 """Two models on the same labels."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 
 from hallu_jax.evaluation.intervals import Interval
 from hallu_jax.evaluation.outcome import Outcome
@@ -21,10 +22,20 @@ class Comparison:
     only_against_right: int
     mcnemar_p: float
     disagreements: list[tuple[Outcome, Outcome]]
+    subsets: dict[str, "Comparison"] = field(default_factory=dict)
 
 
-def compare(model: Evaluation, against: Evaluation) -> Comparison:
+def compare(model: Evaluation, against: Evaluation, *, by_subset: bool = False) -> Comparison:
     outcomes = common_outcomes([model.judged.outcomes, against.judged.outcomes])
+    names = sorted({outcome.subset for outcome in outcomes[0] if by_subset and outcome.subset is not None})
+    subsets = {
+        name: _compared(model, against, [[o for o in run if o.subset == name] for run in outcomes])
+        for name in names
+    }
+    return replace(_compared(model, against, outcomes), subsets=subsets)
+
+
+def _compared(model: Evaluation, against: Evaluation, outcomes: Sequence[Sequence[Outcome]]) -> Comparison:
     first, second = Runs(outcomes[:1], [model.threshold]), Runs(outcomes[1:], [against.threshold])
     pairs = list(zip(*outcomes, strict=True))
     disagreements = [pair for pair in pairs if model.is_right(pair[0]) != against.is_right(pair[1])]

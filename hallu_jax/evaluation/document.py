@@ -17,11 +17,8 @@ def evaluation_document(file: str, evaluation: Evaluation, comparison: Compariso
     if comparison is not None:
         document["against"] = _model(comparison.against)
         document["comparison"] = {
-            "count": comparison.count,
-            "only_model_right": comparison.only_model_right,
-            "only_against_right": comparison.only_against_right,
-            "mcnemar_p": comparison.mcnemar_p,
-            "difference": _metrics(comparison.difference),
+            **_paired_figures(comparison),
+            "subsets": {name: _paired_figures(each) for name, each in comparison.subsets.items()},
             "disagreements": [
                 {**_outcome(ours, evaluation), "against_p_hallucinated": other.score}
                 for ours, other in comparison.disagreements
@@ -42,12 +39,23 @@ def pooled_document(file: str, pooled: Pooled) -> dict[str, Any]:
     }
 
 
+def _paired_figures(comparison: Comparison) -> dict[str, Any]:
+    return {
+        "count": comparison.count,
+        "only_model_right": comparison.only_model_right,
+        "only_against_right": comparison.only_against_right,
+        "mcnemar_p": comparison.mcnemar_p,
+        "difference": _metrics(comparison.difference),
+    }
+
+
 def _pooled_figures(figures: PooledFigures) -> dict[str, Any]:
     return {
         "count": figures.count,
         **_metrics(figures.mean),
         "standard_deviation": figures.standard_deviation,
         "each": figures.each,
+        "against_mean": figures.against_mean and _metrics(figures.against_mean),
         "difference": figures.difference and _metrics(figures.difference),
     }
 

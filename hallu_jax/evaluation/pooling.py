@@ -18,6 +18,7 @@ class PooledFigures:
     mean: dict[str, Interval]  # Its interval is over groups of labels, and leaves out the models' spread.
     standard_deviation: dict[str, float]  # Between the models; NaN for one.
     each: dict[str, list[float]]
+    against_mean: dict[str, Interval] | None
     difference: dict[str, Interval] | None  # The mean minus that of the other side, on the same resamples.
 
 
@@ -51,5 +52,6 @@ def _figures(ours: Runs, theirs: Runs) -> PooledFigures:
             for name, values in each.items()
         },
         each=each,
+        against_mean=theirs.mean() if theirs.outcomes else None,
         difference=ours.mean(minus=theirs) if theirs.outcomes else None,
     )

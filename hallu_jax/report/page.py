@@ -8,6 +8,7 @@ import jinja2
 
 from hallu_jax.evaluation.comparison import Comparison
 from hallu_jax.evaluation.outcome import Outcome
+from hallu_jax.evaluation.pooling import Pooled
 from hallu_jax.evaluation.summary import Evaluation
 from hallu_jax.inference.detector import Detector
 from hallu_jax.io.output import to_json, write_whole
@@ -46,13 +47,14 @@ def write_check_report(
 def write_evaluation_report(
     path: Path,
     evaluation: Evaluation,
-    comparison: Comparison | None,
+    comparison: Comparison | Pooled | None,
     detector: Detector,
     *,
     name: str,
     group_by: str | None,
     pictures: "Pictures | None" = None,
 ) -> None:
+    """Writes the page of one model's rows, and of how that model compares or is pooled with others."""
     results, outcomes = evaluation.judged.results, evaluation.judged.outcomes
     tally = Tally(group_by)
     for result in results:
@@ -61,7 +63,16 @@ def write_evaluation_report(
         "Labelled faithful": [outcome.score for outcome in outcomes if not outcome.hallucinated],
         "Labelled hallucinated": [outcome.score for outcome in outcomes if outcome.hallucinated],
     }
-    others = [comparison.against] if comparison else []
+    sides: list[Sequence[Evaluation]] = [[evaluation]]
+    compared = []
+    if isinstance(comparison, Pooled):
+        sides, compared = [comparison.models, comparison.against], tables.pooled_tables(comparison)
+    elif comparison:
+        sides, compared = (
+            [[evaluation], [comparison.against]],
+            tables.comparison_tables(evaluation, comparison),
+        )
+    others = [each for side in sides for each in side][1:]
     rows = page_rows(
         results, detector, group_by=group_by, outcomes=outcomes, others=others, pictures=pictures
     )
@@ -72,12 +83,16 @@ def write_evaluation_report(
         tally=tally,
         histogram=plots.score_histogram(scores, evaluation.threshold),
         data=rows | {"threshold": evaluation.threshold},
-        figures=[tables.metrics_table("All", evaluation.overall), tables.confusion_table(evaluation.overall)],
+        figures=[
+            tables.metrics_table("All", evaluation.overall, evaluation.model),
+            tables.confusion_table(evaluation),
+        ],
         counts_note=_counts_note(tally, outcomes),
         subsets=tables.subset_tables(evaluation),
-        curves=plots.curves({"Model": evaluation} | ({"Other": comparison.against} if comparison else {})),
-        comparison=comparison and tables.comparison_table(evaluation, comparison),
-        other_facts=comparison and tables.evaluation_lines(comparison.against),
+        curves=plots.curves([(tables.side_name(side), side) for side in sides if side]),
+        model=evaluation.model,
+        compared=compared,
+        other_facts=[*map(tables.evaluation_lines, others)],
     )
 
 

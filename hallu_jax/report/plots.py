@@ -22,6 +22,7 @@ _BARS: Sequence[dict[str, Any]] = (
     {"facecolor": "none", "edgecolor": _RED, "hatch": "////"},
 )
 _CALIBRATION_BINS = 10
+_NAME_CHARACTERS = 32  # A curve's legend has room for about this many on a line.
 
 
 @dataclass(frozen=True)
@@ -34,35 +35,42 @@ class Plot:
 
 
 def score_histogram(series: Mapping[str, Sequence[float]], threshold: float) -> Plot:
-    axes = _axes("p_hallucinated", "Count", width=5.6)
+    axes = _axes("p_hallucinated", "Count", size=(5.6, 2.6))
     for (name, scores), style in zip(series.items(), _BARS, strict=False):
         axes.hist(scores, bins=20, range=(0, 1), label=name, **style)
     axes.axvline(threshold, color="black", linestyle=":", label=f"Threshold {threshold:.3g}")
     axes.yaxis.set_major_locator(MaxNLocator(5, integer=True))
     counts = [f"{name}: {sum(s >= threshold for s in each)} of {len(each)}" for name, each in series.items()]
-    return _plot(axes, "Distribution of scores", f"At or above the threshold. {'; '.join(counts)}.")
+    return _plot(
+        axes, "Distribution of scores", f"At or above the threshold. {'; '.join(counts)}.", columns=3
+    )
 
 
-def curves(models: Mapping[str, Evaluation]) -> list[Plot]:
-    """ROC, precision-recall and calibration. With one class only, none of them means anything."""
+def curves(sides: Sequence[tuple[str, Sequence[Evaluation]]]) -> list[Plot]:
+    """Draws ROC, precision-recall and calibration curves. The models of one named side share a style."""
     from sklearn.calibration import calibration_curve
     from sklearn.metrics import precision_recall_curve, roc_curve
 
-    models = {name: e for name, e in models.items() if 0 < e.overall.hallucinated < e.overall.count}
-    if not models:
+    drawn = [
+        (evaluation, style | {"label": None if place else _legend_text(name)})
+        for (name, models), style in zip(sides, _LINES, strict=False)
+        for place, evaluation in enumerate(models)
+        if 0 < evaluation.overall.hallucinated < evaluation.overall.count  # One class makes no curve.
+    ]
+    if not drawn:
         return []
     roc, pr = _axes("False positive rate", "Recall"), _axes("Recall", "Precision")
     calibration = _axes("Mean score in bin", "Share labelled hallucinated")
-    for (name, evaluation), style in zip(models.items(), _LINES, strict=False):
+    for evaluation, style in drawn:
         labels = np.array([outcome.hallucinated for outcome in evaluation.judged.outcomes])
         scores = np.array([outcome.score for outcome in evaluation.judged.outcomes])
-        roc.plot(*roc_curve(labels, scores)[:2], label=name, **style)
+        roc.plot(*roc_curve(labels, scores)[:2], **style)
         precision, recall, _ = precision_recall_curve(labels, scores, drop_intermediate=True)
-        pr.plot(recall, precision, drawstyle="steps-post", label=name, **style)
+        pr.plot(recall, precision, drawstyle="steps-post", **style)
         share, mean = calibration_curve(labels, scores, n_bins=_CALIBRATION_BINS)
-        calibration.plot(mean, share, marker="o", markersize=4, label=name, **style)
+        calibration.plot(mean, share, marker="o", markersize=4, **style)
 
-    overall = next(iter(models.values())).overall
+    overall = drawn[0][0].overall
     base_rate = overall.hallucinated / overall.count
     references = [
         (roc, [0.0, 1.0], "Chance"),
@@ -79,15 +87,23 @@ def curves(models: Mapping[str, Evaluation]) -> list[Plot]:
     ]
 
 
-def _axes(x: str, y: str, *, width: float = 3.6) -> Axes:
-    axes = Figure(figsize=(width, 2.6), layout="constrained").subplots()
+def _legend_text(name: str) -> str:
+    """Keeps the end of a long path. Matplotlib hides a label that starts with _, and reads $ as TeX."""
+    end = name if len(name) <= _NAME_CHARACTERS else f"\N{HORIZONTAL ELLIPSIS}{name[-_NAME_CHARACTERS:]}"
+    return (f" {end}" if end.startswith("_") else end).replace("$", r"\$")
+
+
+def _axes(x: str, y: str, *, size: tuple[float, float] = (3.6, 3.1)) -> Axes:
+    axes = Figure(figsize=size, layout="constrained").subplots()
     axes.set(xlabel=x, ylabel=y, xlim=(-0.02, 1.02))
     axes.spines[["top", "right"]].set_visible(False)
     return axes
 
 
-def _plot(axes: Axes, title: str, description: str) -> Plot:
-    axes.legend(frameon=False, fontsize=9, ncols=3, loc="lower left", bbox_to_anchor=(0, 1), columnspacing=1)
+def _plot(axes: Axes, title: str, description: str, *, columns: int = 1) -> Plot:
+    axes.legend(
+        frameon=False, fontsize=9, ncols=columns, loc="lower left", bbox_to_anchor=(0, 1), columnspacing=1
+    )
     image = io.BytesIO()
     with rc_context({"svg.hashsalt": title}):  # With no date either, the same run gives the same page.
         axes.get_figure(root=True).savefig(image, format="svg", metadata={"Date": None})  # type: ignore[union-attr]

@@ -63,16 +63,16 @@ def evaluation_lines(evaluation: Evaluation) -> list[str]:
     return lines
 
 
-def confusion_table(figures: Figures) -> Table:
-    matrix = figures.confusion
+def confusion_table(evaluation: Evaluation) -> Table:
+    matrix = evaluation.overall.confusion
     rows = [
         ["Labelled hallucinated", f"TP {matrix.tp:,}", f"FN {matrix.fn:,}"],
         ["Labelled faithful", f"FP {matrix.fp:,}", f"TN {matrix.tn:,}"],
     ]
-    return Table("Confusion matrix", ["", "Flagged", "Not flagged"], rows)
+    return Table("Confusion matrix", [evaluation.model, "Flagged", "Not flagged"], rows)
 
 
-def metrics_table(name: str, figures: Figures) -> Table:
+def metrics_table(name: str, figures: Figures, model: str = "Model") -> Table:
     rows = [
         [TITLES[metric], str(interval), str(figures.flag_everything[metric])]
         for metric, interval in figures.metrics.items()
@@ -84,23 +84,30 @@ def metrics_table(name: str, figures: Figures) -> Table:
         f"Spans are measured by character, on {figures.with_spans:,} rows." if figures.with_spans else None
     )
     note = " ".join(filter(None, [spans, figures.undefined_note()]))
-    return Table(title, ["Metric", "Model [95% interval]", "Flag everything"], rows, note or None)
+    return Table(title, ["Metric", f"{model} [95% interval]", "Flag everything"], rows, note or None)
 
 
 def subset_tables(evaluation: Evaluation) -> list[Table]:
     """A subset that is the whole file would only repeat the overall table."""
     subsets = evaluation.subsets.items()
     return [
-        metrics_table(name, figures) for name, figures in subsets if figures.count < evaluation.overall.count
+        metrics_table(name, figures, evaluation.model)
+        for name, figures in subsets
+        if figures.count < evaluation.overall.count
     ]
+
+
+def side_name(models: Sequence[Evaluation]) -> str:
+    """Returns a short name for the models that are pooled on one side of a comparison."""
+    return models[0].model + (f" and {len(models) - 1} more" if len(models) > 1 else "")
 
 
 def pooled_tables(pooled: Pooled) -> list[Table]:
     subsets = [(name, each) for name, each in pooled.subsets.items() if each.count < pooled.overall.count]
-    return [_pooled_table(*named) for named in [("All", pooled.overall), *subsets]]
+    return [_pooled_table(pooled, *named) for named in [("All", pooled.overall), *subsets]]
 
 
-def _pooled_table(name: str, figures: PooledFigures) -> Table:
+def _pooled_table(pooled: Pooled, name: str, figures: PooledFigures) -> Table:
     header = ["Metric", "Mean [95% interval]", "SD", "Each model"]
     rows = [
         [
@@ -108,46 +115,62 @@ def _pooled_table(name: str, figures: PooledFigures) -> Table:
             str(mean),
             str(Interval(figures.standard_deviation[metric])),
             ", ".join(str(Interval(value)) for value in figures.each[metric]),
-            *([f"{figures.difference[metric]:+.3f}"] if figures.difference else []),
         ]
         for metric, mean in figures.mean.items()
     ]
-    header += ["Paired difference"] if figures.difference else []
-    note = "Intervals resample groups of labels. SD is the standard deviation between the models."
+    note = (
+        f"The mean is of {', '.join(each.model for each in pooled.models)}, and SD is the standard deviation "
+        "between them. Intervals resample groups of labels."
+    )
+    if figures.against_mean and figures.difference:
+        header += ["Paired difference", f"Against: {side_name(pooled.against)}"]
+        for row, metric in zip(rows, figures.mean, strict=True):
+            row += [f"{figures.difference[metric]:+.3f}", str(figures.against_mean[metric])]
+        note += (
+            f" The difference is that mean minus the mean of {', '.join(e.model for e in pooled.against)}."
+        )
     return Table(f"{name}: {figures.count:,} labels that every model scored", header, rows, note)
 
 
-def comparison_table(evaluation: Evaluation, comparison: Comparison) -> Table:
-    sides = (comparison.model_metrics, comparison.against_metrics)
+def comparison_tables(evaluation: Evaluation, comparison: Comparison) -> list[Table]:
+    """Returns both models' metrics with their difference, for all the labels and then for each subset."""
+    subsets = [(name, each) for name, each in comparison.subsets.items() if each.count < comparison.count]
+    return [_comparison_table(evaluation.model, *named) for named in [("All", comparison), *subsets]]
+
+
+def _comparison_table(model: str, name: str, comparison: Comparison) -> Table:
+    other, sides = comparison.against.model, (comparison.model_metrics, comparison.against_metrics)
     rows = [
         [TITLES[metric], *(str(side[metric]) for side in sides), f"{difference:+.3f}"]
         for metric, difference in comparison.difference.items()
     ]
     note = (
-        f"Of {comparison.count:,} labels that both scored, only the model is right on "
-        f"{comparison.only_model_right:,} and only the other on {comparison.only_against_right:,}. "
+        f"Of {comparison.count:,} labels that both scored, only {model} is right on "
+        f"{comparison.only_model_right:,} and only {other} on {comparison.only_against_right:,}. "
         f"McNemar's exact test: p = {comparison.mcnemar_p:.3g}."
     )
-    header = ["Metric", "Model", "Other", "Paired difference"]
-    return Table(f"{evaluation.model} against {comparison.against.model}", header, rows, note)
+    return Table(
+        f"{name}: {model} against {other}", ["Metric", model, other, "Paired difference"], rows, note
+    )
 
 
 def disagreements_table(evaluation: Evaluation, comparison: Comparison) -> Table:
     texts = {(result.row, result.item): result.text for result in evaluation.judged.results}
+    names = [evaluation.model, comparison.against.model]
     rows = [
         [
             f"{ours.row}" + ("" if ours.item is None else f".{ours.item}"),
             "hallucinated" if ours.hallucinated else "faithful",
             f"{ours.score:.2f}",
             f"{other.score:.2f}",
-            "model" if evaluation.is_right(ours) else "other",
+            names[0] if evaluation.is_right(ours) else names[1],
             _shortened(ours.span.text if ours.span else texts[ours.row, ours.item]),
         ]
         for ours, other in comparison.disagreements[:_ROWS_LISTED]
     ]
     more = len(comparison.disagreements) - len(rows)
     note = f"And {more:,} more; --output and --report have them all." if more else None
-    return Table("Rows where they differ", ["Row", "Label", "Model", "Other", "Right", "Text"], rows, note)
+    return Table("Rows where they differ", ["Row", "Label", *names, "Right", "Text"], rows, note)
 
 
 def _shortened(text: str) -> str:

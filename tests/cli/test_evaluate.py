@@ -79,7 +79,6 @@ def test_overlap_with_dev_is_reported(evaluate, capsys, tmp_path):
         ("evaluate in.jsonl --dev copy.csv", "every row of the scored file"),
         ("evaluate in.jsonl --dev more.jsonl", "every row of the scored file"),
         ("evaluate in.jsonl --dev bare.json --output bare.json", "overwrite the input"),
-        ("evaluate in.jsonl --model a --model b --report a.html", "--report shows one"),
         ("evaluate bare.json", "--hallucinated-label"),
         ("evaluate unlabelled.jsonl", "--label-column"),
         ("evaluate odd.jsonl", "no usable label"),
@@ -205,6 +204,19 @@ def test_against_another_model(evaluate, capsys):
     # The two rank alike, so only a paired interval can be this narrow.
     assert comparison["difference"]["intervals"]["roc_auc"] == [0, 0]
     assert "McNemar's exact test: p = 1" in capsys.readouterr().out
+
+
+def test_each_subset_has_the_comparison_that_its_rows_alone_would_give(evaluate, capsys):
+    detectors = {"default": NewWords(), "shy": NewWords(scale=0.7)}
+    rows = [row | {"system": name} for row, name in zip(ROWS, "ababab", strict=True)]
+    subsets = evaluate(rows, "--against", "shy", "--by", "system", detectors=detectors)["comparison"][
+        "subsets"
+    ]
+    assert "system = b: default against shy" in capsys.readouterr().out
+    for name, part in {"system = a": rows[::2], "system = b": rows[1::2]}.items():
+        alone = evaluate(part, "--against", "shy", detectors=detectors)["comparison"]
+        assert subsets[name] == {key: alone[key] for key in subsets[name]}
+    assert subsets["system = a"]["difference"] != subsets["system = b"]["difference"]
 
 
 def test_a_comparison_uses_only_what_both_models_scored():

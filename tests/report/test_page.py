@@ -172,6 +172,39 @@ def test_where_the_models_differ_follows_the_slider(report):
     assert (texts(page), "shy flags it (0.56)" in page.text_content(".row")) == ([WORSE], True)
 
 
+LABELLED = [
+    row | {"system": system}
+    for system in "ab"
+    for row in (*claims(TRUE, label="CORRECT"), *claims(FALSE if system == "a" else WORSE, label="INCORRECT"))
+]
+
+
+def recalls(page, title):
+    """The header, and the line of recalls without intervals, of the table whose title starts so."""
+    table = page.locator("#models .panel", has=page.locator("h3", has_text=title))
+    cells = table.locator("tr", has=page.get_by_text("Recall", exact=True)).locator("td").all_text_contents()
+    return table.locator("thead th").all_text_contents()[1:], [cell.partition(" [")[0] for cell in cells]
+
+
+def test_each_subset_has_both_models_by_name(report):
+    other = r"_runs/$\frac$<b>"
+    detectors = {"default": NewWords(), other: NewWords(scale=0.8)}
+    page = report(detectors, "evaluate", LABELLED, "--against", other, "--by", "system")
+    header = ["default", other, "Paired difference"]
+    assert recalls(page, "system = a") == (header, ["1.000", "0.000", "+1.000"])
+    assert recalls(page, "system = b") == (header, ["1.000", "1.000", "+0.000"])
+
+
+def test_pooled_models_have_a_report(report):
+    detectors = {"one": NewWords(), "two": NewWords(scale=0.8), "mute": NewWords(scale=0.1)}
+    page = report(detectors, "evaluate", LABELLED, "--model=one", "--model=two", "--against=mute")
+    header, values = recalls(page, "All")
+    assert (header[-1], values) == ("Against: mute", ["0.750", "0.354", "1.000, 0.500", "+0.750", "0.000"])
+    page.select_option("#show", "differ")
+    assert texts(page) == [WORSE, FALSE]
+    assert "two does not flag it (0.44); mute does not" in page.text_content(".row >> nth=1")
+
+
 def test_a_wide_table_keeps_its_row_names_on_a_phone(report):
     page = report(NewWords(), "check", claims(TRUE, FALSE, system="first"), "--group-by", "system")
     page.set_viewport_size(PHONE | {"width": 320})
