@@ -24,6 +24,7 @@ setup(
         "array-record",
         "filelock",
         "flax>=0.12.8",
+        "ftfy",
         "grain>=0.2.19",
         "h5py",
         "huggingface-hub",

@@ -32,7 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--bleu", action="store_true", help="print BLEU against the rows' `instructions`, and nothing else")
     add("--max-length", metavar="N", type=options.count, help="stop after this many tokens (default: 200)")
     add("--batch-size", metavar="N", type=options.count, help="instructions written at once")
-    add("--encoding", metavar="NAME", default="utf-8", help="such as cp1252 (default: utf-8)")
+    add("--encoding", metavar="NAME", help=options.ENCODING_HELP)
     add("--sheet", metavar="NAME", help="the sheet of an Excel file")
     add = parser.add_argument_group("sampling, in place of the likeliest token").add_argument
     add("--samples", metavar="N", type=options.count, help="sample this many instructions for each path")

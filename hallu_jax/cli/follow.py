@@ -33,7 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--report", metavar="FILE", type=Path, help="draw each walk beside its path, as .html")
     add("--max-moves", metavar="N", type=options.count, help="end a walk after this many (default: 15)")
     add("--batch-size", metavar="N", type=options.count, help="instructions followed at once")
-    add("--encoding", metavar="NAME", default="utf-8", help="such as cp1252 (default: utf-8)")
+    add("--encoding", metavar="NAME", help=options.ENCODING_HELP)
     add("--sheet", metavar="NAME", help="the sheet of an Excel file")
 
 

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 RENAMABLE = ("claim", "context", "question", "instruction", "label", "id")
 FILE_HELP = "JSON Lines, JSON, CSV, TSV, Parquet or Excel; - reads standard input"
+ENCODING_HELP = "such as cp1251 (default: UTF-8, or as Excel saves text)"
 
 
 def add_model_options(parser: argparse.ArgumentParser, *, scene: bool = True, several: bool = False) -> None:
@@ -51,7 +52,7 @@ def add_input_options(parser: argparse.ArgumentParser, *, labelled: bool) -> Non
             metavar="VALUE",
             help="the label of a hallucination; needed for 0/1 labels",
         )
-    group.add_argument("--encoding", metavar="NAME", default="utf-8", help="such as cp1252 (default: utf-8)")
+    group.add_argument("--encoding", metavar="NAME", help=ENCODING_HELP)
     group.add_argument("--sheet", metavar="NAME", help="the sheet of an Excel file")
 
 

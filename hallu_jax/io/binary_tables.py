@@ -9,6 +9,7 @@ from typing import IO, Any
 from hallu_jax.errors import HalluError
 from hallu_jax.io.header import ROWS_SEARCHED, Columns, Header, header_fit, no_header
 from hallu_jax.io.limits import MAX_ROW_CHARACTERS, TOO_LONG
+from hallu_jax.io.number_formats import shown_number, shown_time
 from hallu_jax.io.record import Parsed
 
 
@@ -50,7 +51,7 @@ def excel_rows(stream: IO[bytes], columns: Columns, sheet: str | None) -> Iterat
     import openpyxl
 
     try:
-        with warnings.catch_warnings(action="ignore"):  # About styles, which are not read.
+        with warnings.catch_warnings(action="ignore"):  # About features that are not read.
             workbook = openpyxl.load_workbook(stream, read_only=True, data_only=True)
         chosen, titles = _find_header(workbook, columns, sheet)
         rows = itertools.islice(enumerate(_cells(chosen), start=1), titles, None)
@@ -82,14 +83,21 @@ def _find_header(workbook: Any, columns: Columns, name: str | None) -> tuple[Any
 
 
 def _cells(sheet: Any) -> Iterator[list[str]]:
+    sheet.reset_dimensions()  # Some programs store a wrong size, which would cut rows off.
+    for cells in sheet.iter_rows():
+        yield [*map(_as_shown, cells)]
+
+
+def _as_shown(cell: Any) -> str:
+    """Returns a cell's text. A date is in ISO form, since what it shows depends on the reader's country."""
     from openpyxl.utils.escape import unescape
 
-    sheet.reset_dimensions()  # Some programs store a wrong size, which would cut rows off.
-    for values in sheet.iter_rows(values_only=True):
-        yield [unescape(value) if isinstance(value, str) else _as_typed(value) for value in values]
-
-
-def _as_typed(value: Any) -> str:
+    if isinstance(value := cell.value, str):
+        return unescape(value)
     if isinstance(value, datetime.datetime):
         return str(value).removesuffix(" 00:00:00")
+    if isinstance(value, datetime.time):
+        return shown_time(value, cell.number_format)
+    if type(value) in (int, float):
+        return shown_number(value, cell.number_format)
     return "" if value is None else str(value)

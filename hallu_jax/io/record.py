@@ -25,16 +25,18 @@ class Record:
     fields: Mapping[str, Any]
     error: str | None = None  # Why the record could not be parsed, with its line number.
     warnings: tuple[str, ...] = ()  # Reasons to doubt that it was parsed as its writer meant.
+    chosen: tuple[str, ...] = ()  # The fields whose columns the user named.
+    item: int | None = None  # The answer of a chat that is to be checked, if not the last.
 
     @classmethod
-    def within_limits(cls, row: int, parsed: Parsed) -> Self:
+    def within_limits(cls, row: int, parsed: Parsed, chosen: tuple[str, ...] = ()) -> Self:
         fields = parsed.fields
         if len(fields) > MAX_COLUMNS:
             return cls(row, {}, f"the row has {len(fields):,} fields, and the limit is {MAX_COLUMNS:,}")
         if deep := [name for name, value in fields.items() if is_too_deep(value)]:
             error = f"the field '{deep[0]}' is nested deeper than the limit of {MAX_DEPTH} levels"
             return cls(row, cls(row, fields).without(*deep), error)
-        return cls(row, *parsed)
+        return cls(row, *parsed, chosen)
 
     def name_of(self, *names: str) -> str | None:
         """The record's own spelling of the first of `names` that it has, ignoring case and spaces."""

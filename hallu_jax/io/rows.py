@@ -24,6 +24,7 @@ logger = logging.getLogger(__name__)
 
 STANDARD_INPUT = "-"
 _JSON_LINES = (".jsonl", ".ndjson")
+_SAVED_AS_TEXT = (".csv", ".tsv", ".txt")
 _SIGNATURES = {".xlsx": b"PK\x03\x04", ".parquet": b"PAR1\x15"}
 _SPREADSHEETS_NOT_READ = (".xls", ".xlsb", ".ods", ".numbers")
 
@@ -32,7 +33,7 @@ def read_records(
     path: str | Path,
     *,
     columns: Columns = (),
-    encoding: str = "utf-8",
+    encoding: str | None = None,
     sheet: str | None = None,
     rename: Mapping[str, str] | None = None,
     warn: bool = True,
@@ -51,14 +52,15 @@ def read_records(
             if warn and parsed.warnings:
                 logger.warning("warning: %s, row %d: %s", display_name(path), row, parsed.warnings[0])
                 warn = False
-            yield Record.within_limits(row, parsed._replace(fields=_renamed(parsed.fields, rename)))
+            renamed = parsed._replace(fields=_renamed(parsed.fields, rename))
+            yield Record.within_limits(row, renamed, tuple(rename))
 
 
-def read_text(path: str | Path, *, encoding: str = "utf-8") -> str:
+def read_text(path: str | Path, *, encoding: str | None = None) -> str:
     """A plain text file, with its line endings as they are."""
     text = io.StringIO(newline="")
     with _explained(path, encoding), _open(path) as stream:
-        for line in _lines(stream, encoding):
+        for line in _lines(stream, encoding or _saved_encoding(path)):
             if text.tell() + len(line) > MAX_ROW_CHARACTERS:
                 raise HalluError(f"it {TOO_LONG}")
             text.write(line)
@@ -66,12 +68,12 @@ def read_text(path: str | Path, *, encoding: str = "utf-8") -> str:
 
 
 @contextlib.contextmanager
-def _explained(path: str | Path, encoding: str) -> Iterator[None]:
+def _explained(path: str | Path, encoding: str | None) -> Iterator[None]:
     try:
         yield
     except UnicodeError as error:
         raise HalluError(
-            f"{display_name(path)} is not {encoding} text ({getattr(error, 'reason', error)}); "
+            f"{display_name(path)} is not {encoding or 'utf-8'} text ({getattr(error, 'reason', error)}); "
             "name its encoding with --encoding, such as cp1252 or utf-16"
         ) from error
     except (HalluError, OSError, EOFError, zlib.error) as error:
@@ -83,7 +85,7 @@ def display_name(path: str | Path) -> str:
     return "standard input" if str(path) == STANDARD_INPUT else str(path)
 
 
-def _rows(path: str | Path, columns: Columns, encoding: str, sheet: str | None) -> Iterator[Parsed]:
+def _rows(path: str | Path, columns: Columns, encoding: str | None, sheet: str | None) -> Iterator[Parsed]:
     suffix = Path(str(path).lower().removesuffix(".gz")).suffix
     if suffix in _SPREADSHEETS_NOT_READ:
         raise HalluError(f"{suffix} files are not read; save it as .xlsx or .csv")
@@ -96,7 +98,7 @@ def _rows(path: str | Path, columns: Columns, encoding: str, sheet: str | None) 
         elif suffix in (".parquet", ".pq"):
             yield from parquet_rows(_seekable(stream), columns)
         else:
-            yield from _text_rows(_lines(stream, encoding), suffix, columns)
+            yield from _text_rows(_lines(stream, encoding or _saved_encoding(path)), suffix, columns)
 
 
 def _binary_suffix(stream: IO[bytes]) -> str | None:
@@ -113,6 +115,16 @@ def _open(path: str | Path) -> contextlib.AbstractContextManager:
     if str(path) == STANDARD_INPUT:
         return contextlib.nullcontext(sys.stdin.buffer)
     return gzip.open(path) if str(path).lower().endswith(".gz") else Path(path).open("rb")
+
+
+def _saved_encoding(path: str | Path) -> str:
+    """Returns the encoding of a file that Excel may have saved. What must be streamed is UTF-8."""
+    from ftfy import guess_bytes
+
+    file = Path(path)
+    if file.suffix.lower() in _SAVED_AS_TEXT and file.is_file() and file.stat().st_size <= MAX_ROW_CHARACTERS:
+        return guess_bytes(file.read_bytes())[1]
+    return "utf-8"
 
 
 def _lines(stream: IO[bytes], encoding: str) -> Iterator[str]:

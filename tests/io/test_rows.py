@@ -1,4 +1,5 @@
 import csv
+import datetime
 import gzip
 import io
 import json
@@ -13,6 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hallu_jax.errors import HalluError
+from hallu_jax.io.number_formats import shown_number
 from hallu_jax.io.rows import read_records, read_text
 
 COLUMNS = (("claim",), ("context", "text"))
@@ -140,7 +142,7 @@ def test_a_binary_table_through_a_pipe(monkeypatch, kind):
 )
 def test_rows_stream(tmp_path, name, content):
     (tmp_path / name).write_bytes(content.encode() + b"\xff")
-    records = read_records(tmp_path / name, columns=COLUMNS)
+    records = read_records(tmp_path / name, columns=COLUMNS, encoding="utf-8")
     assert next(records).fields == ROWS[0]
     with pytest.raises(HalluError, match="not utf-8"):
         list(records)
@@ -177,11 +179,71 @@ def test_quotes_in_plain_tsv_are_text(tmp_path):
     assert fields(records) == [{"claim": '"No," he said', "text": "b"}]
 
 
-@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le"])
-def test_another_encoding_must_be_named(tmp_path, encoding):
+@pytest.mark.parametrize(
+    ("name", "delimiter", "encoding", "text"),
+    [
+        ("a.csv", ",", "cp1252", "“Café” costs €5 ± ½…"),
+        ("a.txt", "\t", "utf-16", "東京 costs €5"),
+        ("a.csv", ",", "utf-8", "✓ ✓ ## ✓ → €9"),  # Statistical detectors take it for cp1252.
+        ("a.csv", ",", "utf-8", "한국어 텍스트 한\n" * 9000),
+    ],
+    ids=range(4),
+)
+def test_text_as_excel_saves_it(tmp_path, name, delimiter, encoding, text):
+    rows = [{"claim": "a", "context": "b" * 100_000}, {"claim": text, "context": text}]
+    content = table(rows, delimiter=delimiter, newline="\r\n").encode(encoding)
+    assert fields(read(tmp_path, name, content)) == rows
+    assert read_text(tmp_path / name) == content.decode(encoding)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "encoding"),
+    [("a.csv", table(), "utf-16-le"), ("a.jsonl", LINES, "utf-16")],
+    ids=range(2),
+)
+def test_another_encoding_must_be_named(tmp_path, name, content, encoding):
     with pytest.raises(HalluError, match="--encoding"):
-        read(tmp_path, "a.csv", table().encode(encoding))
-    assert fields(read(tmp_path, "a.csv", table().encode(encoding), encoding=encoding)) == ROWS
+        read(tmp_path, name, content.encode(encoding))
+    assert fields(read(tmp_path, name, content.encode(encoding), encoding=encoding)) == ROWS
+
+
+SHOWN = [
+    (0.25, "0%", "25%"),
+    (0.0725, "0.0%", "7.3%"),
+    (1200, '"$"#,##0', "$1,200"),
+    (-999.999, "$#,##0.00", "-$1,000.00"),
+    (-1200.5, '_("$"* #,##0.00_);_("$"* \\(#,##0.00\\);_("$"* "-"??_);_(@_)', "$(1,200.50)"),
+    (0, '_("$"* #,##0.00_);_("$"* \\(#,##0.00\\);_("$"* "-"??_);_(@_)', "0"),
+    (1234567.5, "#,##0.00\\ [$€-40C]", "1,234,567.50 €"),
+    (-3, "0;[Red]0", "-3"),
+    (2134, "00000", "02134"),
+    (21341234, "00000\\-0000", "02134-1234"),
+    (1.005, "0.00", "1.01"),
+    (2.5, '0.0# "kg; net"', "2.5 kg; net"),
+    (12_400_000, '0.0,,"M"', "12.4M"),
+    (0.1234567, "General", "0.1234567"),
+    (12345, "0.00E+00", "12345"),
+    (1.5, "# ?/?", "1.5"),
+    (3, ";;;", "3"),
+    (datetime.time(21, 30), "h:mm AM/PM", "9:30 PM"),
+    (datetime.time(9, 30, 5), "hh:mm:ss", "09:30:05"),
+    (datetime.datetime(2025, 3, 4), "mm-dd-yy", "2025-03-04"),
+]
+
+
+def test_excel_cells_are_read_as_shown(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["claim", "context"])
+    for row, (value, code, _) in enumerate(SHOWN, 2):
+        book.active.cell(row, 1, value).number_format = code
+    book.save(tmp_path / "a.xlsx")
+    records = read_records(tmp_path / "a.xlsx", columns=COLUMNS)
+    assert [record.get("claim") for record in records] == [shown for *_, shown in SHOWN]
+
+
+@given(st.floats(allow_nan=False, allow_infinity=False), st.text('0#?,.%;"\\_*[]$- k'))
+def test_no_number_format_costs_a_workbook(number, code):
+    assert isinstance(shown_number(number, code), str)
 
 
 @pytest.mark.parametrize(

@@ -167,7 +167,8 @@ def test_the_command_prepares_and_lists(source, data, monkeypatch, capsys):
 
 
 @pytest.mark.parametrize(
-    ("content", "advice"), [(b"claim\ncaf\xe9\n", "save it as UTF-8"), (b"summary\nx\n", "rename yours")]
+    ("content", "advice"),
+    [("claim\n".encode("utf-16-le"), "save it as UTF-8"), (b"summary\nx\n", "rename yours")],
 )
 def test_advice_on_a_users_file_names_no_flag_that_train_lacks(tmp_path, content, advice):
     (tmp_path / "rows.csv").write_bytes(content)
