@@ -1,80 +1,87 @@
-"""A chat log as an answer, the question that it answers, and what the assistant had been given."""
+"""What an assistant had been given before an answer, and the question that it answers."""
 
+import itertools
 import re
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
-from hallu_jax.claims.contexts import as_json, passage_texts
+from hallu_jax.claims.contexts import as_json, passage_texts, with_keys
 from hallu_jax.claims.deepeval import saved_passages
 from hallu_jax.errors import RowError
-from hallu_jax.io.cells import is_missing, spelled_value
-from hallu_jax.io.frames import as_python
+from hallu_jax.io.cells import is_missing
+from hallu_jax.io.messages import Block
 
-# A user's message that is longer, or has several lines, brings material as well as a question.
-_QUESTION_CHARACTERS = 200
-_ROLES = {"ai": "assistant", "human": "user"}  # LangChain's and ragas's, whose key is `type`.
+_SHORT_MESSAGE = 200  # In characters. A longer one brings material, whose own questions are part of it.
+_LONGEST_QUESTION = 400
+_SENTENCE_END = re.compile(r"(?<=\n)|(?<=[.!?}\]>] )|(?<= )(?=(?:Q|Question):)")
+_QUESTION_MARK = re.compile(r"\?[\s!)*]*\Z")  # One within quotes is somebody else's.
+# Asking without a question mark, and hearsay. What follows a colon is material: "Explain: the fee is $25."
+_UNMARKED = re.compile(
+    r"(?:(?:hi|hello|hey|so|and|but|please)\W+)*(?:"
+    r"(?:who|what|when|where|which|why|how|is|are|was|were|do|does|did|can|could|will|would|should)\b[^.]*"
+    r"(?:\.\d[^.]*)*|(?:tell me|let me know|explain|describe|confirm|verify|check (?:if|whether|that)"
+    r"|I (?:have )?(?:heard|read|think|thought|believe|assume|guess|wonder|was told))\b(?!.*:\s).*)\s*",
+    re.IGNORECASE | re.DOTALL,
+)
+# A question that puts the sentence before it in doubt.
+_CONFIRMATION = re.compile(
+    r"(?:(?:is|isn.t|was) (?:that|this|it) (?:\w+ )?|am I |(?:can|could) you (?:please )?)?"
+    r"(?:right|correct|true|so|accurate|the case|confirm(?: that| this)?|really)\W*",
+    re.IGNORECASE,
+)
 
 
-class Chat(NamedTuple):
-    """The parts of a log that make a claim row."""
+class Given(NamedTuple):
+    """The evidence in a chat, and the user's last question."""
 
-    answer: Any
-    passages: list[str]  # The messages that the assistant had been given.
-    retrieved: list[str]
+    passages: list[str]
     question: str
 
 
-def read_chat(messages: Any, *, system: Any = None, answer: Any = None) -> Chat:
-    """Without an `answer` that was logged beside the messages, it is the assistant's last message."""
-    messages = as_python(spelled_value(messages))
-    if not isinstance(messages, list | tuple) or not all(isinstance(each, Mapping) for each in messages):
-        raise RowError("the messages must be a list of objects with a role and a content")
-    turns = [(_role(each), _content_text(each.get("content"))) for each in messages]
-    end = len(turns)
-    if answer is None:
-        answers = [place for place, (role, text) in enumerate(turns) if role == "assistant" and text.strip()]
-        if not answers:
-            raise RowError("the messages have no answer from the assistant")
-        end, answer = answers[-1], turns[answers[-1]][1]
-    given = [("system", _content_text(system)), *turns[:end]]
-    given = [(role, text) for role, text in given if role != "assistant" and text.strip()]
-
-    # A question is no evidence: "Is it $12?" would support "It is $12."
-    passages = [text for role, text in given if role != "user" or not _is_only_a_question(text)]
-    retrieved = [passage for each in messages[: end + 1] for passage in _retrieved(each)]
-    asked = [line for role, text in given if role == "user" and (line := _question_in(text))]
-    return Chat(answer, passages, retrieved, asked[-1] if asked else "")
+def read_given(blocks: Sequence[Block]) -> Given:
+    """Returns what the blocks give the assistant. Its own words and calls are no evidence."""
+    passages, question = [], ""
+    for block in blocks:
+        if block.kind == "fault":
+            raise RowError(f"the chat has {block.value}")
+        if block.kind == "text" and block.role == "user":
+            asked, told = _asked_and_told(block.value)
+            question = asked or question
+            passages.append(told)
+        elif block.kind == "retrieved":
+            passages += as_passages(saved_passages(block.value))
+        elif block.kind == "evidence" and isinstance(block.value, str):
+            passages.append(with_keys(block.value, block.keys or {}))
+        elif block.kind == "evidence":
+            passages += as_passages(block.value)
+    return Given([passage for passage in passages if passage.strip()], question)
 
 
-def _role(message: Mapping[str, Any]) -> str:
-    role = str(message.get("role") or message.get("type")).lower()
-    return _ROLES.get(role, role)
+def as_passages(context: object) -> list[str]:
+    """Returns a context of any form as passages, so that others can stand beside it."""
+    if (passages := passage_texts(context)) is not None:
+        return list(passages)
+    return [] if is_missing(context) else [context if isinstance(context, str) else as_json(context)]
 
 
-def _retrieved(message: Mapping[str, Any]) -> tuple[str, ...]:
-    """DeepEval keeps the passages on the turn that used them."""
-    stored = message.get("retrieval_context", message.get("retrievalContext"))
-    return passage_texts(saved_passages(stored)) or ()
-
-
-def _is_only_a_question(message: str) -> bool:
-    """A request such as "Summarise: the ferry leaves at nine" brings material."""
-    return len(message) <= _QUESTION_CHARACTERS and not re.search(r"\n|[.!]\s|:\s.*[^?]$", message.strip())
-
-
-def _question_in(message: str) -> str:
-    if _is_only_a_question(message):
-        return message
-    sentences = re.split(r"\n|(?<=[.!?])\s+", message)
-    return next((each.strip() for each in reversed(sentences) if each.rstrip().endswith("?")), "")
-
-
-def _content_text(content: Any, depth: int = 0) -> str:
-    """A message's content is a text or a list of parts, and a tool's result has parts of its own."""
-    content = as_python(content)
-    if isinstance(content, list | tuple) and depth < 3:
-        parts = (p.get("text") or p.get("content") if isinstance(p, Mapping) else p for p in content)
-        return "\n\n".join(text for part in parts if (text := _content_text(part, depth + 1)))
-    if isinstance(content, Mapping):
-        return as_json(content)
-    return "" if is_missing(content) else str(content)
+def _asked_and_told(message: str) -> tuple[str, str]:
+    """Splits a user's message. What it asks is no evidence: "Is it $12?" would support "It is $12."."""
+    sentences = _SENTENCE_END.split(message)
+    is_short = len(message) <= _SHORT_MESSAGE
+    asks = [
+        len(each) <= _LONGEST_QUESTION
+        and bool(_QUESTION_MARK.search(each) or (is_short and _UNMARKED.fullmatch(each)))
+        for each in sentences
+    ]
+    for before, place in itertools.pairwise(n for n, each in enumerate(sentences) if each.strip()):
+        is_doubted = asks[place] and _CONFIRMATION.fullmatch(sentences[place])
+        asks[before] |= bool(is_doubted) and len(sentences[before]) <= _LONGEST_QUESTION
+    if not is_short and any(asks):  # The user's own questions are in the first line, or come last.
+        first_line = next((n for n, each in enumerate(sentences) if each.endswith("\n")), 0)
+        start = max(place for place, is_asked in enumerate(asks) if is_asked)
+        while start and (asks[start - 1] or not sentences[start - 1].strip()):
+            start -= 1
+        asks = [is_asked and not first_line < place < start for place, is_asked in enumerate(asks)]
+    asked = " ".join(each.strip() for each in itertools.compress(sentences, asks))
+    told = "".join(each for each, is_asked in zip(sentences, asks, strict=True) if not is_asked)
+    return asked, told.strip() if asked else message

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from hallu_jax.errors import RowError
-from hallu_jax.io.cells import is_missing, spelled_value
+from hallu_jax.io.cells import is_missing, spelled_value, unwrapped
 from hallu_jax.io.frames import as_python
 
 PASSAGE_KEYS = ("page_content", "text", "content")
@@ -52,12 +52,6 @@ def with_keys(text: str, keys: Mapping[str, Any]) -> str:
     """Returns a passage's text, then its other keys as a line of JSON: offsets into the text still hold."""
     facts = _facts({key: each for key, each in keys.items() if not (isinstance(each, str) and each == text)})
     return f"{text}\n{as_json(facts)}" if facts else text
-
-
-def unwrapped(value: Any) -> Any:
-    """Returns the fields of an object that LangChain's `dumpd` wrote, and any other value as it is."""
-    is_dumped = isinstance(value, Mapping) and "lc" in value and isinstance(value.get("kwargs"), Mapping)
-    return value["kwargs"] if is_dumped else value
 
 
 def _passage_text(item: Any) -> str | None:

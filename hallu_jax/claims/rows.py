@@ -13,6 +13,7 @@ from hallu_jax.claims.layouts import CONTEXT_NAMES as CONTEXT_NAMES
 from hallu_jax.claims.layouts import find_parts
 from hallu_jax.errors import RowError
 from hallu_jax.io.cells import is_missing, spelled_value
+from hallu_jax.io.chat_logs import CHAT_NAMES
 from hallu_jax.io.header import missing_columns
 from hallu_jax.io.record import Record
 
@@ -81,7 +82,7 @@ def other_fields(record: Record) -> dict[str, Any]:
     try:
         return find_parts(record).others
     except RowError:
-        return record.without(record.name_of("id"), record.name_of(*CONTEXT_NAMES))
+        return record.without(*map(record.name_of, ("id", *CHAT_NAMES)), record.name_of(*CONTEXT_NAMES))
 
 
 def _is_pair_of_offsets(pair: tuple[Any, ...]) -> bool:

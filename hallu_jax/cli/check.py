@@ -32,6 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--output", metavar="FILE", type=Path, help="write rows as .jsonl or .csv; - prints JSON Lines"
     )
     parser.add_argument("--resume", action="store_true", help="carry on with an interrupted --output")
+    parser.add_argument("--every-turn", action="store_true", help="check each assistant turn of a chat")
     parser.add_argument(
         "--threshold",
         metavar="T",
@@ -85,6 +86,7 @@ def run(arguments: argparse.Namespace) -> int:
         batch_size=arguments.batch_size,
         output=None if arguments.output == _STANDARD_OUTPUT else arguments.output,
         resume=arguments.resume,
+        every_turn=arguments.every_turn,
     )
     tally, reported = Tally(arguments.group_by), []
     with contextlib.closing(results):
@@ -191,7 +193,10 @@ def _print_summary(tally: Tally, threshold: float, arguments: argparse.Namespace
 
 
 def _exit_status(rate: Rate, fail_above: float | None) -> int:
-    if fail_above is not None and rate.scored and (share := rate.flagged / rate.scored) > fail_above:
+    if fail_above is not None and not rate.scored:
+        logger.error("No row was scored, so --fail-above cannot pass.")
+        return _SOME_UNSCORED
+    if fail_above is not None and (share := rate.flagged / rate.scored) > fail_above:
         logger.error("The share flagged, %.4g, is above --fail-above %g.", share, fail_above)
         return _TOO_MANY_FLAGGED
     return _SOME_UNSCORED if rate.errors else 0

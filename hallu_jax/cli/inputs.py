@@ -8,10 +8,11 @@ from pathlib import Path
 
 from hallu_jax.claims import rows as claim_rows
 from hallu_jax.claims.labels import read_label
-from hallu_jax.claims.layouts import CONTEXT_NAMES, DEEPEVAL_RETRIEVAL_NAMES, RETRIEVAL_NAMES
+from hallu_jax.claims.layouts import CONTEXT_NAMES, RETRIEVAL_NAMES, CompetingColumnsError, find_parts
 from hallu_jax.cli.options import RENAMABLE
-from hallu_jax.errors import HalluError, RowError
+from hallu_jax.errors import HalluError, RowError, or_error
 from hallu_jax.io.header import Columns, missing_columns, no_header
+from hallu_jax.io.messages import holds_messages
 from hallu_jax.io.record import Record, plain_name
 from hallu_jax.io.rows import STANDARD_INPUT, display_name, read_records
 from hallu_jax.navigation import rows as navigation_rows
@@ -55,20 +56,23 @@ class Input:
 
     def _read(self, *, warn: bool = False) -> Iterator[Record]:
         encoding, sheet, rename = self._arguments.encoding, self._arguments.sheet, self._rename
-        if "context" in rename:  # DeepEval's own column would win over the chosen one.
-            others = set(DEEPEVAL_RETRIEVAL_NAMES) - set(map(plain_name, rename.values()))
-            rename = rename | {f"original_{name}": name for name in others}
         return read_records(
             self.path, columns=self._columns, encoding=encoding, sheet=sheet, rename=rename, warn=warn
         )
 
     def _survey(self, records: Iterable[Record], group_by: str | None) -> int:
         names: dict[str, None] = {}
-        total, first_error = 0, None
+        total, first_error, competing = 0, None, None
+        layouts: set[frozenset[str]] = set()
         for record in records:
             total += 1
             first_error = first_error or record.error
             names |= dict.fromkeys(record.fields)
+            if holds_messages(record.get("input")) or holds_messages(record.get("output")):
+                names["messages"] = None  # The Responses API's names, which alone would not tell a chat.
+            if record.fields and len(layouts) < 2 and not self._navigation:
+                layouts.add(frozenset(record.fields))
+                competing = competing or _competing_columns(record)
             if group_by and group_by not in names and record.get(plain_name(group_by)) is not None:
                 names[group_by] = None  # It may be nested.
         if not names:
@@ -79,6 +83,8 @@ class Input:
             raise HalluError(f"cannot read {self.name}: {no_header([list(names)], [absent[:1]])}")
         if missing_columns(names, self._columns):
             raise HalluError(f"cannot read {self.name}: {no_header([list(names)], self._columns)}")
+        if competing and len(layouts) == 1:  # Among rows of several layouts, it is a fault of those rows.
+            raise HalluError(f"cannot read {self.name}: {competing}")
         if group_by and missing_columns(names, [[group_by]]):
             raise HalluError(f"--group-by: {no_header([list(names)], [[group_by]])}")
         context = Record(0, names).name_of(*CONTEXT_NAMES, *RETRIEVAL_NAMES)
@@ -98,3 +104,8 @@ class Input:
             raise HalluError(f"{self.name} has no usable label ({problems[0]})")
         if chosen is not None and True not in labels:
             logger.warning("warning: no row of %s has the label %r", self.name, chosen)
+
+
+def _competing_columns(record: Record) -> CompetingColumnsError | None:
+    found = or_error(find_parts, record)
+    return found if isinstance(found, CompetingColumnsError) else None

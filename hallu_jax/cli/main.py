@@ -10,6 +10,7 @@ from hallu_jax import __version__
 from hallu_jax.cli.process import configure_process
 from hallu_jax.errors import HalluError
 from hallu_jax.io.locations import cache_explained
+from hallu_jax.io.output import holding_outputs
 
 # Each is a module here with `add_arguments(parser)` and `run(arguments) -> exit status`.
 COMMANDS = {
@@ -39,7 +40,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = _parse(argv)
     configure_process()
     try:
-        with cache_explained():
+        with cache_explained(), holding_outputs():
             return arguments.run(arguments)
     except HalluError as error:
         print(f"hallu-jax: error: {error}", file=sys.stderr)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from hallu_jax.cli import options
 from hallu_jax.errors import INSTALL_TORCH, HalluError
-from hallu_jax.io.output import check_output
+from hallu_jax.io.output import check_output, lock_output
 
 logger = logging.getLogger(__name__)
 
@@ -62,7 +62,7 @@ def run(arguments: argparse.Namespace) -> int:
     from hallu_jax.navigation.observe.image_models import ImageModel
     from hallu_jax.navigation.observe.records import CAMERAS
     from hallu_jax.navigation.observe.run import observe
-    from hallu_jax.navigation.observe.store import Store, locked
+    from hallu_jax.navigation.observe.store import Store
     from hallu_jax.navigation.scene.observations.origin import Origin
     from hallu_jax.report import terminal
 
@@ -73,26 +73,23 @@ def run(arguments: argparse.Namespace) -> int:
         check_output(output, flag=f"for {model.kind}, --output", suffixes=[".tsv"], inputs=[])
     elif output.suffix.lower() in (".tsv", ".json") or output.is_file():
         raise HalluError(f"{model.name} writes captions, so --output takes a folder, not {output}")
+    else:
+        lock_output(output)
 
     counts: collections.Counter[str] = collections.Counter()
-    with locked(output):
-        store = Store(output, Origin(encoder=model.identity, view_height=camera.height), captions=captions)
-        logger.info("Making %s of %d viewpoints on %s", model.kind, len(pictures), model.device)
-        started, used = time.perf_counter(), time.process_time()
-        statuses = observe(
-            pictures, model, camera, store, buildings=buildings, batch_size=arguments.batch_size
-        )
-        try:
-            with terminal.progress(
-                "Observing", len(pictures), terminal.plain_console(stderr=True)
-            ) as advance:
-                for status in statuses:
-                    counts[status] += 1
-                    advance()
-            store.finish()
-        finally:
-            if store.journal.exists():
-                logger.warning("The work so far is in %s; the same command carries on.", store.journal)
+    store = Store(output, Origin(encoder=model.identity, view_height=camera.height), captions=captions)
+    logger.info("Making %s of %d viewpoints on %s", model.kind, len(pictures), model.device)
+    started, used = time.perf_counter(), time.process_time()
+    statuses = observe(pictures, model, camera, store, buildings=buildings, batch_size=arguments.batch_size)
+    try:
+        with terminal.progress("Observing", len(pictures), terminal.plain_console(stderr=True)) as advance:
+            for status in statuses:
+                counts[status] += 1
+                advance()
+        store.finish()
+    finally:
+        if store.journal.exists():
+            logger.warning("The work so far is in %s; the same command carries on.", store.journal)
     print(f"{output}: {counts['observed']:,} observed, {counts['kept']:,} kept, {counts['failed']:,} failed.")
     if done := counts["observed"]:
         seconds, cpu_seconds = time.perf_counter() - started, time.process_time() - used

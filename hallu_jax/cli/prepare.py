@@ -7,7 +7,7 @@ from typing import Any
 
 from hallu_jax.api import DATASETS
 from hallu_jax.errors import HalluError
-from hallu_jax.io.output import check_output
+from hallu_jax.io.output import check_output, encoded, write_whole
 
 REGIONS = "regions"  # Observations, not examples, so it has no builder.
 
@@ -25,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from hallu_jax.claims.datasets.answer_examples import AnswerBuilder, write_jsonl
+    from hallu_jax.claims.datasets.answer_examples import AnswerBuilder, jsonl_text
     from hallu_jax.training.datasets import data_folder, prepare
     from hallu_jax.training.settings import unknown_key
 
@@ -53,15 +53,22 @@ def run(arguments: argparse.Namespace) -> int:
         raise HalluError(f"{name} takes no --source")
     if arguments.jsonl:
         Path(arguments.jsonl).expanduser().mkdir(parents=True, exist_ok=True)
-        file = Path(arguments.jsonl, f"{name}.jsonl").expanduser()
-        check_output(file, flag="--jsonl", suffixes=[".jsonl"], inputs=[arguments.source])
     sizes = prepare(
         builder, arguments.source, folder, dict(setting.split("=", 1) for setting in arguments.set)
     )
     print(f"Prepared in {folder}\n\n{_describe(builder, folder)}")
-    for split in sizes if arguments.jsonl else ():
-        file = Path(arguments.jsonl).expanduser() / f"{name}{f'_{split}' if len(sizes) > 1 else ''}.jsonl"
-        write_jsonl(f"{name}:{split}", folder, file)
+    files = {
+        split: Path(arguments.jsonl, f"{name}{f'_{split}' if len(sizes) > 1 else ''}.jsonl").expanduser()
+        for split in (sizes if arguments.jsonl else ())
+    }
+    texts = {file: jsonl_text(f"{name}:{split}", folder) for split, file in files.items()}
+    for file, text in texts.items():
+        check_output(file, flag="--jsonl", suffixes=[".jsonl"], inputs=[arguments.source])
+        # The user named only the folder, so a file in it may be their own, or these rows with their edits.
+        if file.exists() and file.read_bytes() != encoded(text):
+            raise HalluError(f"--jsonl would overwrite {file}, which holds other rows; move or delete it")
+    for file, text in texts.items():
+        write_whole(file, text)
         print(f"Wrote {file}")
     return 0
 

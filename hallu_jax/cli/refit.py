@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from hallu_jax.errors import HalluError
+from hallu_jax.io.output import lock_output, write_whole
 
 WORD_SETS_HELP = "claims whose wrong words are known, or a sample; NAME: swaps, splices, defacto or xsumfaith"
 
@@ -45,6 +46,8 @@ def run(arguments: argparse.Namespace) -> int:
         check_destination(arguments.save)
     if arguments.output and not arguments.output.absolute().parent.is_dir():
         raise HalluError(f"cannot write {arguments.output}: its folder does not exist")
+    if arguments.output:
+        lock_output(arguments.output)
     held_out = held_out_documents(arguments.held_out)
     sets = {
         name: read_set(name, Path(path).expanduser(), rows=rows, held_out=held_out)
@@ -58,7 +61,7 @@ def run(arguments: argparse.Namespace) -> int:
     numbers = json.dumps(recipe, indent=2)
     print(numbers)
     if arguments.output:
-        arguments.output.write_text(numbers + "\n", encoding="utf-8")
+        write_whole(arguments.output, numbers + "\n")
     if arguments.save:
         save_model_folder(support_folder(recipe), arguments.save)
 

@@ -5,6 +5,7 @@ import dataclasses
 import functools
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import groupby
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
@@ -15,7 +16,7 @@ from hallu_jax.inference.resume import check_records
 from hallu_jax.io.cells import texts_in
 from hallu_jax.io.frames import as_records
 from hallu_jax.io.model_folder import ModelFolder
-from hallu_jax.io.output import check_output
+from hallu_jax.io.output import check_output, holding_outputs
 from hallu_jax.io.record import Record
 from hallu_jax.io.result_formats import FORMATS
 from hallu_jax.results import Result
@@ -49,22 +50,30 @@ class Detector(abc.ABC):
         batch_size: int | None = None,
         output: str | Path | None = None,
         resume: bool = False,
+        every_turn: bool = False,
     ) -> list[Result]:
         """One result for each claim or instruction, in order. A bad row gives an error result.
 
         `rows` are mappings, a pandas DataFrame or a Hugging Face data set. Results are also written to
         `output`, a .jsonl or .csv file, as they come; `resume` carries on from those that it holds.
+        With `every_turn`, a chat gives a result for each of the assistant's turns, numbered by `item`.
         """
         path = None if output is None else Path(output).expanduser()
-        if path:
-            check_output(path, flag="output", suffixes=list(FORMATS), inputs=())
-        elif resume:
+        if resume and not path:
             raise HalluError("resume needs the output file of the interrupted run")
-        threshold = self.threshold if threshold is None else threshold
-        results = check_records(
-            self, as_records(rows), threshold=threshold, batch_size=batch_size, output=path, resume=resume
-        )
-        return list(results)
+        with holding_outputs():
+            if path:
+                check_output(path, flag="output", suffixes=list(FORMATS), inputs=())
+            results = check_records(
+                self,
+                as_records(rows),
+                threshold=self.threshold if threshold is None else threshold,
+                batch_size=batch_size,
+                output=path,
+                resume=resume,
+                every_turn=every_turn,
+            )
+            return list(results)
 
     def warm_up(self, rows: Iterable[Mapping[str, Any]] = ()) -> None:
         """Compile now what checking each of these rows needs, so that later rows like them do not stall.
@@ -106,8 +115,12 @@ class Detector(abc.ABC):
             warnings = {record.row: record.warnings for record in chunk}
             with self._scoring:
                 results = list(self.score(chunk, threshold, batch_size))
+            turns = {row: iter([r.item for r in group]) for row, group in groupby(chunk, lambda r: r.row)}
             for result in results:
-                yield dataclasses.replace(result, warnings=(*warnings[result.row], *result.warnings))
+                item = next(turns[result.row], None) if result.item is None else result.item
+                yield dataclasses.replace(
+                    result, item=item, warnings=(*warnings[result.row], *result.warnings)
+                )
             size = min(2 * size, self.chunk_size)
 
     def learn(self, records: Sequence[Record], *, hallucinated_label: str | None = None) -> None:  # noqa: B027

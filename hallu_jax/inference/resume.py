@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from hallu_jax.errors import HalluError
 from hallu_jax.inference.fingerprints import input_checksum
+from hallu_jax.io.chat_logs import turn_records
 from hallu_jax.io.record import Record
 from hallu_jax.io.result_file import ResultFile
 from hallu_jax.results import Result
@@ -30,16 +31,18 @@ def check_records(
     batch_size: int | None = None,
     output: Path | None = None,
     resume: bool = False,
+    every_turn: bool = False,
 ) -> Generator[Result, None, None]:
     """Every record's results. With `resume`, those that `output` already holds are not scored again."""
-    records = iter(records)
+    # Each row of the input as the records that are scored for it.
+    rows = (turn_records(record) if every_turn else [record] for record in records)
     if output is None:
-        yield from _scored(detector, records, threshold, batch_size)
+        yield from _scored(detector, itertools.chain.from_iterable(rows), threshold, batch_size)
         return
     with ResultFile(output, resume=resume) as file:
         if resume:
-            yield from _kept(file, detector, records, threshold)
-        for result in _scored(detector, records, threshold, batch_size):
+            yield from _kept(file, detector, rows, threshold)
+        for result in _scored(detector, itertools.chain.from_iterable(rows), threshold, batch_size):
             file.write(result)
             yield result
 
@@ -56,40 +59,44 @@ def _fingerprint(detector: Detector, result: Result) -> str:
 
 
 def _kept(
-    file: ResultFile, detector: Detector, records: Iterator[Record], threshold: float
+    file: ResultFile, detector: Detector, rows: Iterator[list[Record]], threshold: float
 ) -> Iterator[Result]:
-    """The results of the records that the file has reached, which are taken from `records`."""
+    """The results of the rows that the file has reached, which are taken from `rows`."""
 
     def refuse(row: int, cause: str) -> HalluError:
         made = f"row {row} of {file.working} was made with {cause}"
         return HalluError(f"cannot resume: {made}; leave out --resume to start again")
 
     def same_input(stored: Sequence[Result], fresh: Sequence[Result]) -> bool:
-        return [r.fingerprint for r in stored] == [_fingerprint(detector, r) for r in fresh[: len(stored)]]
+        now = [(result.item, _fingerprint(detector, result)) for result in fresh[: len(stored)]]
+        return [(result.item, result.fingerprint) for result in stored] == now
 
-    def rescore(record: Record, stored: Sequence[Result]) -> list[Result]:
-        fresh = list(_scored(detector, [record], threshold))
+    def rescore(records: list[Record], stored: Sequence[Result]) -> list[Result]:
+        fresh = list(_scored(detector, records, threshold))
         if not same_input(stored, fresh):
-            raise refuse(record.row, "another input")
+            raise refuse(records[0].row, "another input")
         if not all(map(_same_score, stored, fresh)):
-            raise refuse(record.row, "another model, scene or release")
+            raise refuse(records[0].row, "another model, scene or release")
         return fresh
 
-    last = last_scored = None
+    last: tuple[list[Record], list[Result]] | None = None
+    last_scored = None
     for row, group in itertools.groupby(file.earlier(), key=lambda result: result.row):
-        stored, record = list(group), next(records, None)
+        stored, records = list(group), next(rows, None)
+        if last and len(last[1]) < len(last[0]):  # Only the file's last row can lack turns.
+            raise refuse(last[0][0].row, "another input")
         if not stored[0].fingerprint:
             raise refuse(row, "an earlier release")
         if not stored[0].fingerprint.startswith(detector.checksum):
             raise refuse(row, "another model")
         if stored[0].threshold != threshold:
             raise refuse(row, f"the threshold {stored[0].threshold:g}")
-        if record is None or record.row != row:
+        if records is None or records[0].row != row:
             raise refuse(row, "another input or shard")
-        current, last = detector.unscored(record), (record, stored)
+        current, last = [*_unscored(detector, records)], (records, stored)
         # The cause of an error may lie outside the row, and have been mended since.
         if any(result.status == "error" for result in stored) or not same_input(stored, current):
-            current = rescore(record, stored)
+            current = rescore(records, stored)
         elif stored[0].p_hallucinated not in (0, 1) or not last_scored:  # Those may be given by rule.
             last_scored = last
         for kept, now in zip(stored, current, strict=False):
@@ -101,6 +108,12 @@ def _kept(
         for result in rescore(*last)[len(last[1]) :]:  # The run may have stopped between its items.
             file.write(result)
             yield result
+
+
+def _unscored(detector: Detector, records: list[Record]) -> Iterator[Result]:
+    for record in records:
+        for result in detector.unscored(record):
+            yield result if record.item is None else dataclasses.replace(result, item=record.item)
 
 
 def _same_score(stored: Result, fresh: Result) -> bool:

@@ -20,6 +20,12 @@ def spelled_value(cell: Any) -> Any:
     return cell
 
 
+def unwrapped(value: Any) -> Any:
+    """Returns the fields of an object that LangChain's `dumpd` wrote, and any other value as it is."""
+    is_dumped = isinstance(value, Mapping) and "lc" in value and isinstance(value.get("kwargs"), Mapping)
+    return value["kwargs"] if is_dumped else value
+
+
 def is_missing(value: Any) -> bool:
     """Whether it is an empty cell, which pandas gives as NaN."""
     return value is None or (isinstance(value, str | float) and (value != value or not str(value).strip()))

@@ -1,6 +1,7 @@
-"""Checking where output will go, and writing a file whole or not at all."""
+"""Checking and locking where output will go, and writing a file whole or not at all."""
 
 import contextlib
+import contextvars
 import json
 import math
 import os
@@ -15,11 +16,34 @@ from hallu_jax.io.rows import STANDARD_INPUT
 # Half a surrogate pair, which JSON input can hold, is written as its escape and so stays valid JSON.
 TEXT_OUTPUT: dict[str, Any] = {"encoding": "utf-8", "errors": "backslashreplace", "newline": ""}
 
+_LOCKS: contextvars.ContextVar[contextlib.ExitStack] = contextvars.ContextVar("output locks")
+
+
+@contextlib.contextmanager
+def holding_outputs() -> Iterator[None]:
+    """Spans a run: each output that it locks stays locked until the block ends."""
+    with contextlib.ExitStack() as locks:
+        locks.callback(_LOCKS.reset, _LOCKS.set(locks))
+        yield
+
+
+def lock_output(path: Path) -> None:
+    """Keeps other runs from the path, or refuses it if one is writing there. A killed run holds no lock."""
+    import filelock
+
+    locks, target = _LOCKS.get(), path.resolve()
+    lock = filelock.FileLock(target.with_name(f".{target.name}.lock"), blocking=False)
+    try:
+        locks.enter_context(lock)
+    except filelock.Timeout as error:
+        raise HalluError(f"another run is writing {path}") from error
+    locks.callback(Path(lock.lock_file).unlink, missing_ok=True)
+
 
 def check_output(
     path: Path, *, flag: str, suffixes: Sequence[str], inputs: Iterable[str | Path | None]
 ) -> None:
-    """Refuse, before any costly work, a path that cannot or must not be written."""
+    """Refuses, before any costly work, a path that cannot or must not be written, and locks any other."""
     if path.suffix.lower() not in suffixes:
         raise HalluError(f"{flag} takes a name that ends in {' or '.join(suffixes)}, not {path}")
     if not path.parent.is_dir():
@@ -31,6 +55,7 @@ def check_output(
     written = (path, partial_path(path.resolve()))
     if any(source and _same_file(each, source) for source in inputs for each in written):
         raise HalluError(f"{flag} {path} would overwrite the input, itself or through its .partial file")
+    lock_output(path)
 
 
 def _same_file(path: Path, source: str | Path) -> bool:

@@ -13,22 +13,22 @@ NO_VALUE = "(none)"
 
 @dataclass
 class Rate:
-    """The share of scored rows that are flagged. Abstentions and errors are counted apart."""
+    """The share of scored rows that are flagged. Abstentions are among them, and errors are not."""
 
     flags: list[bool] = field(default_factory=list)  # One for each scored row.
-    sources: list[int] = field(default_factory=list)  # The document or path of each.
+    sources: list[int] = field(default_factory=list)  # The document, chat or path of each.
     errors: int = 0
     abstained: int = 0
 
     def add(self, result: Result) -> None:
         if result.status == "error":
             self.errors += 1
-        elif result.abstained:
-            self.abstained += 1
         else:
+            self.abstained += result.abstained
             self.flags.append(bool(result.hallucinated))
             path = as_text(Record(result.row, result.input).get("path"))
-            self.sources.append(hash(result.context or path or result.row))
+            context = result.context if result.item is None else ""  # A chat's grows with each turn.
+            self.sources.append(hash(context or path or result.row))
 
     @property
     def scored(self) -> int:

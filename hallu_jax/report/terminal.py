@@ -56,11 +56,10 @@ def result_view(result: Result, *, all_evidence: bool = False) -> Text:
     name = printable(row_name(result))
     if result.status == "error":
         lines = [Text.assemble(("NOT SCORED", "bold yellow"), f"  {name}: {printable(result.error or '')}")]
-    elif result.abstained:
-        lines = [Text.assemble(("abstained", "cyan"), "  ", (name, "dim")), *_body(result, False)]
     else:
         verdict = ("HALLUCINATED", "bold red") if result.hallucinated else ("ok", "green")
         heading = Text.assemble(verdict, f"  {result.p_hallucinated:.2f}  ", (name, "dim"))
+        heading.append("  abstained" if result.abstained else "", "cyan")
         lines = [heading, *_body(result, all_evidence)]
     warnings = [Text(f"    warning: {printable(warning)}", "yellow") for warning in result.warnings]
     return Text("\n").join([*lines, *warnings, Text()])
@@ -76,7 +75,7 @@ def _body(result: Result, all_evidence: bool) -> list[Text]:
 
 def _sentence_lines(result: Result, sentence: Sentence, all_evidence: bool) -> list[Text]:
     lines = _text_lines(result, sentence.start, sentence.end)
-    if not sentence.checkable:
+    if not (sentence.checkable or sentence.hallucinated):
         lines[0].append("  (asserts nothing)", "dim")
     elif len(result.sentences or ()) > 1:
         note = "flagged, " if sentence.hallucinated else ""

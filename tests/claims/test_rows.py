@@ -132,25 +132,57 @@ def test_tools_layouts_need_no_flags(fields):
     assert ANSWER in kept and "refund" not in kept
 
 
-def test_a_users_message_that_brings_material_is_context():
-    prompt = f"Use this:\nTeam costs $30.\n{QUESTION}"
-    case = read(messages=[{"role": "user", "content": prompt}, {"role": "assistant", "content": ANSWER}])
-    assert (case.passages, case.question) == ((prompt,), QUESTION)
+def test_our_own_names_come_first():
+    fields = {
+        "claim": "A.",
+        "context": "B.",
+        "answer": "C.",
+        "contexts": ["D."],
+        "input": "E?",
+        "messages": 3,
+    }
+    assert read(**fields) == Case("A.", "B.")
+    with pytest.raises(RowError, match="context is empty"):
+        read(**fields | {"context": ""})
+
+
+RIGHT, OTHER = "Team costs $30.", "Team is free."
 
 
 @pytest.mark.parametrize(
-    ("prompt", "is_given"), [("Summarise: Team costs $30", True), ("Q: Is it $30?", False)]
+    ("fields", "names"),
+    [
+        ({"answer": OTHER, "output": RIGHT, "context": RIGHT}, "'answer' and 'output'"),
+        ({"answer": OTHER, "result": RIGHT, "context": RIGHT}, "'answer' and 'result'"),
+        ({"answer": OTHER, "Generated Answer": RIGHT, "context": RIGHT}, "'answer' and 'Generated Answer'"),
+        ({"answer": OTHER, "prediction": "", "context": RIGHT}, "'answer' and 'prediction'"),
+        ({"outputs": {"answer": OTHER, "output": RIGHT}, "context": RIGHT}, "'outputs.answer' and"),
+        ({"answer": OTHER, "messages": [*GIVEN, ("ai", RIGHT)]}, "'messages' and 'answer'"),
+        ({"completion": RIGHT, "messages": [("ai", OTHER), *GIVEN]}, "'messages' and 'completion'"),
+        ({"claim": RIGHT, "text": OTHER, "contexts": [RIGHT]}, "'text' and 'contexts'"),
+        ({"answer": RIGHT, "context": OTHER, "retrieved_contexts": [RIGHT]}, "'context' and 'retrieved_c"),
+    ],
 )
-def test_what_follows_a_colon_is_material_unless_it_asks(prompt, is_given):
-    case = read(messages=[{"role": "user", "content": prompt}, {"role": "assistant", "content": ANSWER}])
-    assert case.passages == ((prompt,) if is_given else ())
+def test_competing_columns_are_named(fields, names):
+    with pytest.raises(RowError, match=f"{names}.*could each be"):
+        read(**fields)
 
 
-def test_our_own_names_come_first():
-    fields = {"claim": "A.", "text": "B.", "answer": "C.", "contexts": ["D."], "input": "E?", "messages": 3}
-    assert read(**fields) == Case("A.", "B.")
-    with pytest.raises(RowError, match="context is empty"):
-        read(**fields | {"text": ""})
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"answer": OTHER, "actual_output": RIGHT, "context": [OTHER], "retrieval_context": [RIGHT]},
+        {"query": "?", "answer": OTHER, "result": RIGHT, "source_documents": [RIGHT]},
+        {"user_input": "?", "answer": OTHER, "response": RIGHT, "text": OTHER, "retrieved_contexts": [RIGHT]},
+        {"inputs": {"answer": OTHER, "context": RIGHT}, "outputs": {"output": RIGHT}},
+        {"answer": RIGHT, "output": RIGHT, "result": True, "context": RIGHT, "document": "faq.md"},
+        {"answer": RIGHT, "context": "", "contexts": [RIGHT], "reference": OTHER, "turns": 3},
+        {"answer": RIGHT, "messages": [("system", RIGHT), ("ai", RIGHT)]},
+    ],
+)
+def test_a_known_layout_decides_among_columns(fields):
+    case = read(**fields)
+    assert (case.claim, case.context) == (RIGHT, RIGHT)
 
 
 @pytest.mark.parametrize("context", ["[1] Team costs $30.", "[citation needed]", '[{"a": 1}]', "a|b"])

@@ -1,4 +1,5 @@
 import csv
+import dataclasses
 import io
 import json
 import os
@@ -8,6 +9,7 @@ import sys
 import pytest
 
 from hallu_jax.cli.main import main
+from hallu_jax.errors import HalluError
 from tests.fakes import (
     CONTEXT,
     REFUSAL,
@@ -234,22 +236,75 @@ def test_shards_add_up_to_the_whole_file(monkeypatch, capsys, tmp_path):
     assert check("7/8", "--report", tmp_path / "a.html", "--group-by", "claim") == (0, [])
 
 
-def test_abstentions_and_warnings_are_counted_apart(monkeypatch, capsys, tmp_path):
+def test_a_gate_does_not_pass_on_no_rows(monkeypatch, capsys, file):
+    assert run(monkeypatch, NewWords(), "check", file, "--shard", "7/8", "--fail-above", 1) == 1
+    assert "No row was scored" in capsys.readouterr().err
+
+
+def test_a_flagged_abstention_counts_against_the_gate(monkeypatch, capsys, file):
+    class Abstaining(NewWords):
+        def score(self, *arguments):
+            return [dataclasses.replace(result, abstained=True) for result in super().score(*arguments)]
+
+    assert run(monkeypatch, Abstaining(), "check", file, "--fail-above", 0) == 3
+    shown = capsys.readouterr().out
+    assert f"HALLUCINATED  0.55  row 1  abstained\n  {FALSE}\n    flagged: noon" in shown
+    assert re.search("1 of 2 scored rows flagged.*; 2 abstained", shown)
+
+
+def test_competing_columns_stop_the_command_until_each_is_chosen(monkeypatch, capsys, tmp_path):
+    row = {"answer": TRUE, "output": FALSE, "context": FALSE, "contexts": [CONTEXT]}
+    command = ["check", write_rows(tmp_path / "in.jsonl", [row | {"output": TRUE, "contexts": None}, row])]
+    assert run(monkeypatch, None, *command) == 2
+    assert "'answer' and 'output' could each be the claim" in capsys.readouterr().err
+    command += ["--claim-column=output", "--fail-above=0"]
+    assert run(monkeypatch, None, *command) == 2
+    assert "'context' and 'contexts' could each be the context" in capsys.readouterr().err
+    assert run(monkeypatch, NewWords(), *command, "--context-column=contexts", "--shard=1/2") == 3
+    assert run(monkeypatch, NewWords(), *command, "--context-column=context", "--shard=1/2") == 0
+
+
+@pytest.mark.parametrize(("flag", "name"), [("--output", "out.jsonl"), ("--report", "out.html")])
+def test_a_second_run_cannot_write_the_same_output(monkeypatch, capsys, file, tmp_path, flag, name):
+    (tmp_path / f"link_{name}").symlink_to(tmp_path / name)
+    statuses = []
+
+    class Overlapped(NewWords):
+        def assess(self, cases, batch_size):
+            statuses.append(run(monkeypatch, None, "check", file, flag, tmp_path / f"link_{name}"))
+            return super().assess(cases, batch_size)
+
+    assert run(monkeypatch, Overlapped(), "check", file, flag, tmp_path / name) == 0
+    assert set(statuses) == {2}
+    assert "another run is writing" in capsys.readouterr().err
+    assert {path.name for path in tmp_path.iterdir()} == {"in.jsonl", name, f"link_{name}"}
+    assert run(monkeypatch, NewWords(), "check", file, flag, tmp_path / name) == 0
+
+
+def test_python_callers_lock_their_output_too(tmp_path):
+    def rows():
+        with pytest.raises(HalluError, match="another run is writing"):
+            NewWords().check(claims(FALSE), output=tmp_path / "out.jsonl")
+        yield from claims(TRUE)
+
+    NewWords().check(rows(), output=tmp_path / "out.jsonl")
+    assert [row["input"]["claim"] for row in read_rows(tmp_path / "out.jsonl")] == [TRUE]
+
+
+def test_abstentions_and_warnings_are_counted(monkeypatch, capsys, tmp_path):
     rows = [f"{text},{CONTEXT},a" for text in (FALSE, REFUSAL, f'"{TRUE}', f'{FALSE}"')]
     (tmp_path / "in.csv").write_text("\n".join(["claim,context,system", *rows]))
-    command = ["check", tmp_path / "in.csv", "--group-by", "system", "--fail-above", "0.9"]
+    command = ["check", tmp_path / "in.csv", "--group-by", "system", "--fail-above", "0.6"]
     assert run(monkeypatch, NewWords(), *command) == 3
     shown = capsys.readouterr().out
-    assert f"abstained  row 1\n  {REFUSAL}\n" in shown
-    assert re.search(
-        r"2 of 2 scored rows flagged .*; 1 abstained; 0 not scored\.\nwarning: row 2: quotes", shown
-    )
+    assert f"row 1  abstained\n  {REFUSAL}" in shown
+    assert re.search(r"of 3 scored .*; 1 abstained; 0 not scored\.\nwarning: row 2: quotes", shown)
     assert "    warning: quotes join lines 4 to 5" in shown
-    assert re.search(r"Abstained\n.*\n *a +2 +2 +100.0% .* 0 +1", shown)
+    assert re.search(r"Abstained\n.*\n *a +3 .* 0 +1", shown)
 
     for flags in ([], ["--resume"]):
         run(monkeypatch, NewWords(), *command, "--output", tmp_path / "out.csv", *flags)
-        assert "1 abstained; 0 not scored.\nwarning: row 2: quotes" in capsys.readouterr().err
+        assert "abstained; 0 not scored.\nwarning: row 2: quotes" in capsys.readouterr().err
     written = list(csv.DictReader(io.StringIO((tmp_path / "out.csv").read_text())))
     assert [row["abstained"] for row in written] == ["false", "true", "false"]
     assert [bool(row["warnings"]) for row in written] == [False, False, True]

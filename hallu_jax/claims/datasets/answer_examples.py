@@ -29,10 +29,14 @@ class AnswerBuilder(DatasetBuilder, skip_registration=True):  # type: ignore[cal
         return {split: map(_example, rows) for split, rows in self.rows(source).items()}
 
 
-def write_jsonl(spec: str, data_dir: Path, path: Path) -> None:
-    """Write the prepared split `NAME:SPLIT` as the rows that it was made from."""
+def jsonl_text(spec: str, data_dir: Path) -> str:
+    """Returns the prepared split `NAME:SPLIT` as the rows that it was made from, in JSON Lines."""
     rows = map(_row, open_split(spec, data_dir))
-    write_whole(path, "".join(f"{json.dumps(row, ensure_ascii=False)}\n" for row in rows))
+    return "".join(f"{json.dumps(row, ensure_ascii=False)}\n" for row in rows)
+
+
+def write_jsonl(spec: str, data_dir: Path, path: Path) -> None:
+    write_whole(path, jsonl_text(spec, data_dir))
 
 
 def _row(example: Row) -> dict[str, Any]:

@@ -12,7 +12,6 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO
 
-import filelock
 from pydantic import ValidationError
 
 from hallu_jax.errors import HalluError
@@ -118,21 +117,6 @@ class Store:
         elif self.path.exists():
             with self.path.open("rb") as file:
                 yield from _split(file)
-
-
-@contextlib.contextmanager
-def locked(path: Path) -> Iterator[None]:
-    """Keeps a second run from the same output."""
-    lock = filelock.FileLock(path.with_name(f".{path.name}.lock"), blocking=False)
-    try:
-        lock.acquire()
-    except filelock.Timeout as error:
-        raise HalluError(f"another `observe` is writing {path}") from error
-    try:
-        yield
-    finally:
-        Path(lock.lock_file).unlink(missing_ok=True)
-        lock.release()
 
 
 @contextlib.contextmanager

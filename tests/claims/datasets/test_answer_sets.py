@@ -120,3 +120,13 @@ def test_the_written_rows_do_not_replace_the_articles(tmp_path, capsys):
     articles = write_lines(tmp_path / "out" / "synthetic_news.jsonl", [{"text": TEXTS[0]}])
     assert run(tmp_path, "synthetic_news", "--source", articles) == 2
     assert "would overwrite the input" in capsys.readouterr().err
+
+
+def test_the_written_rows_replace_only_themselves(tmp_path, capsys):
+    command = ["ragtruth", "--source", published(tmp_path / "dataset")]
+    assert [run(tmp_path, *command) for _ in range(2)] == [0, 0]
+    (tmp_path / "out" / "ragtruth_train.jsonl").unlink()
+    mine = write_lines(tmp_path / "out" / "ragtruth_test.jsonl", [{"claim": "Mine."}])
+    assert run(tmp_path, *command) == 2
+    assert f"would overwrite {mine}" in capsys.readouterr().err
+    assert (written(tmp_path, mine.name), [*mine.parent.iterdir()]) == ([{"claim": "Mine."}], [mine])

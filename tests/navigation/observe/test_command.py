@@ -7,6 +7,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from hallu_jax.io.output import holding_outputs, lock_output
+
 torch = pytest.importorskip("torch")
 
 import transformers  # noqa: E402
@@ -206,8 +208,9 @@ def test_what_cannot_be_done_is_refused_and_nothing_is_lost(observe, tmp_path, v
     ):
         status, said = observe(*arguments)
         assert (status, complaint in said) == (2, True), said
-    with store.locked(tmp_path / "views.tsv"):
-        assert "another `observe` is writing" in observe(vit)[1]
+    with holding_outputs():
+        lock_output(tmp_path / "views.tsv")
+        assert "another run is writing" in observe(vit)[1]
     assert ((tmp_path / "views.tsv").read_bytes(), (tmp_path / "theirs.tsv").read_text()) == (
         before,
         "precious",
