@@ -1,10 +1,9 @@
 """From a model to a PyTorch checkpoint, which holds one network and nothing of its detector."""
 
-import dataclasses
 from pathlib import Path
 
 from hallu_jax.convert.conversion import Export
-from hallu_jax.convert.export import export_component, inner_networks
+from hallu_jax.convert.export import export_component, inner_networks, obstacle
 from hallu_jax.convert.pretrained import named_model
 from hallu_jax.errors import HalluError
 from hallu_jax.io.model_folder import Component, ModelFolder, check_destination
@@ -23,27 +22,26 @@ def export_model(model: str | Path, destination: str | Path, *, component: str |
     folder = named_model(model)
     if not (networks := _networks(folder)):
         raise HalluError(f"{model} is a rule, and has no network to export")
-    choices = f"--component exports one of: {', '.join(networks)}"
     main, *others = folder.components
-    if component is None:
-        others = [f"the network {name}" for name in others]
-        others += [part for key, part in _PARTS_IN_SETTINGS.items() if folder.settings.get(key)]
-        if others:
-            raise HalluError(f"a PyTorch checkpoint of {model} would lack {', '.join(others)}; {choices}")
-    elif component not in networks:
-        raise HalluError(f"{model} has no component '{component}'; {choices}")
-
     name = component or main
-    try:
-        export = export_component(networks[name], destination)
-    except HalluError as error:
-        if error.__cause__ or not (inner := [each for each in networks if each.startswith(f"{name}.")]):
-            raise
-        raise HalluError(f"{error}; --component exports a part of it: {', '.join(inner)}") from error
+    lacking = [f"the network {each}" for each in others]
+    lacking += [part for key, part in _PARTS_IN_SETTINGS.items() if folder.settings.get(key)]
+    if name not in networks:
+        reason: str | None = f"{model} has no component '{name}'"
+    elif not (reason := obstacle(networks[name])) and lacking and component is None:
+        reason = f"a PyTorch checkpoint of {model} would lack {', '.join(lacking)}"
+    if reason:
+        choices = ", ".join(each for each, network in networks.items() if not obstacle(network))
+        raise HalluError(f"{reason}; --component exports one of: {choices}" if choices else reason)
+
+    notes = []
     if folder.threshold and name == main:
-        note = f"The detector's threshold, {folder.threshold.value:.4g}, and its settings are not exported."
-        return dataclasses.replace(export, notes=(*export.notes, note))
-    return export
+        notes.append(
+            f"The detector's threshold, {folder.threshold.value:.4g}, and its settings are not exported."
+        )
+    if folder.converted_from:
+        notes.append(f"Its weights were converted from `{folder.converted_from}`, whose licence applies.")
+    return export_component(networks[name], destination, notes)
 
 
 def _networks(folder: ModelFolder) -> dict[str, Component]:

@@ -17,7 +17,9 @@ def run(arguments: argparse.Namespace) -> int:
     from hallu_jax.exporting import export_model
 
     export = export_model(arguments.model, arguments.destination, component=arguments.component)
-    print(f"Wrote {arguments.destination} in the layout of {export.layout}")
+    print(
+        f"Wrote {arguments.destination} in the layout of {export.layout}; its README.md shows how to run it"
+    )
     for note in export.notes:
         print(note)
     if export.settings:

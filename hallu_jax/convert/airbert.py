@@ -5,14 +5,18 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from hallu_jax.convert.conversion import Conversion, Export, Options, TorchCheckpoint
 from hallu_jax.convert.encoder import block_rules
 from hallu_jax.convert.encoder_config import encoder_config, transformers_config
 from hallu_jax.convert.rules import Rule, apply_rules, dense, norm, reverse_rules, table
 from hallu_jax.convert.state_dict import write_config, write_torch
+from hallu_jax.convert.tokenizer import write_tokenizer
+from hallu_jax.convert.usage import made_up_tokens, module_usage, outputs_of
 from hallu_jax.errors import HalluError
 from hallu_jax.io.model_folder import Component, ModelFolder
-from hallu_jax.models.airbert import FULL_SIZE, Airbert, AirbertConfig
+from hallu_jax.models.airbert import FULL_SIZE, LOCATION_SIZE, STEP, Airbert, AirbertConfig
 from hallu_jax.models.layers import ACTIVATIONS, BlockConfig
 
 # The kind of model folder for each role. They share one architecture, but only the first one's score
@@ -64,14 +68,25 @@ def convert(source: TorchCheckpoint, options: Options) -> Conversion:
 
 
 def export(component: Component, folder: Path) -> Export:
-    layout = "the authors' Airbert"
+    config, layout = component.config, "the authors' Airbert"
     write_torch(reverse_rules(component.params, airbert_rules(), layout), folder / "pytorch_model.bin")
-    write_config(_authors_config(component.config), folder / "config.json")
-    note = "The pre-training heads and `q_dense` layers, which no score reads, are left out."
-    return Export(layout, notes=(note,))
+    write_config(authors_config(config), folder / "config.json")
+    write_tokenizer(component.tokenizer, config.text, config.text.max_length, folder)
+    notes = ["The pre-training heads and `q_dense` layers, which no score reads, are left out."]
+    if config.motion_size:
+        notes.append("The authors' code would ignore its motion features: run it with modeling.py.")
+
+    rng, example = np.random.default_rng(0), made_up_tokens(config.text)
+    example["text_mask"], example["region_mask"] = example.pop("attention_mask"), np.ones((1, 6), np.int64)
+    example["region_features"] = rng.random((1, 6, config.feature_size), np.float32)
+    example["region_locations"] = rng.random((1, 6, LOCATION_SIZE + config.motion_size), np.float32)
+    example["region_locations"][..., STEP] = np.arange(6) // 3
+    usage = module_usage("airbert", example, outputs_of(component, example).logit)
+    return Export(layout, notes=tuple(notes), usage=usage)
 
 
-def _authors_config(config: AirbertConfig) -> dict[str, Any]:
+def authors_config(config: AirbertConfig) -> dict[str, Any]:
+    """Returns the JSON that `airbert_config` reads as this config."""
     text = transformers_config(config.text)
     vision = transformers_config(
         dataclasses.replace(config.text, block=config.vision, layers=config.vision_layers)
@@ -88,6 +103,7 @@ def _authors_config(config: AirbertConfig) -> dict[str, Any]:
         "t_biattention_id": [layers for layers, _ in config.schedule],
         "v_biattention_id": [layers for _, layers in config.schedule],
         "fusion_method": config.fusion,
+        **({"motion_size": config.motion_size} if config.motion_size else {}),
     }
 
 
@@ -119,6 +135,7 @@ def airbert_config(config: Mapping[str, Any]) -> AirbertConfig:
             co_width=config["bi_hidden_size"],
             co_heads=config["bi_num_attention_heads"],
             feature_size=config["v_feature_size"],
+            motion_size=config.get("motion_size", 0),
             fusion=fusion,
         )
     except KeyError as error:
@@ -128,7 +145,7 @@ def airbert_config(config: Mapping[str, Any]) -> AirbertConfig:
 
 
 def _check_numbers(config: Mapping[str, Any]) -> None:
-    numbers = [(key, config[key]) for key in _SIZES]
+    numbers = [(key, config[key]) for key in _SIZES] + [("motion_size", config.get("motion_size", 0))]
     numbers += [(key, layer) for key in ("t_biattention_id", "v_biattention_id") for layer in config[key]]
     for key, number in numbers:
         if type(number) is not int or number < 0:
@@ -146,6 +163,7 @@ def airbert_rules() -> list[Rule]:
         *dense(f"{regions}image_location_embeddings", "region_embeddings/box"),
         *dense(f"{regions}image_orientation_embeddings", "region_embeddings/orientation"),
         *dense(f"{regions}image_next_orientation_embeddings", "region_embeddings/next_orientation"),
+        *dense(f"{regions}image_motion_embeddings", "region_embeddings/motion"),  # Not the authors'.
         *table(f"{regions}image_sequence_embeddings", "region_embeddings/steps"),
         *norm(f"{regions}LayerNorm", "region_embeddings/norm"),
         *block_rules(r"bert\.encoder\.layer\.(\d+)", r"layer_\1"),

@@ -46,6 +46,8 @@ def convert_checkpoint(
     `complete` adds a detector's settings to the bare network, as in `converting.convert_model`.
     """
     checkpoint = _read_source(source, config, tokenizer)
+    if checkpoint.config and {"format_version", "frozen_layers"} <= checkpoint.config.keys():
+        raise HalluError(f"{source} is a wide reader exported for PyTorch; use the model that it came from")
     options = Options(settings or {})
     for name in CONVERTERS:
         converter = importlib.import_module(f"hallu_jax.convert.{name}")

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 from tokenizers import Tokenizer
 
 from hallu_jax.convert.rules import Ledger, Tensors
+from hallu_jax.convert.usage import Usage
 from hallu_jax.errors import HalluError
 from hallu_jax.io.model_folder import ModelFolder, Threshold
 
@@ -50,6 +51,8 @@ class Export:
     settings: Mapping[str, str] = field(default_factory=dict)  # The `--set` values that read it back.
     notes: tuple[str, ...] = ()
     config: Any = None  # What reading it back should give, where that is not quite the network's own.
+    usage: Usage | None = None
+    converts_back: bool = True  # If it does not, its config.json has a `format_version`.
 
 
 @dataclass

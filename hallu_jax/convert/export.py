@@ -3,8 +3,9 @@
 import dataclasses
 import importlib
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from hallu_jax.convert.checkpoint import convert_checkpoint
@@ -13,14 +14,17 @@ from hallu_jax.errors import HalluError, one_line
 from hallu_jax.io.model_folder import Component, check_destination
 from hallu_jax.models.text import TextConfig
 
-# By architecture. Each is a module in `convert` with `export(component, folder) -> Export`.
+# By architecture. Each is a module in `convert` with `export(component, folder) -> Export`, and with
+# `obstacle(component) -> str | None` if it cannot write every network of its architecture.
 EXPORTERS = {
     "text": "text_export",
     "airbert": "airbert",
     "gaze_classifier": "gaze",
     "saliency": "gaze",
     "speaker": "speaker",
+    "span_classifier": "span_export",
 }
+_TOKENIZER = '`transformers.AutoTokenizer.from_pretrained(".")` gives its tokenizer.'
 
 
 def inner_networks(component: Component) -> dict[str, Component]:
@@ -34,13 +38,22 @@ def inner_networks(component: Component) -> dict[str, Component]:
     return inner
 
 
-def export_component(component: Component, destination: str | Path) -> Export:
-    """Writes the folder whole, and only if converting it again gives the same network."""
+def obstacle(component: Component) -> str | None:
+    """Says why the network cannot be exported, if its kind alone shows that."""
     if component.own_class or component.architecture not in EXPORTERS:
         name = component.own_class.__name__ if component.own_class else component.architecture
         parts = [part for part in component.params if part not in inner_networks(component)]
-        raise HalluError(f"PyTorch has no layout for a network of type {name}, with its {', '.join(parts)}")
-    exporter = importlib.import_module(f"hallu_jax.convert.{EXPORTERS[component.architecture]}")
+        return f"PyTorch has no layout for a network of type {name}, with its {', '.join(parts)}"
+    return getattr(_exporter(component), "obstacle", lambda _: None)(component)
+
+
+def export_component(component: Component, destination: str | Path, notes: Sequence[str] = ()) -> Export:
+    """Writes the folder whole, and only if converting it again gives the same network.
+
+    `notes` are added to the exporter's own, in the README too.
+    """
+    if reason := obstacle(component):
+        raise HalluError(reason)
     path = Path(destination).expanduser().resolve()
     check_destination(path)
     try:
@@ -48,18 +61,26 @@ def export_component(component: Component, destination: str | Path) -> Export:
         with tempfile.TemporaryDirectory(dir=path.parent, prefix=f".{path.name}.") as scratch:
             staged = Path(scratch) / "new"
             staged.mkdir()
-            export = exporter.export(component, staged)
-            if component.tokenizer:
+            export = _exporter(component).export(component, staged)
+            export = dataclasses.replace(export, notes=(*export.notes, *notes))
+            if component.tokenizer and not (staged / "tokenizer.json").exists():
                 component.tokenizer.save(str(staged / "tokenizer.json"))
-            (again,) = convert_checkpoint(staged, settings=export.settings).folder.components.values()
-            if lost := list(_differences(export.config or component.config, again.config)):
-                raise HalluError(f"{export.layout} cannot express: {', '.join(lost)}")
+            if export.usage:
+                export.usage.write(staged, [*export.notes, *[_TOKENIZER] * bool(component.tokenizer)])
+            if export.converts_back:
+                (again,) = convert_checkpoint(staged, settings=export.settings).folder.components.values()
+                if lost := list(_differences(export.config or component.config, again.config)):
+                    raise HalluError(f"{export.layout} cannot express: {', '.join(lost)}")
             staged.rename(path)
     except HalluError:
         raise
     except Exception as error:  # On a full disk, PyTorch, safetensors and tokenizers raise no `OSError`.
         raise HalluError(f"cannot write {path} ({one_line(error)})") from error
     return export
+
+
+def _exporter(component: Component) -> ModuleType:
+    return importlib.import_module(f"hallu_jax.convert.{EXPORTERS[component.architecture]}")
 
 
 def _differences(ours: Any, theirs: Any, name: str = "") -> Iterator[str]:

@@ -1,21 +1,31 @@
 """The gaze paper's three kinds of checkpoint: with saliency, without it, and the saliency module alone."""
 
+import dataclasses
 import re
 from collections.abc import Collection, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
 from hallu_jax.convert.conversion import Conversion, Export, Options, TorchCheckpoint
 from hallu_jax.convert.encoder import encoder_rules
-from hallu_jax.convert.encoder_config import encoder_config, transformers_config
-from hallu_jax.convert.rules import Rule, Tensors, apply_rules, dense, reverse_rules
+from hallu_jax.convert.encoder_config import as_stored, encoder_config, transformers_config
+from hallu_jax.convert.rules import Rule, Tensors, apply_rules, dense, reverse_rules, table
 from hallu_jax.convert.state_dict import write_config, write_torch
+from hallu_jax.convert.tokenizer import write_tokenizer
+from hallu_jax.convert.usage import made_up_tokens, module_usage, outputs_of
 from hallu_jax.errors import HalluError
 from hallu_jax.io.model_folder import Component, ModelFolder
 from hallu_jax.models.encoder_config import EncoderConfig
-from hallu_jax.models.gaze import MIN_LENGTH, ClassifierConfig, GazeClassifier, SaliencyConfig, SaliencyModel
+from hallu_jax.models.gaze import (
+    MIN_LENGTH,
+    ClassifierConfig,
+    GazeClassifier,
+    Head,
+    SaliencyConfig,
+    SaliencyModel,
+)
 
 AUTHORS_LENGTH = 320
 BERT_HEAD_WIDTH = 64
@@ -47,13 +57,24 @@ def _convert_saliency(source: TorchCheckpoint) -> Conversion:
 
 def _convert_classifier(source: TorchCheckpoint, options: Options) -> Conversion:
     encoder, notes = _encoder(source, "language_model.")
+    stated, saliency = source.config or {}, None  # Only an export's config has these keys.
     if any(name.startswith("tsm_layer.") for name in source.tensors):
+        own = encoder_config(stated["saliency"]) if stated.get("saliency") else encoder
+        saliency = _saliency_config(source.tensors, "tsm_layer.", own)
+    if (head := stated.get("head", "flat" if saliency else "first_token")) not in get_args(Head):
+        raise HalluError(f"the config's head must be one of {', '.join(get_args(Head))}, not {head}")
+    if head == "flat":
         length = _shape(source.tensors, "cls_layer.weight")[-1] // encoder.width
-        saliency = _saliency_config(source.tensors, "tsm_layer.", encoder)
-        config = ClassifierConfig(encoder=encoder, saliency=saliency, head="flat", max_length=length)
     else:
-        length = options.get("max_length", min(AUTHORS_LENGTH, encoder.max_length), int)
-        config = ClassifierConfig(encoder=encoder, head="first_token", max_length=length)
+        usual = stated.get("pair_length", min(AUTHORS_LENGTH, encoder.max_length))
+        length = options.get("max_length", usual, int)
+    config = ClassifierConfig(
+        encoder=encoder,
+        saliency=saliency,
+        head=head,
+        max_length=length,
+        mark_overlap="overlap.weight" in source.tensors,
+    )
     if not MIN_LENGTH <= length <= encoder.max_length:
         raise HalluError(
             f"the classifier would read {length} tokens, and needs {MIN_LENGTH} to {encoder.max_length}"
@@ -63,16 +84,15 @@ def _convert_classifier(source: TorchCheckpoint, options: Options) -> Conversion
     return Conversion(ModelFolder("claim_classifier", components), ledger, notes)
 
 
+def obstacle(component: Component) -> str | None:
+    parts = filter(None, [component.config, getattr(component.config, "saliency", None)])
+    others = [part.encoder.family for part in parts if part.encoder.family != "bert"]
+    return f"the authors' gaze models are built on BERT, and this one on {others[0]}" if others else None
+
+
 def export(component: Component, folder: Path) -> Export:
     config, is_classifier = component.config, component.architecture == "gaze_classifier"
     layout = "the authors' gaze classifier" if is_classifier else "the authors' saliency model"
-    if config.encoder.family != "bert":
-        raise HalluError(f"{layout} is built on BERT, and this one on {config.encoder.family}")
-    if is_classifier and config.head != (head := "flat" if config.saliency else "first_token"):
-        having = "with" if config.saliency else "without"
-        raise HalluError(
-            f"{layout} {having} saliency has the {head} head, and no place for the {config.head} one"
-        )
     rules = _classifier_rules() if is_classifier else _saliency_rules("", "")
     tensors = reverse_rules(component.params, rules, layout)
 
@@ -84,9 +104,37 @@ def export(component: Component, folder: Path) -> Export:
         tensors[f"{prefix}pooler.dense.bias"] = np.zeros(width, np.float32)
         notes.append(f"{prefix}pooler is zeros: the authors' class has it, and no output reads it.")
     write_torch(tensors, folder / "model.pt")
-    write_config(transformers_config(config.encoder), folder / "config.json")
-    settings = {"max_length": str(config.max_length)} if is_classifier and not config.saliency else {}
-    return Export(layout, settings, tuple(notes))
+    write_config(_exported_config(config), folder / "config.json")
+    write_tokenizer(
+        component.tokenizer,
+        config.encoder,
+        config.max_length if is_classifier else config.encoder.max_length,
+        folder,
+    )
+    if is_classifier and (
+        config.mark_overlap or config.head != ("flat" if config.saliency else "first_token")
+    ):
+        notes.append("The authors' code lacks its head or its overlap marks: run it with modeling.py.")
+
+    example = made_up_tokens(config.encoder, config.max_length if is_classifier else AUTHORS_LENGTH)
+    example["input_ids"][:, -3:] = example["input_ids"][:, :3]  # So that the two texts overlap.
+    outputs = outputs_of(component, example)
+    usage = module_usage("gaze", example, outputs.logit if is_classifier else outputs.saliency)
+    return Export(layout, notes=tuple(notes), config=_as_stored(config), usage=usage)
+
+
+def _exported_config(config: ClassifierConfig | SaliencyConfig) -> dict[str, Any]:
+    bert = transformers_config(config.encoder)
+    del bert["model_type"]  # With it, transformers would take the folder for a plain BERT.
+    if isinstance(config, SaliencyConfig):
+        return bert | {"saliency_head_size": config.head_width}
+    own = {"head": config.head, "pair_length": config.max_length, "mark_overlap": config.mark_overlap}
+    return bert | own | {"saliency": config.saliency and _exported_config(config.saliency)}
+
+
+def _as_stored(config: Any) -> Any:
+    inner = {"saliency": _as_stored(config.saliency)} if getattr(config, "saliency", None) else {}
+    return dataclasses.replace(config, encoder=as_stored(config.encoder), **inner)
 
 
 def _classifier_rules() -> list[Rule]:
@@ -94,6 +142,7 @@ def _classifier_rules() -> list[Rule]:
         *encoder_rules(r"language_model\.", "encoder"),
         *dense(r"language_model\.pooler\.dense", "pooler"),
         *_saliency_rules(r"tsm_layer\.", "saliency/"),
+        *table("overlap", "overlap"),  # Not the authors'.
         *dense("cls_layer", "classifier"),
     ]
 

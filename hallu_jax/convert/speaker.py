@@ -13,6 +13,8 @@ from hallu_jax.convert.encoder import t5_rules
 from hallu_jax.convert.encoder_config import as_stored, encoder_config, transformers_config
 from hallu_jax.convert.rules import Rule, Tensors, apply_rules, dense, reverse_rules, table
 from hallu_jax.convert.state_dict import write_config, write_torch
+from hallu_jax.convert.tokenizer import write_tokenizer
+from hallu_jax.convert.usage import made_up_tokens, module_usage, outputs_of
 from hallu_jax.errors import HalluError
 from hallu_jax.io.model_folder import Component, ModelFolder
 from hallu_jax.models.speaker import Speaker, SpeakerConfig
@@ -49,10 +51,6 @@ def convert(source: TorchCheckpoint, options: Options) -> Conversion:
 
 def export(component: Component, folder: Path) -> Export:
     config, layout = component.config, "the authors' speaker"
-    if config.steps.motion_size:
-        raise HalluError(
-            f"{layout} has no place for the {config.steps.motion_size} motion features of a step"
-        )
     tensors = reverse_rules(component.params, _rules(config), layout)
     for name in ("encoder.embed_tokens", "decoder.embed_tokens", "lm_head"):
         tensors[f"transformer.{name}.weight"] = tensors[_WORDS]
@@ -61,20 +59,35 @@ def export(component: Component, folder: Path) -> Export:
         folder / "best_val_unseen_bleu",
         lambda state: {"speaker_model": {"epoch": 0, "state_dict": state}},
     )
-    layers = {"num_layers": config.encoder_layers, "num_decoder_layers": config.text.layers}
-    write_config(transformers_config(config.text) | layers, folder / "config.json")
+    steps, t5 = config.steps, transformers_config(config.text)
+    del t5["model_type"]  # With it, transformers would take the folder for a plain T5.
+    t5 |= {"num_layers": config.encoder_layers, "num_decoder_layers": config.text.layers}
+    t5 |= {"decoder_start_token_id": config.text.pad_id, "eos_token_id": config.end_id}
+    sizes = {"view_size": steps.view_size, "motion_size": steps.motion_size, "lstm_size": steps.lstm_width}
+    write_config(t5 | sizes | {"masked_steps": steps.masked}, folder / "config.json")
+    write_tokenizer(component.tokenizer, config.text, None, folder)
 
     notes = ["The optimizer's state and the second encoder, which the authors never call, are left out."]
-    if config.steps.masked:
+    if steps.motion_size:
+        notes.append("The authors' code lacks its motion features: run it with modeling.py.")
+    elif steps.masked:
         notes.append("The authors' code reads padding as steps: it gives the same outputs on unpadded paths.")
-    steps = dataclasses.replace(config.steps, masked=False)
-    stored = dataclasses.replace(config, steps=steps, text=as_stored(config.text))
-    return Export(layout, {"angle_size": str(steps.angle_size)}, tuple(notes), stored)
+    rng = np.random.default_rng(0)
+    example = {
+        "view_inputs": rng.random((1, 4, 3, steps.view_size), np.float32),
+        "action_inputs": rng.random((1, 4, steps.view_size + steps.motion_size), np.float32),
+        "path_lengths": np.array([3]),
+        "labels": made_up_tokens(config.text, 4)["input_ids"],
+    }
+    usage = module_usage("speaker", example, outputs_of(component, example).logits)
+    stored = dataclasses.replace(config, text=as_stored(config.text))
+    return Export(layout, {"angle_size": str(steps.angle_size)}, tuple(notes), stored, usage)
 
 
 def _config(t5: Mapping[str, Any], tensors: Tensors, angle_size: int) -> SpeakerConfig:
     """Layers are counted in the checkpoint: the authors use t5-small's config with fewer of them."""
-    view_size = tensors["lstm.weight_ih_l0"].shape[1]
+    motion_size = t5.get("motion_size", 0)  # Only an export's config has this key, and `masked_steps`.
+    view_size = tensors["lstm.weight_ih_l0"].shape[1] - motion_size
     if angle_size % 4 or not 0 < angle_size < view_size:
         raise HalluError(
             f"a view has {view_size} values, so angle_size must be a smaller multiple of 4, "
@@ -84,10 +97,12 @@ def _config(t5: Mapping[str, Any], tensors: Tensors, angle_size: int) -> Speaker
         feature_size=view_size - angle_size,
         angle_size=angle_size,
         lstm_width=tensors["lstm.weight_hh_l0"].shape[1],
-        masked=False,
+        motion_size=motion_size,
+        masked=t5.get("masked_steps", False),
     )
     text = encoder_config({**t5, "num_layers": _layers(tensors, "decoder")}, "t5")
-    return SpeakerConfig(steps=steps, text=text, encoder_layers=_layers(tensors, "encoder"))
+    layers, end_id = _layers(tensors, "encoder"), t5.get("eos_token_id", 1)
+    return SpeakerConfig(steps=steps, text=text, encoder_layers=layers, end_id=end_id)
 
 
 def _layers(tensors: Tensors, stack: str) -> int:

@@ -4,7 +4,7 @@ import dataclasses
 from pathlib import Path
 from typing import Any
 
-from tokenizers import Tokenizer
+import numpy as np
 
 from hallu_jax.convert.conversion import Export
 from hallu_jax.convert.encoder_config import as_stored, transformers_config
@@ -12,17 +12,10 @@ from hallu_jax.convert.rules import reverse_rules
 from hallu_jax.convert.sentence_transformers import has_sentence_head, write_sentence_head
 from hallu_jax.convert.state_dict import write_config, write_safetensors
 from hallu_jax.convert.text_layout import LAYOUTS, Names, task_of, text_rules
+from hallu_jax.convert.tokenizer import write_tokenizer
+from hallu_jax.convert.usage import Usage, made_up_tokens, outputs_of
 from hallu_jax.io.model_folder import Component
 from hallu_jax.models.text import TextConfig
-
-_SPECIAL_TOKENS = {
-    "unk_token": ("[UNK]", "<unk>"),
-    "cls_token": ("[CLS]", "<s>"),
-    "sep_token": ("[SEP]", "</s>"),
-    "mask_token": ("[MASK]", "<mask>"),
-    "bos_token": ("<s>",),
-    "eos_token": ("</s>",),
-}
 
 
 def export(component: Component, folder: Path) -> Export:
@@ -38,8 +31,9 @@ def export(component: Component, folder: Path) -> Export:
         write_sentence_head(config, stages, folder)
     settings = {"architectures": [name], **transformers_config(encoder), **_head(config), **_decoder(config)}
     write_config(settings, folder / "config.json")
-    if component.tokenizer:
-        write_config(_tokenizer_config(component.tokenizer, config), folder / "tokenizer_config.json")
+    # sentence-transformers would take the tokenizer's limit for that of a sentence.
+    limit = config.sentence_length if has_sentence_head(config) else encoder.max_length
+    write_tokenizer(component.tokenizer, encoder, limit, folder)
 
     chosen, notes = {}, []
     if config.decoder and config.decoder.answer_ids:
@@ -50,8 +44,34 @@ def export(component: Component, folder: Path) -> Export:
         notes.append("Its classes are the logits of the first token.")
     elif name == "BartModel":
         notes.append("It has no decoder: run the loaded model's `encoder`.")
+    if has_sentence_head(config):
+        notes.append("sentence-transformers loads the folder too, and adds the pooling and what follows it.")
     stored = dataclasses.replace(config, encoder=as_stored(encoder))
-    return Export(f"transformers' {name}", chosen, tuple(notes), stored)
+    return Export(f"transformers' {name}", chosen, tuple(notes), stored, _usage(component, name))
+
+
+def _usage(component: Component, class_name: str) -> Usage:
+    config: TextConfig = component.config
+    example, decoder = made_up_tokens(config.encoder), config.decoder
+    if config.encoder.token_types < 2:
+        del example["token_type_ids"]
+    if decoder:  # A classifier reads the state at the last end token.
+        example["input_ids"][:, -1] = decoder.end_id
+    outputs = outputs_of(component, example)
+    selection = ".logits" if config.labels else ".last_hidden_state"
+    if decoder and decoder.answer_ids:
+        example["decoder_input_ids"] = np.array([[decoder.start_id]])
+        selection += f"[:, 0, {list(decoder.answer_ids)}]"
+    elif task_of(config) == "ForTokenClassification" and config.summary != "tokens":
+        selection += "[:, 0]"
+    loading = f'from transformers import {class_name}\n\nmodel = {class_name}.from_pretrained(".")'
+    loading += ".encoder" * (class_name == "BartModel")
+    description = f"This is transformers' `{class_name}`, and it takes that class's usual inputs."
+    if task_of(config).endswith("Classification"):
+        description += " `id2label` in config.json names its classes."
+    return Usage(
+        description, loading, selection, example, outputs.logits if config.labels else outputs.hidden
+    )
 
 
 def _names(config: TextConfig) -> Names:
@@ -88,18 +108,3 @@ def _decoder(config: TextConfig) -> dict[str, Any]:
         return ids | {f"decoder_{key}": value for key, value in sizes.items()}
     scaling = dict.fromkeys(["tie_word_embeddings", "scale_decoder_outputs"], decoder.scaled)
     return ids | scaling | {"num_decoder_layers": decoder.layers}
-
-
-def _tokenizer_config(tokenizer: Tokenizer, config: TextConfig) -> dict[str, Any]:
-    """For the generic class, which runs tokenizer.json as it is. A family's own class would rebuild it."""
-    encoder = config.encoder
-    special = {token.content for token in tokenizer.get_added_tokens_decoder().values() if token.special}
-    # sentence-transformers would take the tokenizer's limit for that of a sentence.
-    limit = config.sentence_length if has_sentence_head(config) else encoder.max_length
-    return {
-        "tokenizer_class": "PreTrainedTokenizerFast",
-        **({"model_max_length": limit} if limit else {}),
-        "model_input_names": ["input_ids", *["token_type_ids"] * (encoder.token_types > 1), "attention_mask"],
-        "pad_token": tokenizer.id_to_token(encoder.pad_id),
-        **{key: text for key, texts in _SPECIAL_TOKENS.items() for text in texts if text in special},
-    }

@@ -1,12 +1,14 @@
-"""Importing a checkpoint's tokenizer as one `tokenizers` object."""
+"""Reads a checkpoint's tokenizer as one `tokenizers` object, and writes one for transformers."""
 
 import json
 from pathlib import Path
 
 from tokenizers import BertWordPieceTokenizer, Tokenizer
 
+from hallu_jax.convert.state_dict import write_config
 from hallu_jax.errors import HalluError
 from hallu_jax.io import hub
+from hallu_jax.models.encoder_config import EncoderConfig
 
 _VOCABULARIES = (
     "tokenizer.json",
@@ -16,6 +18,14 @@ _VOCABULARIES = (
     "spm.model",
     "sentencepiece.bpe.model",
 )
+_SPECIAL_TOKENS = {
+    "unk_token": ("[UNK]", "<unk>"),
+    "cls_token": ("[CLS]", "<s>"),
+    "sep_token": ("[SEP]", "</s>"),
+    "mask_token": ("[MASK]", "<mask>"),
+    "bos_token": ("<s>",),
+    "eos_token": ("</s>",),
+}
 
 
 def find_tokenizer(folder: Path) -> Tokenizer | None:
@@ -32,6 +42,24 @@ def named_tokenizer(name: str) -> Tokenizer:
     if tokenizer is None:
         raise HalluError(f"{name} holds no vocabulary ({', '.join(_VOCABULARIES)})")
     return tokenizer
+
+
+def write_tokenizer(
+    tokenizer: Tokenizer | None, encoder: EncoderConfig, limit: int | None, folder: Path
+) -> None:
+    """Writes it for the generic class, which runs tokenizer.json as it is. A family's would rebuild it."""
+    if tokenizer is None:
+        return
+    special = {token.content for token in tokenizer.get_added_tokens_decoder().values() if token.special}
+    settings = {
+        "tokenizer_class": "PreTrainedTokenizerFast",
+        **({"model_max_length": limit} if limit else {}),
+        "model_input_names": ["input_ids", *["token_type_ids"] * (encoder.token_types > 1), "attention_mask"],
+        "pad_token": tokenizer.id_to_token(encoder.pad_id),
+        **{key: text for key, texts in _SPECIAL_TOKENS.items() for text in texts if text in special},
+    }
+    tokenizer.save(str(folder / "tokenizer.json"))
+    write_config(settings, folder / "tokenizer_config.json")
 
 
 def _read(path: Path) -> Tokenizer:

@@ -8,27 +8,22 @@ import numpy as np
 import pytest
 
 pytest.importorskip("torch")
-import torch
-from safetensors.torch import load_file
 
 from hallu_jax.benchmark import machine
 from hallu_jax.benchmark.comparisons import airbert, answers, claims, forward, training
 from hallu_jax.benchmark.comparisons.contest import agreement
 from hallu_jax.benchmark.made_up import text
-from hallu_jax.benchmark.peers import pytorch
-from hallu_jax.benchmark.peers.airbert import TorchAirbert
 from hallu_jax.benchmark.plan import Options
 from hallu_jax.benchmark.plot import write_plot
 from hallu_jax.benchmark.runner import SECTIONS
 from hallu_jax.benchmark.tables import tables
 from hallu_jax.claims.nli_features.init import default_recipe
-from hallu_jax.convert.checkpoint import convert_checkpoint
 from hallu_jax.errors import HalluError, RunError
 from hallu_jax.models.encoder_config import EncoderConfig
 from hallu_jax.models.layers import BlockConfig
 from tests.claims.one_pass.networks import tiny_folder
 from tests.convert.pytorch_models import build, publish
-from tests.navigation.scenes import AIRBERT_TINY, tiny_config
+from tests.navigation.scenes import tiny_config
 
 OPTIONS = Options(rounds=2, compile_peers=False)
 ENCODER = EncoderConfig(vocab_size=30522, layers=1, block=BlockConfig(width=16, heads=2, mlp_width=32))
@@ -99,16 +94,6 @@ def test_airbert_agrees_with_a_padded_pass_per_word(tmp_path):
     config = dataclasses.replace(config, text=dataclasses.replace(config.text, vocab_size=300))
     entries = airbert.airbert(OPTIONS, tmp_path, config)
     assert_reported(entries, tmp_path, airbert_exact=(False, True), airbert_one_pass=(False, False))
-
-
-def test_the_pytorch_airbert_gives_the_golden_scores():
-    model = TorchAirbert(convert_checkpoint(AIRBERT_TINY).folder.components["airbert"].config).eval()
-    assert not model.load_state_dict(load_file(AIRBERT_TINY / "model.safetensors"), strict=False).missing_keys
-    golden = np.load(AIRBERT_TINY / "io.npz")
-    names = ("input_ids", "token_type_ids", "text_mask", "region_features", "region_locations", "region_mask")
-    with torch.no_grad():
-        scores = model(**pytorch.tensors({name: golden[name] for name in names}))
-    np.testing.assert_allclose(scores, golden["score"], atol=1e-4, rtol=0)
 
 
 def test_the_default_is_timed_beside_each_peer_at_each_precision(tmp_path):

@@ -123,13 +123,22 @@ def test_the_authors_checkpoints_come_back(tmp_path, name):
         ("support", ["--component", "nli"], "no component 'nli'; --component exports one of: classifier, ev"),
         ("verbatim", [], "no network"),
         ("one-pass", ["--component", "tagger"], "no layout for a network of type tagger"),
-        ("airbert", ["--component", "airbert"], "no place for: region_embeddings/motion"),
     ],
 )
 def test_parts_that_pytorch_lacks_are_named(tmp_path, capsys, model, options, message):
     assert main(["export", str(FIXTURES / f"stored/model-v1-{model}"), str(tmp_path / "out"), *options]) == 2
     assert message in capsys.readouterr().err
     assert not any(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("model", ["airbert", "one-pass", "t5"])
+def test_a_refusal_suggests_only_components_that_export(tmp_path, capsys, model):
+    command = ["export", str(FIXTURES / f"stored/model-v1-{model}")]
+    assert main([*command, str(tmp_path / "whole")]) == 2
+    suggested = capsys.readouterr().err.partition("one of:")[2].replace(",", " ").split()
+    assert suggested == ["airbert"] * (model == "airbert")
+    for name in suggested:
+        assert main([*command, str(tmp_path / name), "--component", name]) == 0
 
 
 def test_a_setting_that_the_layout_cannot_hold_is_named(tmp_path):
@@ -143,16 +152,14 @@ def test_a_setting_that_the_layout_cannot_hold_is_named(tmp_path):
     assert not any(tmp_path.iterdir())
 
 
-def test_a_trained_span_classifier_gives_up_its_encoder(tmp_path, capsys):
-    start = tiny_component("deberta")
+def test_a_span_classifier_on_another_family_gives_up_its_encoder(tmp_path, capsys):
+    start = tiny_component("electra")
     network = SpanClassifier(SpanClassifierConfig(encoder=start.config.encoder, max_length=64))
     component = Component.of(network, randomised(network.param_shapes()), start.tokenizer)
     save_model_folder(ModelFolder("claim_one_pass", {"classifier": component}), tmp_path / "model")
     command = ["export", str(tmp_path / "model"), str(tmp_path / "out")]
     assert main(command) == 2
-    assert (
-        "line_starts, marks; --component exports a part of it: classifier.encoder" in capsys.readouterr().err
-    )
+    assert "place for electra; --component exports one of: classifier.encoder" in capsys.readouterr().err
 
     assert main([*command, "--component", "classifier.encoder"]) == 0
     words = transformers.AutoModel.from_pretrained(tmp_path / "out").get_input_embeddings().weight.detach()

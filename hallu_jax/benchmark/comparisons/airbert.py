@@ -14,10 +14,10 @@ from scipy.special import logit
 from hallu_jax.benchmark.comparisons.contest import Peer, agreement, entry, level_ground
 from hallu_jax.benchmark.made_up import building, weights
 from hallu_jax.benchmark.peers import pytorch
-from hallu_jax.benchmark.peers.airbert import TorchAirbert
 from hallu_jax.benchmark.plan import Options
 from hallu_jax.benchmark.timing import alternate, timed
-from hallu_jax.convert.airbert import airbert_rules
+from hallu_jax.convert.airbert import airbert_rules, authors_config
+from hallu_jax.convert.pytorch.airbert import Airbert as TorchAirbert
 from hallu_jax.convert.rules import apply_rules
 from hallu_jax.errors import RunError
 from hallu_jax.inference.detector import Detector
@@ -59,7 +59,7 @@ def airbert(options: Options, scratch: Path, config: AirbertConfig = FULL_SIZE) 
     lengths = [TOKENS] * rounds * max(ROWS.values())
     rows = [_with_spans(row) for row in building.instructions(lengths, rng, steps=(STEPS,))]
     tokenizer = learn_vocabulary([row["instruction"] for row in rows], config.text.vocab_size)
-    model = pytorch.randomised(TorchAirbert(config)).eval()
+    model = pytorch.randomised(TorchAirbert(authors_config(config))).eval()
     params, _ = apply_rules(pytorch.arrays(model), Airbert(config), airbert_rules())
     folder = ModelFolder(
         KIND, {NETWORK: Component("airbert", config, params, tokenizer)}, SETTINGS.model_dump()

@@ -7,12 +7,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from transformers.utils import logging as transformers_logging
 
 from hallu_jax.benchmark.comparisons.contest import OURS, TOLERANCE, Peer, agreement, entry, level_ground
 from hallu_jax.benchmark.made_up import text
 from hallu_jax.benchmark.peers import onnx, pytorch
-from hallu_jax.benchmark.peers.answers import INPUTS, PeerDetector, TorchSpanClassifier
+from hallu_jax.benchmark.peers.answers import INPUTS, PeerDetector, exported
 from hallu_jax.benchmark.plan import Options
 from hallu_jax.benchmark.rows import parts_of
 from hallu_jax.benchmark.timing import alternate, timed
@@ -40,7 +41,7 @@ def answers(options: Options, scratch: Path, folder: ModelFolder | None = None) 
         name: OnePassDetector(at_precision(folder, precision))
         for name, precision in ((OUR_INT8, "int8"), (OUR_BFLOAT16, "bfloat16"))
     }
-    model = TorchSpanClassifier(folder.component(CLASSIFIER), scratch).to(pytorch.device()).eval()
+    model = exported(folder.component(CLASSIFIER), scratch).to(pytorch.device())
     peers, not_run = _peers(model, folder, scratch)
     detectors |= peers
     scores: dict[str, dict[int, list[float]]] = {name: {} for name in detectors}
@@ -53,7 +54,7 @@ def answers(options: Options, scratch: Path, folder: ModelFolder | None = None) 
     score("PyTorch", 0)
     if options.compile_peers:
         trial = functools.partial(score, "PyTorch", 0)
-        choice = pytorch.compile_if_faster(model.deberta.encoder.layer, trial, rounds=2, dynamic=True)
+        choice = pytorch.compile_if_faster(model.backbone.encoder.layer, trial, rounds=2, dynamic=True)
     with pytorch.stance(choice):
         first = {name: sum(timed(score, name, index) for index in range(len(parts))) for name in detectors}
         seconds = alternate({name: functools.partial(score, name) for name in detectors}, len(parts))
@@ -89,10 +90,12 @@ def answers(options: Options, scratch: Path, folder: ModelFolder | None = None) 
 
 
 def _peers(
-    model: TorchSpanClassifier, folder: ModelFolder, scratch: Path
+    model: torch.nn.Module, folder: ModelFolder, scratch: Path
 ) -> tuple[dict[str, OnePassDetector], dict[str, str]]:
     """Those that can run here, and why the others cannot."""
-    peers: dict[str, OnePassDetector] = {"PyTorch": PeerDetector(folder, lambda batch: model(**batch))}
+    peers: dict[str, OnePassDetector] = {
+        "PyTorch": PeerDetector(folder, lambda batch: model(**batch)["logits"])
+    }
     if reason := onnx.why_unusable():
         logger.warning("%s is left out: %s", ONNX, reason)
         return peers, {ONNX: reason}
