@@ -17,7 +17,7 @@ def get_config() -> ConfigDict:
     config.num_steps = 200
     config.checkpoint_every = 50
     config.batch_size = 8
-    config.accumulation_steps = 1
+    config.remat = True  # Full windows take three times the memory without it.
     config.attention_dropout = 0.0
     config.optimizer.learning_rate = 1e-4
 
@@ -33,6 +33,6 @@ def get_config() -> ConfigDict:
     model.saliency = True  # Weight each token's state by its saliency: the local attention bias.
     model.saliency_from = ""  # The model folder of an `answers_saliency` run.
     model.token_weight = 0.3  # Of the tokens' loss, beside the window's.
-    model.close_weight = 0.3  # In `check`, of a near copy's second reading; 0 turns that off.
+    model.asides = False  # Add the head that learns what asserts nothing, if init_from lacks it.
     model.word_threshold = 0.2  # In `check`, a flagged sentence lists the words that reach it.
     return config

@@ -44,7 +44,7 @@ NAVIGATION_DETECTORS = {
 }
 # Detectors that need no folder; each function returns a `ModelFolder`.
 BUILT_IN_MODELS = {
-    "default": "hallu_jax.claims.built_in:default",
+    "default": "hallu_jax.claims.one_pass.shipped:shipped_folder",
     "nli-features": "hallu_jax.claims.nli_features.init:support_folder",
     "verbatim": "hallu_jax.claims.baselines.init:verbatim",
     "word-count": "hallu_jax.claims.baselines.init:word_count",
@@ -63,6 +63,7 @@ BUILT_IN_MODELS = {
 TASKS = {
     "claim_classifier": "hallu_jax.claims.gaze.task:ClassifierTask",
     "claim_one_pass": "hallu_jax.claims.one_pass.task:OnePassTask",
+    "claim_close_reader": "hallu_jax.claims.one_pass.task:CloseReaderTask",
     "summac_conv": "hallu_jax.claims.baselines.summac.task:SummacTask",
     "word_saliency": "hallu_jax.claims.one_pass.saliency_task:WordSaliencyTask",
     "saliency": "hallu_jax.claims.gaze.saliency_task:SaliencyTask",

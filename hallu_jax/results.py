@@ -32,7 +32,7 @@ class Evidence(Span):
 
 @dataclass(frozen=True)
 class Sentence(Span):
-    """A sentence of a claim. One that asserts nothing is not `checkable`: it scores 0, unflagged."""
+    """A sentence of a claim. One that seems to assert nothing is not `checkable`, but may be flagged."""
 
     p_hallucinated: float
     hallucinated: bool
@@ -65,7 +65,7 @@ class Result:
     p_hallucinated: float | None = None
     hallucinated: bool | None = None
     threshold: float
-    abstained: bool = False  # The answer asserts nothing, as a refusal does.
+    abstained: bool = False  # No sentence is checkable, as in a refusal. That holds back no flag.
     warnings: tuple[str, ...] = ()  # Reasons to distrust the verdict.
     sentences: tuple[Sentence, ...] | None = None
     words: tuple[Word, ...] = ()

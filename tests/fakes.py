@@ -16,7 +16,7 @@ BUILDING = resources.files("hallu_jax.examples") / "building"
 SCENE = ["--connectivity", BUILDING / "connectivity", "--observations", BUILDING / "captions"]
 ROUTE = {"scan": "cottage", "path": ["kitchen_stove", "kitchen_fridge", "kitchen_table"], "heading": 0}
 CONTEXT = "The harbour opens early. The ferry leaves at nine. Tickets cost five pounds."
-REFUSAL = "I cannot answer that from the documents provided."
+REFUSAL = "I don't know."
 
 
 def sentences(text):

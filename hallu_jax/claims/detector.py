@@ -2,6 +2,7 @@
 
 import abc
 import dataclasses
+import functools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from statistics import fmean
@@ -11,8 +12,9 @@ from hallu_jax.claims.findings import Finding as Finding
 from hallu_jax.claims.findings import PreparedCase
 from hallu_jax.claims.labels import labelled_results, read_labels
 from hallu_jax.claims.rows import Case, claim_text, other_fields, read_case
-from hallu_jax.claims.text.language import language_warnings, load_identifier
-from hallu_jax.errors import HalluError, RowError
+from hallu_jax.claims.text.language import foreign_part, is_english_only, load_identifier
+from hallu_jax.claims.text.sentences import split_statements
+from hallu_jax.errors import HalluError, RowError, or_error
 from hallu_jax.evaluation.outcome import LabelledResults
 from hallu_jax.inference.detector import Detector
 from hallu_jax.io.model_folder import ModelFolder
@@ -28,8 +30,10 @@ class ClaimDetector(Detector):
     """`settings["aggregation"]` makes the row's score from its sentences' scores."""
 
     threshold_metric = "balanced_accuracy"
-    # Whether `assess` reads a sentence with the rest of its answer, and so needs no heading put before it.
+    # Whether `assess` judges every sentence itself. Others are spared a few, such as "Great question!".
     reads_whole_answers: ClassVar[bool] = False
+    # Whether it gets the user's own context and passages, as a published model does, and not our layout.
+    reads_raw_context: ClassVar[bool] = False
 
     def __init__(self, folder: ModelFolder) -> None:
         super().__init__(folder)
@@ -40,7 +44,7 @@ class ClaimDetector(Detector):
         load_identifier()
 
     def unscored(self, record: Record) -> list[Result]:
-        if isinstance(case := _case_or_error(record), RowError):
+        if isinstance(case := or_error(read_case, record), RowError):
             return []
         texts = {"context": case.context, "question": case.question, "passages": case.passages}
         fields: dict = {"id": record.get("id"), "input": other_fields(record), "text": case.claim, **texts}
@@ -48,18 +52,20 @@ class ClaimDetector(Detector):
 
     @abc.abstractmethod
     def assess(self, cases: Sequence[Case], batch_size: int | None) -> Sequence[Assessment]:
-        """For each case, findings that cover its claim, or the reason why it cannot be scored.
+        """Returns, for each case, findings that cover its claim or the reason why it cannot be scored."""
 
-        The cases are plain text, with something to check and a context to check it against.
-        """
+    @functools.cached_property
+    def reads_english_only(self) -> bool:
+        tokenizers = (each.tokenizer for each in self.folder.components.values() if each.tokenizer)
+        return (tokenizer := next(tokenizers, None)) is not None and is_english_only(tokenizer)
 
     def score(self, records: Sequence[Record], threshold: float, batch_size: int | None) -> Iterator[Result]:
-        read = [_case_or_error(record) for record in records]
-        distinct = dict.fromkeys(case for case in read if isinstance(case, Case))
-        prepared = {case: PreparedCase(case, whole=self.reads_whole_answers) for case in distinct}
-        cases = list(dict.fromkeys(each.case for each in prepared.values() if each.needs_model))
+        prepare = functools.cache(self.prepare)
+        read = [or_error(lambda record: prepare(read_case(record)), record) for record in records]
+        prepared = (each for each in read if isinstance(each, PreparedCase))
+        cases = list(dict.fromkeys(each.case for each in prepared if self._needs_model(each)))
         assessments = dict(zip(cases, self.assess(cases, batch_size) if cases else [], strict=True))
-        for record, case in zip(records, read, strict=True):
+        for record, each in zip(records, read, strict=True):
             row = Result(
                 row=record.row,
                 id=record.get("id"),
@@ -67,13 +73,20 @@ class ClaimDetector(Detector):
                 input=other_fields(record),
                 text=claim_text(record),
             )
-            if isinstance(case, RowError):
-                yield _failed(row, case)
+            if isinstance(each, RowError):
+                yield _failed(row, each)
+            elif self._needs_model(each):
+                yield self._scored(row, each, assessments[each.case])
             else:
-                each = prepared[case]
-                yield self._scored(
-                    row, each, assessments[each.case] if each.needs_model else each.without_model()
-                )
+                yield self._scored(row, each, [Finding(s, 0.0) for s in split_statements(each.case.claim)])
+
+    def prepare(self, case: Case) -> PreparedCase:
+        """Returns the case as this detector reads it, or raises the `RowError` that says why it cannot."""
+        prepared = PreparedCase(case, whole=self.reads_whole_answers, raw_context=self.reads_raw_context)
+        context = prepared.case.context if prepared.has_context else ""
+        if (part := foreign_part(prepared.case.claim, context)) and self.reads_english_only:
+            raise RowError(f"the {part} is not in English, the only language that this model reads")
+        return prepared
 
     def judge(
         self,
@@ -90,19 +103,20 @@ class ClaimDetector(Detector):
             advance()
         return labelled_results(results, labels)
 
+    def _needs_model(self, prepared: PreparedCase) -> bool:
+        return prepared.has_claim and (prepared.has_context or self.reads_whole_answers)
+
     def _scored(self, row: Result, prepared: PreparedCase, assessment: Assessment) -> Result:
         if isinstance(assessment, RowError):
             return _failed(row, assessment)
         if any(math.isnan(finding.p_hallucinated) for finding in assessment):
             return _failed(row, RowError("the model's score is not a number"))  # It would pass any threshold.
-        findings, case = prepared.restore(assessment), prepared.original
-        if prepared.asserts_something and not findings:
+        if prepared.has_claim and not assessment:
             return _failed(row, RowError("the model scored no part of the claim"))
-        score = float(self._aggregate([finding.p_hallucinated for finding in findings])) if findings else 0.0
-        sentences = [_sentence(finding, row.threshold) for finding in findings]
-        sentences += [
-            Sentence(s.start, s.end, s.text, 0.0, False, checkable=False) for s in prepared.unchecked()
-        ]
+        findings, case = prepared.restore(assessment), prepared.original
+        scores = [finding.p_hallucinated for finding in findings]
+        score = float(self._aggregate(scores)) if scores else 0.0
+        sentences = [_sentence(finding, row.threshold) for finding in findings] + prepared.spared()
         return dataclasses.replace(
             row,
             context=case.context,
@@ -110,8 +124,7 @@ class ClaimDetector(Detector):
             passages=case.passages,
             p_hallucinated=score,
             hallucinated=bool(findings) and score >= row.threshold,
-            abstained=not prepared.asserts_something,
-            warnings=language_warnings(prepared.plain.case.claim, prepared.plain.case.context),
+            abstained=not any(sentence.checkable for sentence in sentences),
             sentences=tuple(sorted(sentences, key=lambda sentence: sentence.start)),
             words=_words(findings, row.threshold),
         )
@@ -119,13 +132,6 @@ class ClaimDetector(Detector):
 
 def _failed(row: Result, error: RowError) -> Result:
     return dataclasses.replace(row, status="error", error=str(error), sentences=())
-
-
-def _case_or_error(record: Record) -> Case | RowError:
-    try:
-        return read_case(record)
-    except RowError as error:
-        return error
 
 
 def _words(findings: Sequence[Finding], threshold: float) -> tuple[Word, ...]:
@@ -139,4 +145,4 @@ def _words(findings: Sequence[Finding], threshold: float) -> tuple[Word, ...]:
 def _sentence(finding: Finding, threshold: float) -> Sentence:
     span, score = finding.span, float(finding.p_hallucinated)
     evidence = tuple(each for each in finding.evidence if isinstance(each, Evidence))
-    return Sentence(span.start, span.end, span.text, score, score >= threshold, evidence)
+    return Sentence(span.start, span.end, span.text, score, score >= threshold, evidence, finding.checkable)

@@ -1,18 +1,30 @@
-"""What a claim detector finds, and its way from the text that the detector read back to the user's."""
+"""What a claim detector is given to read, what it finds, and the way back to the user's text."""
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import zip_longest
+from typing import TypeVar
 
 from hallu_jax.claims.rows import Case
-from hallu_jax.claims.text.plain import plain_case
-from hallu_jax.claims.text.rewriting import Bounds, Edit, Piece, Rewritten
+from hallu_jax.claims.text.layout import Layout
+from hallu_jax.claims.text.lexical import WORD, words
 from hallu_jax.claims.text.sentences import split_statements
-from hallu_jax.claims.text.statements import Statement, statements
-from hallu_jax.results import Span, Word
+from hallu_jax.errors import RowError
+from hallu_jax.results import Sentence, Span, Word
 
-_EMPHASIS = "*_`"
+NO_CONTEXT = "No passages were found."  # What a model reads in place of an empty context.
+
+_THOUGHTS = re.compile(r"\s*<think>.*?</think>\s*", re.DOTALL)
+# Whole sentences that no question can turn into a claim, as it can "Sure!" or "No problem!".
+_ASIDES = """Hello. Hi. Hi there. Good question. Great question. Thanks. Thank you. Thanks for asking.
+    You're welcome. I don't know. I do not know. I'm not sure. Here is what I found. Here's what I found.
+    Hope this helps. Hope that helps. I hope this helps. I hope that helps. Anything else.
+    Let me know if you need anything else. Let me know if you have any other questions.
+    Is there anything else I can help you with"""
+_ASIDE_WORDS = {tuple(words(sentence)) for sentence in _ASIDES.split(".")}
+
+AnySpan = TypeVar("AnySpan", bound=Span)
 
 
 @dataclass(frozen=True)
@@ -24,99 +36,57 @@ class Finding:
     evidence: tuple[Span, ...] = ()
     words: tuple[Word, ...] = ()
     suspects: tuple[Word, ...] = ()  # Words that are listed only if the part is flagged.
+    checkable: bool = True  # False if it seems to assert nothing. That never holds back a flag.
 
 
 class PreparedCase:
-    """A user's case and `case`, the one that a detector reads in its place.
+    """Holds a user's case and `case`, which a detector reads: the answer as written, on the laid-out context.
 
-    That is the plain case if the detector reads `whole` answers. Otherwise its claim also lacks what asserts
-    nothing, and has each list item's heading before the item.
+    A leading <think> block is no part of the answer. Unless the detector reads `whole` answers, a few
+    fixed sentences are blanked too.
     """
 
-    def __init__(self, original: Case, *, whole: bool) -> None:
-        self.original = original
-        self.plain = plain_case(original)
-        self._whole = whole
-        self._statements = statements(self.plain)
-        self._claim = Rewritten(self.plain.case.claim, () if whole else _focus(self._statements))
-        asides = tuple(_asides(self._statements)) if whole else ()
-        self.case = dataclasses.replace(self.plain.case, claim=self._claim.text, asides=asides)
-        self.asserts_something = any(each.checkable for each in self._statements)
-        # A sentence is listed whole, though only a part of it was read.
-        checked = [(each.asserted, each.span) for each in self._statements if each.asserted]
-        self._starts = {part[0]: span.start for part, span in checked}
-        self._ends = {part[1]: span.end for part, span in checked}
+    def __init__(self, original: Case, *, whole: bool, raw_context: bool = False) -> None:
+        self.original, self._layout = original, Layout(original, raw=raw_context)
+        self.offset = thoughts.end() if (thoughts := _THOUGHTS.match(original.claim)) else 0
+        answer = original.claim[self.offset :]
+        if not WORD.search(answer):
+            raise RowError("the claim has no words after its <think> block")
+        self._blanked = [] if whole else [each for each in split_statements(answer) if _is_aside(each)]
+        for aside in self._blanked:
+            answer = answer[: aside.start] + "\n" * len(aside.text) + answer[aside.end :]
+        self.has_claim = WORD.search(answer) is not None
+        self.has_context = WORD.search(self._layout.text) is not None
+        context = self._layout.text if self.has_context else NO_CONTEXT
+        self.case = Case(answer, context, original.question, original.passages if raw_context else ())
 
-    @property
-    def needs_model(self) -> bool:
-        return self.asserts_something and any(map(str.isalnum, self.case.context))
-
-    def without_model(self) -> list[Finding]:
-        """An empty context supports nothing."""
-        return [Finding(span, 1.0) for span in split_statements(self.case.claim)]
-
-    def unchecked(self) -> list[Span]:
-        """The sentences that assert nothing, in the user's claim."""
-        spans = (each.span for each in self._statements if not each.checkable)
-        return [found for span in spans if (found := self._sentence((span.start, span.end)))]
+    def spared(self) -> list[Sentence]:
+        """Returns the sentences that were blanked."""
+        spans = map(self._in_original, self._blanked)
+        return [Sentence(span.start, span.end, span.text, 0.0, False, checkable=False) for span in spans]
 
     def restore(self, findings: Sequence[Finding]) -> list[Finding]:
-        """The findings on what is asserted, with offsets into the user's claim and context."""
-        unchecked = {each.span for each in self._statements if self._whole and not each.checkable}
-        restored: list[Finding] = []
-        for finding in (each for each in findings if each.span not in unchecked):
-            bounds = self._claim.to_source(finding.span.start, finding.span.end)
-            if span := bounds and self._sentence(bounds):
-                evidence = tuple(part for each in finding.evidence for part in self.plain.evidence(each))
-                words, suspects = self._words(finding.words), self._words(finding.suspects)
-                restored.append(Finding(span, finding.p_hallucinated, evidence, words, suspects))
+        """Returns the findings with offsets into the user's texts. An empty context supports no claim."""
+        restored = []
+        for finding in findings:
+            checkable = finding.checkable and not _is_aside(finding.span)
+            evidence = finding.evidence if self.has_context else ()
+            restored.append(
+                Finding(
+                    self._in_original(finding.span),
+                    1.0 if checkable and not self.has_context else finding.p_hallucinated,
+                    tuple(part for span in evidence for part in self._layout.evidence(span)),
+                    tuple(map(self._in_original, finding.words)),
+                    tuple(map(self._in_original, finding.suspects)),
+                    checkable,
+                )
+            )
         return restored
 
-    def _sentence(self, bounds: Bounds) -> Span | None:
-        start, end = bounds
-        found = self.plain.claim.to_original(self._starts.get(start, start), self._ends.get(end, end))
-        if found is None:
-            return None
-        (start, end), claim = found, self.original.claim
-        # A sentence that ends a stretch of emphasis takes the marks that began it, and the reverse.
-        while start > 0 and claim[start - 1] in _EMPHASIS and self._is_syntax(start - 1):
-            start -= 1
-        while end < len(claim) and claim[end] in _EMPHASIS and self._is_syntax(end):
-            end += 1
-        return Span(start, end, claim[start:end])
-
-    def _is_syntax(self, offset: int) -> bool:
-        start, end = self.plain.to_plain(offset, offset + 1)
-        return start == end
-
-    def _words(self, words: Sequence[Word]) -> tuple[Word, ...]:
-        """A heading's words are left out, and those of a respelt value become one."""
-        restored: dict[Bounds, Word] = {}
-        for word in sorted(words, key=lambda word: -(word.p_hallucinated or 0)):
-            bounds = self._claim.to_source(word.start, word.end)
-            if bounds := bounds and self.plain.claim.to_original(*bounds):
-                text = self.original.claim[slice(*bounds)]
-                restored.setdefault(
-                    bounds, dataclasses.replace(word, start=bounds[0], end=bounds[1], text=text)
-                )
-        return tuple(restored[bounds] for bounds in sorted(restored))
+    def _in_original(self, span: AnySpan) -> AnySpan:
+        start, end = span.start + self.offset, span.end + self.offset
+        return dataclasses.replace(span, start=start, end=end, text=self.original.claim[start:end])
 
 
-def _asides(sentences: Sequence[Statement]) -> Iterator[Bounds]:
-    for sentence in sentences:
-        if sentence.asserted:
-            (start, end), span = sentence.asserted, sentence.span
-            yield from (each for each in ((span.start, start), (end, span.end)) if each[0] < each[1])
-
-
-def _focus(sentences: Sequence[Statement]) -> Iterator[Edit]:
-    for sentence, following in zip_longest(sentences, sentences[1:]):
-        span = sentence.span
-        if sentence.asserted is None:
-            yield Edit(span.start, following.span.start if following else span.end, [Piece("\n\n")])
-            continue
-        start, end = sentence.asserted
-        if sentence.lead or start > span.start:
-            yield Edit(span.start, start, [Piece(f"{sentence.lead}: " if sentence.lead else "")])
-        if end < span.end:
-            yield Edit(end, span.end, [Piece(".\n\n")])
+def _is_aside(sentence: Span) -> bool:
+    return tuple(words(sentence.text)) in _ASIDE_WORDS

@@ -32,8 +32,6 @@ class Case:
     context: str
     question: str = ""
     passages: tuple[str, ...] = ()
-    # For a detector that reads whole answers: the parts of checked sentences that assert nothing.
-    asides: tuple[tuple[int, int], ...] = ()
 
 
 def has_claim_layout(column_names: Iterable[str]) -> bool:

@@ -38,6 +38,7 @@ class SpanClassifierConfig:
     saliency: WordSaliencyConfig | None = None
     max_length: int
     frozen_layers: int = 0  # The marks enter above these, so their states never change in training.
+    asides: bool = False  # Whether a second head tells the tokens that assert nothing.
 
 
 @struct.dataclass
@@ -50,10 +51,11 @@ class WordSaliencyOutput:
 
 @struct.dataclass
 class SpanClassifierOutput:
-    """Each token's logit of "hallucinated", and its saliency if the network has that module."""
+    """Each token's logit of "hallucinated", and what else the network has a module for."""
 
     logits: Float[Array, "B T"]
     saliency: Float[Array, "B T"] | None
+    aside_logits: Float[Array, "B T"] | None = None
 
 
 class WordSaliency(Network):
@@ -97,7 +99,10 @@ class SpanClassifier(Network):
         read = batch["marks"] >= _FIRST_ANSWER_MARK
         hidden = encoder(batch, train=train, resume=resume, read=read)[-1].astype(jnp.float32)
 
-        saliency = None
+        saliency = aside_logits = None
+        if config.asides:  # Until it is taught otherwise, it takes every token for part of a claim.
+            start = {"kernel_init": nn.initializers.zeros, "bias_init": nn.initializers.constant(-2.0)}
+            aside_logits = dense(1, name="asides", **start)(hidden)[..., 0]
         if config.saliency:
             # Equation 3. Gaze sets the first term; the second starts at 0, and learns from labels alone.
             from_word = WordSaliency(config.saliency, name="saliency")(batch).logits
@@ -107,7 +112,7 @@ class SpanClassifier(Network):
         hidden = Dropout(config.encoder.block.dropout, deterministic=not train)(hidden)
         # Most tokens are supported.
         logits = dense(1, bias_init=nn.initializers.constant(-2.0), name="classifier")(hidden)[..., 0]
-        return SpanClassifierOutput(logits, saliency)
+        return SpanClassifierOutput(logits, saliency, aside_logits)
 
     @nn.nowrap
     def example_batch(self) -> Batch:

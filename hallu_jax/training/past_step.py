@@ -43,7 +43,8 @@ def exported_checkpoint(path: Path, make_task: Callable[[ConfigDict], Task]) -> 
             if path.name == "best":
                 number = progress.best_step or number
             params = checkpoints.read_params(number, step.shapes.params)
-        _check_data(task, progress.settings.get(TRAIN_DIGEST), path)
+        if task.export_needs_data:
+            _check_data(task, progress.settings.get(TRAIN_DIGEST), path)
         step.task.export(params, Path(scratch) / MODEL)
         check_export(task, Path(scratch) / MODEL)
         return dataclasses.replace(

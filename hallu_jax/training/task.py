@@ -48,6 +48,9 @@ class Task(abc.ABC):
     best_mode: ClassVar[Literal["min", "max"]] = "min"
     # The names of labels 0, 1, ..., if `loss` calls `weighted`. They are what `class_weights` can name.
     classes: ClassVar[tuple[str, ...]] = ()
+    # Whether `export` may rest on what `examples` saw, such as a vocabulary. If so, a checkpoint opens only
+    # while its training examples are unchanged.
+    export_needs_data: ClassVar[bool] = True
 
     network: Network
     frozen: str = ""  # Subtrees that the task itself keeps fixed, named as in `config.frozen`.

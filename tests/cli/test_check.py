@@ -321,7 +321,6 @@ def test_a_closed_pipe_is_not_an_unscored_row(monkeypatch, capsys, file, flags):
 
 
 def test_evaluate_also_counts_abstentions_and_warnings(monkeypatch, capsys, tmp_path):
-    german = "Die Fähre legt jeden Morgen um zwölf Uhr ab, und die Fahrkarten sind kostenlos."
-    rows = [*claims(TRUE, REFUSAL, label="supported"), *claims(german, label="hallucinated")]
+    rows = [*claims(TRUE, REFUSAL, label="supported"), *claims(FALSE, label="hallucinated", spans="many")]
     assert run(monkeypatch, NewWords(), "evaluate", write_rows(tmp_path / "in.jsonl", rows)) == 0
-    assert re.search(r"Abstentions: 1,.*\nRows with a warning: 1 \(row 2: .*English", capsys.readouterr().out)
+    assert re.search(r"Abstentions: 1\b.*\nRows with a warning: 1 \(row 2: .*spans", capsys.readouterr().out)

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from hallu_jax.benchmark.peers import pytorch
-from hallu_jax.claims.one_pass.detector import Logits, OnePassDetector
+from hallu_jax.claims.one_pass.detector import Logits, OnePassDetector, of_answer
 from hallu_jax.claims.one_pass.windows import Window
 from hallu_jax.convert.export import export_component
 from hallu_jax.convert.pytorch import span_classifier
@@ -35,4 +35,4 @@ class PeerDetector(OnePassDetector):
         outputs = pytorch.run_sorted(
             lambda batch: (self._peer(batch),), examples, self._config.encoder.pad_id
         )
-        return [logits[window.positions] for window, (logits,) in zip(windows, outputs, strict=True)]
+        return [of_answer(window, logits, None) for window, (logits,) in zip(windows, outputs, strict=True)]

@@ -38,6 +38,8 @@ class VerbatimDetector(ClaimDetector):
 class WordCountDetector(ClaimDetector):
     """Counts the claim's content words that the context lacks, and flags them. n words score n / (n + 10)."""
 
+    reads_english_only = True  # Its stop words and stems are those of English.
+
     def assess(self, cases: Sequence[Case], batch_size: int | None) -> list[Assessment]:
         assessments: list[Assessment] = []
         for case in cases:
@@ -56,6 +58,8 @@ class EntityDetector(ClaimDetector):
 
     An entity is sought whole: a summariser that copies makes wrong names out of the context's own words.
     """
+
+    reads_english_only = True
 
     def __init__(self, folder: ModelFolder) -> None:
         super().__init__(folder)

@@ -23,10 +23,12 @@ AUTHORS_THRESHOLD = 0.95
 
 
 def starting_point(name: str) -> Component:
-    """A network with a text encoder under `encoder`. No name gives a tiny one, with no weights."""
-    if not name:
-        return _tiny()
-    component = pretrained(name)
+    """Returns a network with a text encoder under `encoder`. No name gives a tiny one, with no weights."""
+    return with_text_encoder(pretrained(name), name) if name else _tiny()
+
+
+def with_text_encoder(component: Component, name: str) -> Component:
+    """Returns the network of the model `name`, having checked that a claim model can start from it."""
     if component.architecture not in ("text", "saliency", "gaze_classifier", "span_classifier"):
         raise HalluError(
             f"{name} holds a model of architecture '{component.architecture}', not a text encoder"

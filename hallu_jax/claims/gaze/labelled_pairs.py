@@ -74,7 +74,7 @@ class LabelledPairs:
                 self._refuse(record.row, error)
                 self._skip(label, str(error))
                 continue
-            if prepared.needs_model:
+            if prepared.has_claim and prepared.has_context:
                 yield _Row(record.row, prepared.case, given is not None, label)
             else:
                 self._skip(label, "it asserts nothing or has no context, so `check` would not run the model")

@@ -47,6 +47,7 @@ class ClassifierTask(Task):
     """Binary cross-entropy on the logit of "hallucinated". The saliency module, if any, learns with it."""
 
     classes = CLASSES
+    export_needs_data = False
 
     def __init__(self, config: ConfigDict) -> None:
         super().__init__(config)

@@ -18,8 +18,8 @@ from hallu_jax.claims.nli_features.init import default_recipe, support_folder
 from hallu_jax.claims.nli_features.nli import UNREADABLE
 from hallu_jax.claims.nli_features.word_model import WordModel
 from hallu_jax.claims.nli_features.word_sets import LabelledWords
+from hallu_jax.claims.text.layout import Layout
 from hallu_jax.claims.text.lexical import is_verbatim
-from hallu_jax.claims.text.plain import plain_case
 from hallu_jax.errors import HalluError
 from hallu_jax.evaluation.intervals import Interval, metric_intervals
 from hallu_jax.evaluation.logistic import Logistic, columns, fit_logistic
@@ -141,12 +141,10 @@ def fit_words(detector: SupportDetector, sets: Mapping[str, Sequence[LabelledWor
     """Logistic regression on the words of the sentences that the detector flags."""
     flagged, words = [], []
     for name, claim, sentences in _read(detector, sets):
-        plain = plain_case(claim.case)
-        wrong = {plain.to_plain(start, start + 1)[0] for start in claim.wrong}
         for sentence in sentences:
             if sentence.words and detector.settings.probability(sentence.features) >= detector.threshold:
                 flagged.append(sentence.words.features)
-                words += [(name, span.start in wrong) for span in sentence.words.spans]
+                words += [(name, span.start in claim.wrong) for span in sentence.words.spans]
     if len({label for _, label in words}) < 2:
         raise HalluError("the sentences that the detector flags need both right and wrong words")
     origins, labels = map(np.array, zip(*words, strict=True))
@@ -168,5 +166,7 @@ def _read(
 ) -> Iterator[tuple[str, Any, list[SentenceFeatures]]]:
     for name, claims in sets.items():
         logger.info("Reading the %d claims of %s.", len(claims), name)
-        features = detector.features([plain_case(claim.case).case for claim in claims])
+        features = detector.features(
+            [dataclasses.replace(claim.case, context=Layout(claim.case).text) for claim in claims]
+        )
         yield from ((name, *pair) for pair in zip(claims, features, strict=True))

@@ -1,21 +1,23 @@
-"""The detector that reads a whole answer at once, and scores its words and sentences from its tokens."""
+"""The default detector: it skims a whole answer, then reads the doubtful sentences closely."""
 
-import dataclasses
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import jax
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 from scipy.special import expit, logsumexp
 
 from hallu_jax.claims.detector import Assessment, ClaimDetector, Finding
 from hallu_jax.claims.evidence.selector import EvidenceSelector
-from hallu_jax.claims.one_pass.settings import CLASSIFIER, OnePassSettings
-from hallu_jax.claims.one_pass.windows import AnswerEncoder, EncodedAnswer, Window
+from hallu_jax.claims.one_pass.close_reader import CloseReader, with_stacked_layers
+from hallu_jax.claims.one_pass.settings import CLASSIFIER, CLOSE_READER, OnePassSettings
+from hallu_jax.claims.one_pass.windows import AnswerEncoder, EncodedAnswer, Indices, Window
 from hallu_jax.claims.rows import Case
-from hallu_jax.claims.text.rewriting import Bounds
+from hallu_jax.claims.text.lexical import absent_stems
 from hallu_jax.errors import RowError
+from hallu_jax.evaluation.logistic import Logistic
 from hallu_jax.inference.batching import (
     fixed_shapes,
     next_power_of_two,
@@ -25,49 +27,101 @@ from hallu_jax.inference.batching import (
 )
 from hallu_jax.inference.model import Model, scoring_devices
 from hallu_jax.io.frames import as_records
-from hallu_jax.io.model_folder import Component, ModelFolder
+from hallu_jax.io.model_folder import ModelFolder
 from hallu_jax.models.span_classifier import SHARPNESS
-from hallu_jax.models.stack import stacked
-from hallu_jax.results import Span, Word
+from hallu_jax.results import Word
 
-Logits = Float[np.ndarray, "T"]
+CLOSE_READINGS = 2  # The most sentences of one answer that are read again.
+CLOSE_LIMIT = 6.0  # The close reader's log-odds are clipped to this, so that their reach is known beforehand.
 _CHARACTERS_PER_TOKEN, _BATCHES_PER_CHUNK = 4, 16
 _ANY_ROW: dict[str, Any] = {"claim": "It is red.", "context": "It is blue."}
 
+# For each token, the log-odds that it is hallucinated and that it asserts nothing.
+Logits = Float[np.ndarray, "T 2"]
+PerSentence = Float[np.ndarray, "sentences"]
+
+
+@dataclass
+class Reading:
+    """What the two readers make of one answer."""
+
+    encoded: EncodedAnswer
+    logits: Logits
+    tokens: list[Indices]  # Of each sentence.
+    wide: PerSentence  # The smooth maximum of its tokens' logits.
+    close: PerSentence  # NaN where it was not read again.
+    absent_words: int  # The content words of the whole answer that the context lacks.
+
+
+def layer_inputs(wide: PerSentence, close: PerSentence, absent_words: int) -> dict[str, Any]:
+    """Returns what the fitted layer weighs, for each sentence of an answer.
+
+    A sentence of a long answer draws on more than a few passages, so its close reading may count for less.
+    """
+    is_read, close = ~np.isnan(close), np.nan_to_num(close).clip(-CLOSE_LIMIT, CLOSE_LIMIT)
+    return {
+        "wide": wide,
+        "close": close,
+        "close_per_sentence": close / len(wide),
+        "read": is_read,
+        "read_per_sentence": is_read / len(wide),
+        "absent_words": np.log1p(absent_words),
+        "sentences": np.log(len(wide)),
+    }
+
+
+def doubtful(wide: PerSentence, absent_words: int, layer: Logistic | None) -> Bool[np.ndarray, "sentences"]:
+    """Returns which of the worst sentences a close reading could move across a score of 0.5.
+
+    Before a layer is fitted, that is all of them.
+    """
+    worst = np.isin(np.arange(len(wide)), np.argsort(-wide, kind="stable")[:CLOSE_READINGS])
+    if layer is None:
+        return worst
+    outcomes = (np.full(len(wide), close) for close in (np.nan, -CLOSE_LIMIT, CLOSE_LIMIT))
+    flags = np.array([layer.log_odds(layer_inputs(wide, close, absent_words)) >= 0 for close in outcomes])
+    return worst & flags.any(axis=0) & ~flags.all(axis=0)
+
 
 class OnePassDetector(ClaimDetector):
-    """A sentence's score is the smooth maximum of its tokens' logits, and a word's is their maximum."""
+    """Scores a word by its worst token, and a sentence by a fitted layer over both readers."""
 
     reads_whole_answers = True
 
     def __init__(self, folder: ModelFolder) -> None:
         super().__init__(folder)
         self._settings = folder.settings_as(OnePassSettings)
-        model = Model(_for_scoring(folder.component(CLASSIFIER)))
-        self._config, self._run = model.config, model.compiled(lambda output: output.logits)
-        selector = EvidenceSelector(self._settings.evidence, folder.components)
-        self._encoder = AnswerEncoder(model.tokenizer, model.config.max_length, selector)
+        model = Model(with_stacked_layers(folder.component(CLASSIFIER)))
+        self._config, self._run = model.config, model.compiled(lambda each: (each.logits, each.aside_logits))
+        self._selector = EvidenceSelector(self._settings.evidence, folder.components)
+        self._encoder = AnswerEncoder(model.tokenizer, model.config.max_length, self._selector)
+        self._close_reader = CloseReader(reader) if (reader := folder.components.get(CLOSE_READER)) else None
         batches = _BATCHES_PER_CHUNK * len(scoring_devices())
         self.chunk_characters = batches * usual_rows(1) * _CHARACTERS_PER_TOKEN
 
     def warm_up(self, rows: Iterable[Mapping[str, Any]] = ()) -> None:
         super().warm_up([each.fields for each in as_records(rows)] or [_ANY_ROW])
-        (answer,) = self._encoder.encode([Case(**_ANY_ROW)])
-        for length, count in fixed_shapes(self._config.max_length).items():
-            batch = pad_batch([answer.wide[0].inputs], count, length, self._config.encoder.pad_id)
-            jax.block_until_ready(self._run(batch))
+        with self._scoring:
+            (answer,) = self._encoder.encode([Case(**_ANY_ROW)])
+            for length, count in fixed_shapes(self._config.max_length).items():
+                batch = pad_batch([answer.windows[0].inputs], count, length, self._config.encoder.pad_id)
+                jax.block_until_ready(self._run(batch))
+            if self._close_reader:
+                self._close_reader.warm_up()
 
     def assess(self, cases: Sequence[Case], batch_size: int | None) -> list[Assessment]:
+        readings = self.skim(cases, batch_size)
+        self.read_closely(readings, self._settings.layer, batch_size)
+        return [self._findings(reading) for reading in readings]
+
+    def skim(self, cases: Sequence[Case], batch_size: int | None) -> list[Reading]:
+        """Runs the wide reader over every token of each answer."""
         answers = list(self._encoder.encode(cases, batch_size))
-        windows = [window for answer in answers for window in (*answer.wide, *self._close(answer))]
-        outputs = iter(self.read(windows, batch_size))
-        return [
-            self._findings(answer, self._token_logits(answer, outputs), case.asides)
-            for case, answer in zip(cases, answers, strict=True)
-        ]
+        outputs = iter(self.read([window for answer in answers for window in answer.windows], batch_size))
+        return [_reading(answer, outputs) for answer in answers]
 
     def read(self, windows: Sequence[Window], batch_size: int | None) -> list[Logits]:
-        """The logits of each window's part of its answer."""
+        """Returns the logits of each window's part of its answer."""
         outputs = run_in_fixed_shapes(
             self._run,
             [window.inputs for window in windows],
@@ -76,53 +130,68 @@ class OnePassDetector(ClaimDetector):
                 self._config.max_length, batch_size and min(batch_size, next_power_of_two(len(windows)))
             ),
         )
-        return [logits[window.positions] for window, logits in zip(windows, outputs, strict=True)]
+        return [of_answer(window, *output) for window, output in zip(windows, outputs, strict=True)]
 
-    def _close(self, answer: EncodedAnswer) -> list[Window]:
-        return answer.close if self._settings.close_weight else []
+    def read_closely(
+        self, readings: Sequence[Reading], layer: Logistic | None, batch_size: int | None
+    ) -> None:
+        """Fills in `close` for the sentences that are `doubtful` under this layer."""
+        if self._close_reader is None:
+            return
+        places, pairs = [], []
+        for reading in readings:
+            for index in np.flatnonzero(doubtful(reading.wide, reading.absent_words, layer)):
+                if pair := self._close_reader.encoder.encode(reading.encoded.searched, index):
+                    places.append((reading, index))
+                    pairs.append(pair)
+        for (reading, index), log_odds in zip(
+            places, self._close_reader.read(pairs, batch_size), strict=True
+        ):
+            reading.close[index] = log_odds
+            if np.isnan(log_odds):  # It must not pass for a sentence that was not read.
+                reading.wide[index] = np.nan
 
-    def _token_logits(self, answer: EncodedAnswer, outputs: Iterator[Logits]) -> Logits:
-        logits = np.zeros(len(answer.answer.ids))
-        for window in answer.wide:
-            logits[window.answer_tokens] = next(outputs)
-        for window in self._close(answer):
-            tokens = window.answer_tokens
-            logits[tokens] += self._settings.close_weight * (next(outputs) - logits[tokens])
-        return logits
-
-    def _findings(self, encoded: EncodedAnswer, logits: Logits, asides: Sequence[Bounds]) -> Assessment:
-        answer, findings = encoded.answer, []
+    def _findings(self, reading: Reading) -> Assessment:
+        searched, answer, method = reading.encoded.searched, reading.encoded.answer, self._selector.method
+        if not all(map(len, reading.tokens)):
+            return RowError("the model's tokenizer cannot read a sentence of the claim")
+        scores = self._settings.layer.probability(
+            layer_inputs(reading.wide, reading.close, reading.absent_words)
+        )
         by_word = np.full(len(answer.words) + 1, -np.inf)  # The last is for tokens of no word.
-        np.maximum.at(by_word, answer.word_of_token, logits)
-        asserted = np.ones(len(logits), bool)
-        for start, end in asides:
-            asserted[slice(*np.searchsorted(answer.places, [start, end]))] = False
-        for statement, evidence in zip(encoded.statements, encoded.evidence, strict=True):
-            tokens = answer.within(statement)
-            if not len(tokens := tokens[asserted[tokens]]):
-                return RowError("the model's tokenizer cannot read a sentence of the claim")
-            score = float(expit(logsumexp(SHARPNESS * logits[tokens]) / SHARPNESS))
-            words = answer.words_of(tokens)
-            suspects = self._suspects(
-                statement, [answer.words[word] for word in words], expit(by_word[words])
+        np.maximum.at(by_word, answer.word_of_token, reading.logits[:, 0])
+        findings = []
+        for statement, tokens, search, score in zip(
+            searched.statements, reading.tokens, searched.searches, scores.tolist(), strict=True
+        ):
+            telling = search if search.scores(method).any() else searched.for_question or search
+            words = {answer.words[word]: float(expit(by_word[word])) for word in answer.words_of(tokens)}
+            least = min(self._settings.word_threshold, max(words.values(), default=0))
+            findings.append(
+                Finding(
+                    statement,
+                    score,
+                    (search.passages[telling.best(method)],),
+                    suspects=tuple(
+                        Word(w.start, w.end, w.text, p, True) for w, p in words.items() if p >= least
+                    ),
+                    checkable=bool(reading.logits[answer.within(statement), 1].min(initial=np.inf) < 0),
+                )
             )
-            findings.append(Finding(statement, score, (evidence,), suspects=suspects))
         return findings
 
-    def _suspects(
-        self, statement: Span, words: Sequence[Span], scores: Float[np.ndarray, "words"]
-    ) -> tuple[Word, ...]:
-        least, origin = min(self._settings.word_threshold, scores.max(initial=0)), statement.start
-        return tuple(
-            # The model's copy of a lower-case claim has the context's capitals.
-            Word(word.start, word.end, statement.text[word.start - origin : word.end - origin], score, True)
-            for word, score in zip(words, scores.tolist(), strict=True)
-            if score >= least
-        )
+
+def of_answer(
+    window: Window, logits: Float[np.ndarray, "T"], asides: Float[np.ndarray, "T"] | None
+) -> Logits:
+    """Returns both heads' logits of the answer's tokens. Without the second head, every token asserts."""
+    return np.stack(np.broadcast_arrays(logits, -np.inf if asides is None else asides), 1)[window.positions]
 
 
-def _for_scoring(classifier: Component) -> Component:
-    if classifier.own_class:  # It may read any layer's states or parameters.
-        return classifier
-    encoder = stacked(classifier.params["encoder"], classifier.config.encoder)
-    return dataclasses.replace(classifier, params={**classifier.params, "encoder": encoder})
+def _reading(encoded: EncodedAnswer, outputs: Iterator[Logits]) -> Reading:
+    logits, tokens = np.zeros((len(encoded.answer.ids), 2)), encoded.tokens_of_statements()
+    for window in encoded.windows:
+        logits[window.answer_tokens] = next(outputs)
+    wide = np.array([logsumexp(SHARPNESS * logits[own, 0]) / SHARPNESS if len(own) else 0 for own in tokens])
+    absent = absent_stems(encoded.answer.text, encoded.searched.searches[0].index.stems)
+    return Reading(encoded, logits, tokens, wide, np.full(len(wide), np.nan), len(absent))

@@ -4,14 +4,22 @@ from pathlib import Path
 
 from ml_collections import ConfigDict
 
-from hallu_jax.claims.gaze.init import encoder_for_training, subtrees
-from hallu_jax.convert.pretrained import pretrained
+from hallu_jax.claims.gaze.init import encoder_for_training, starting_point, subtrees, with_text_encoder
+from hallu_jax.convert.pretrained import named_model, pretrained
 from hallu_jax.errors import HalluError
-from hallu_jax.io.model_folder import Component
+from hallu_jax.io.model_folder import Component, ModelFolder
 from hallu_jax.models.base import Params
 from hallu_jax.models.span_classifier import SpanClassifierConfig, WordSaliencyConfig
 
 MIN_LENGTH = 32  # Tokens, shared by the context, the question and the answer.
+
+
+def starting_folder(name: str) -> ModelFolder:
+    """Returns the model that `init_from` names. Its first component has a text encoder."""
+    if not (name and (folder := named_model(name)).components):
+        return ModelFolder("encoder", {"encoder": starting_point(name)})
+    with_text_encoder(next(iter(folder.components.values())), name)
+    return folder
 
 
 def classifier_start(
@@ -52,5 +60,6 @@ def classifier_start(
         if encoder.family == "deberta"
         else min(model.max_length, encoder.max_length),
         frozen_layers=frozen_layers,
+        asides=model.get("asides", False) or "asides" in params,  # Stored configs may lack the key.
     )
     return config, params

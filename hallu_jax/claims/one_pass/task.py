@@ -1,9 +1,11 @@
-"""Training the span classifier on answers labelled with spans, with verdicts, or with some of each."""
+"""Training the default's two readers on answers labelled with spans, with verdicts, or with some of each."""
 
+import dataclasses
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict
+import logging
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -14,75 +16,111 @@ from ml_collections import ConfigDict
 
 from hallu_jax.claims.evidence.init import evidence_parts
 from hallu_jax.claims.evidence.selector import EvidenceSelector
-from hallu_jax.claims.gaze.init import starting_point, used_by
-from hallu_jax.claims.one_pass.examples import HALLUCINATED, SUPPORTED, UNKNOWN, labelled_windows
-from hallu_jax.claims.one_pass.init import classifier_start
-from hallu_jax.claims.one_pass.settings import CLASSIFIER, KIND, OnePassSettings
+from hallu_jax.claims.gaze.init import encoder_for_training, starting_point, used_by
+from hallu_jax.claims.one_pass.close_reader import PairEncoder, not_entailed
+from hallu_jax.claims.one_pass.detector import OnePassDetector
+from hallu_jax.claims.one_pass.examples import (
+    INSIDE_SPAN,
+    OUTSIDE_SPANS,
+    UNKNOWN,
+    LabelledRow,
+    labelled_pairs,
+    labelled_rows,
+    labelled_windows,
+)
+from hallu_jax.claims.one_pass.init import classifier_start, starting_folder
+from hallu_jax.claims.one_pass.settings import CLASSIFIER, CLOSE_READER, KIND, OnePassSettings
 from hallu_jax.claims.one_pass.windows import AnswerEncoder
 from hallu_jax.claims.rows import COLUMNS
 from hallu_jax.errors import HalluError
 from hallu_jax.evaluation.metrics import all_metrics
+from hallu_jax.evaluation.thresholds import check_separation, fit_threshold
 from hallu_jax.inference.batching import pad_batch, run_bucketed
 from hallu_jax.io.model_folder import Component, ModelFolder, Threshold, save_model_folder
 from hallu_jax.models.base import Batch, Params
 from hallu_jax.models.encoder import Encoder
 from hallu_jax.models.span_classifier import SpanClassifier, smooth_max
+from hallu_jax.models.text import TextModel
 from hallu_jax.training.cache import cached_examples
-from hallu_jax.training.sources import open_source
+from hallu_jax.training.settings import source_list
+from hallu_jax.training.sources import Source, open_source
 from hallu_jax.training.task import Example, Examples, Task
 
-EXAMPLES_VERSION = 2
-THRESHOLD = Threshold(0.5, "not fitted; `hallu-jax calibrate` fits one")
+EXAMPLES_VERSION = 3
+UNFITTED = Threshold(0.5, "not fitted; `hallu-jax calibrate` fits one")
 _CHUNK_EXAMPLES = 256
 
+logger = logging.getLogger(__name__)
 
-class OnePassTask(Task):
-    """Binary cross-entropy on each token whose label is known, and on the window's smooth maximum."""
+
+class _ReaderTask(Task):
+    """Holds what training either reader needs: labelled rows, frozen lower layers, and metrics."""
 
     classes = ("faithful", "hallucinated")
+    export_needs_data = False
+    _pretrained: Params
+
+    def pretrained_params(self) -> Params:
+        return self._pretrained
+
+    def metrics(self, outputs: Sequence[Mapping[str, np.ndarray]]) -> dict[str, float]:
+        labels, scores = ([output[name] for output in outputs] for name in ("label", "score"))
+        metrics = all_metrics(labels=labels, scores=scores, threshold=UNFITTED.value)
+        return {name: metrics[name] for name in ("balanced_accuracy", "roc_auc")}
+
+    def _freeze(self, layers: int) -> None:
+        if layers:  # With the embeddings and the relative positions.
+            self.frozen = ",".join(["encoder/[er]*", *(f"encoder/layer_{index}" for index in range(layers))])
+
+    def _open(self, source: str) -> tuple[Source, str | None]:
+        """Returns the source, and its label for a hallucination. In a prepared data set that is always 1."""
+        data = self.config.data
+        label = (data.hallucinated_label or None) if Path(source).expanduser().is_file() else "1"
+        return open_source(source, data.dir, columns=COLUMNS), label
+
+    def _cached(
+        self, source: str, key: list[Any], encode: Callable[[Iterator[LabelledRow]], Iterator[Example]]
+    ) -> Examples:
+        (records, label), skip = self._open(source), self.config.data.skip_bad_rows
+        return cached_examples(
+            key=[type(self).__name__, EXAMPLES_VERSION, records.identity, label, skip, *key],
+            generate=lambda: encode(labelled_rows(records, label, skip)),
+            length_of=lambda example: len(example["input_ids"]),
+        )
+
+
+class OnePassTask(_ReaderTask):
+    """Trains the wide reader: cross-entropy on each labelled token, and on the window's smooth maximum."""
 
     def __init__(self, config: ConfigDict) -> None:
         super().__init__(config)
-        model, start = config.model, starting_point(config.init_from)
+        model, self._start = config.model, starting_folder(config.init_from)
+        start = next(iter(self._start.components.values()))
         network_config, params = classifier_start(start, model, **self.dropout_rates)
         self.network = SpanClassifier(
             network_config, self.dtype, self.remat, attention_kernel=self.attention_kernel
         )
         self._tokenizer, self._pretrained = start.tokenizer, used_by(self.network, params)
-        evidence, self._selectors = evidence_parts(model.evidence)
-        shares = {name: model[name] for name in ("close_weight", "word_threshold")}
-        for name, share in shares.items():
-            if not 0 <= share <= 1:
-                raise HalluError(f"model.{name} must be from 0 to 1, not {share}")
-        self._settings = OnePassSettings(evidence=evidence, **shares)
-        if network_config.frozen_layers:
-            layers = (f"encoder/layer_{index}" for index in range(network_config.frozen_layers))
-            self.frozen = ",".join(["encoder/[er]*", *layers])  # With the embeddings and relative positions.
+        self._evidence, self._selectors = evidence_parts(model.evidence)
+        if not 0 <= model.word_threshold <= 1:
+            raise HalluError(f"model.word_threshold must be from 0 to 1, not {model.word_threshold}")
+        self._freeze(network_config.frozen_layers)
         if config.data.cache_frozen_states and not (network_config.frozen_layers and start.params):
             raise HalluError("data.cache_frozen_states needs model.frozen_layers and a pretrained init_from")
 
-    def pretrained_params(self) -> Params:
-        return self._pretrained
-
     def examples(self, source: str) -> Examples:
-        data, network = self.config.data, self.network.config
-        rows = open_source(source, data.dir, columns=COLUMNS)
-        # In a prepared data set, 1 is always a hallucination.
-        label = (data.hallucinated_label or None) if Path(source).expanduser().is_file() else "1"
+        network, keeps_states = self.network.config, self.config.data.cache_frozen_states
 
-        def generate() -> Iterator[Example]:
-            selector = EvidenceSelector(self._settings.evidence, self._selectors)
-            encoder = AnswerEncoder(self._tokenizer, network.max_length, selector)
-            windows = labelled_windows(rows, encoder, label, data.skip_bad_rows)
-            return self._with_frozen_states(windows) if data.cache_frozen_states else windows
+        def encode(rows: Iterator[LabelledRow]) -> Iterator[Example]:
+            selector = EvidenceSelector(self._evidence, self._selectors)
+            windows = labelled_windows(
+                rows, AnswerEncoder(self._tokenizer, network.max_length, selector), source
+            )
+            return self._with_frozen_states(windows) if keeps_states else windows
 
-        encoding = [self._tokenizer, network.max_length, asdict(self._settings.evidence), self._selectors]
-        states = data.cache_frozen_states and [network.frozen_layers, self._pretrained["encoder"]]
-        return cached_examples(
-            key=[KIND, EXAMPLES_VERSION, rows.identity, label, data.skip_bad_rows, *encoding, states],
-            generate=generate,
-            length_of=lambda example: len(example["input_ids"]),
-        )
+        states = keeps_states and [network.frozen_layers, self._pretrained["encoder"]]
+        encoding = [self._tokenizer, network.max_length, dataclasses.asdict(self._evidence), self._selectors]
+        return self._cached(source, [*encoding, states], encode)
 
     def _with_frozen_states(self, examples: Iterator[Example]) -> Iterator[Example]:
         config = self.network.config
@@ -110,24 +148,105 @@ class OnePassTask(Task):
     def loss(
         self, params: Params, batch: Batch, dropout_key: jax.Array | None
     ) -> tuple[Float[Array, "B"], dict[str, Array]]:
-        logits, targets = self.network.run(params, batch, dropout_key).logits, batch["targets"]
-        wrong, known = targets == HALLUCINATED, (targets == HALLUCINATED) | (targets == SUPPORTED)
-        of_tokens = (optax.sigmoid_binary_cross_entropy(logits, wrong) * known).sum(axis=1)
-        # Between a sum and a mean: a long answer counts for more, but not in proportion.
-        of_tokens /= jnp.sqrt(jnp.maximum(known.sum(axis=1), 1))
-        logit, label = smooth_max(logits, targets > 0), (wrong | (targets == UNKNOWN)).any(axis=1)
+        output, targets = self.network.run(params, batch, dropout_key), batch["targets"]
+        of_tokens = _token_loss(output.logits, targets)
+        if output.aside_logits is not None:
+            of_tokens += _token_loss(output.aside_logits, batch["asides"])
+        logit = smooth_max(output.logits, targets > 0)
+        label = ((targets == INSIDE_SPAN) | (targets == UNKNOWN)).any(axis=1)
         of_window = optax.sigmoid_binary_cross_entropy(logit, label)
         loss = self.weighted(of_window + self.config.model.token_weight * of_tokens, label)
         return loss, {"score": jax.nn.sigmoid(logit), "label": label}
 
-    def metrics(self, outputs: Sequence[Mapping[str, np.ndarray]]) -> dict[str, float]:
-        labels, scores = ([output[name] for output in outputs] for name in ("label", "score"))
-        metrics = all_metrics(labels=labels, scores=scores, threshold=THRESHOLD.value)
-        return {name: metrics[name] for name in ("balanced_accuracy", "roc_auc")}
+    def export(self, params: Params, path: Path) -> None:
+        """Writes the detector, with the close reader and the layer of the one that it started from."""
+        components = {CLASSIFIER: Component.of(self.network, params, self._tokenizer), **self._selectors}
+        settings = OnePassSettings(evidence=self._evidence, word_threshold=self.config.model.word_threshold)
+        threshold = UNFITTED
+        if self._start.kind == KIND:
+            components |= {
+                name: each for name, each in self._start.components.items() if name == CLOSE_READER
+            }
+            settings = dataclasses.replace(settings, layer=self._start.settings_as(OnePassSettings).layer)
+            if before := self._start.threshold:
+                threshold = Threshold(before.value, "kept from the model that it was tuned from")
+        folder = ModelFolder(KIND, components, dataclasses.asdict(settings), threshold)
+        save_model_folder(dataclasses.replace(folder, threshold=self._threshold(folder)), path, replace=True)
+
+    def _threshold(self, folder: ModelFolder) -> Threshold | None:
+        """Returns the best threshold for the development rows, or the folder's own if that is no worse."""
+        if not (sources := source_list(self.config.data.dev)):
+            return folder.threshold
+        detector = OnePassDetector(folder)
+        try:
+            outcomes = [
+                outcome
+                for records, label in map(self._open, sources)
+                for outcome in detector.judge(list(records), hallucinated_label=label).outcomes
+            ]
+            judged = {
+                "labels": [each.hallucinated for each in outcomes],
+                "scores": [e.score for e in outcomes],
+            }
+            fitted = fit_threshold(**judged, metric="balanced_accuracy")
+            check_separation(fitted, **judged)
+        except HalluError as error:
+            logger.warning("The threshold stays at %.4g: %s", detector.threshold, error)
+            return folder.threshold
+        kept, best = (
+            all_metrics(**judged, threshold=t)["balanced_accuracy"] for t in (detector.threshold, fitted)
+        )
+        if kept >= best and folder.threshold != UNFITTED:
+            return folder.threshold
+        return Threshold(fitted, f"fitted for balanced accuracy on {len(outcomes):,} development rows")
+
+
+class CloseReaderTask(_ReaderTask):
+    """Tunes an inference model, with its own head, to tell whether a sentence's passages support it."""
+
+    def __init__(self, config: ConfigDict) -> None:
+        super().__init__(config)
+        self._start = start = starting_point(config.init_from)
+        self._unsupported = not_entailed(start)
+        encoder = encoder_for_training(start.config.encoder, layers=0, **self.dropout_rates)
+        self.network = TextModel(
+            dataclasses.replace(start.config, encoder=encoder),
+            self.dtype,
+            self.remat,
+            attention_kernel=self.attention_kernel,
+        )
+        self._pretrained = start.params
+        if not 0 <= config.model.frozen_layers < encoder.layers:
+            raise HalluError(f"model.frozen_layers must be from 0 to {encoder.layers - 1}")
+        self._freeze(config.model.frozen_layers)
+
+    def examples(self, source: str) -> Examples:
+        encoder, selector = PairEncoder(self._start), EvidenceSelector(*evidence_parts("lexical"))
+        key = [self._start.tokenizer, encoder.max_length]
+        return self._cached(source, key, lambda rows: labelled_pairs(rows, encoder, selector))
+
+    def collate(self, examples: Sequence[Example], length: int) -> Batch:
+        tokens = [{name: each for name, each in example.items() if name != "label"} for example in examples]
+        batch = pad_batch(tokens, len(examples), length, self.network.config.encoder.pad_id)
+        return batch | {"label": np.array([example["label"] for example in examples], bool)}
+
+    def loss(
+        self, params: Params, batch: Batch, dropout_key: jax.Array | None
+    ) -> tuple[Float[Array, "B"], dict[str, Array]]:
+        logits, label = self.network.run(params, batch, dropout_key).logits, batch["label"]
+        against, in_favour = (
+            jax.nn.logsumexp(logits, 1, where=w) for w in (self._unsupported, ~self._unsupported)
+        )
+        loss = self.weighted(optax.sigmoid_binary_cross_entropy(against - in_favour, label), label)
+        return loss, {"score": jax.nn.sigmoid(against - in_favour), "label": label}
 
     def export(self, params: Params, path: Path) -> None:
-        classifier = Component.of(self.network, params, self._tokenizer)
-        components = {CLASSIFIER: classifier, **self._selectors}
-        save_model_folder(
-            ModelFolder(KIND, components, asdict(self._settings), THRESHOLD), path, replace=True
-        )
+        reader = Component.of(self.network, params, self._start.tokenizer)
+        save_model_folder(ModelFolder("encoder", {"encoder": reader}), path, replace=True)
+
+
+def _token_loss(logits: Float[Array, "B T"], targets: Array) -> Float[Array, "B"]:
+    inside, known = targets == INSIDE_SPAN, (targets == INSIDE_SPAN) | (targets == OUTSIDE_SPANS)
+    total = (optax.sigmoid_binary_cross_entropy(logits, inside) * known).sum(axis=1)
+    # Between a sum and a mean: a long answer counts for more, but not in proportion.
+    return total / jnp.sqrt(jnp.maximum(known.sum(axis=1), 1))

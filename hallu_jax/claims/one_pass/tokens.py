@@ -1,9 +1,10 @@
 """A text as tokens that know their word and their line, and marks of what two texts share."""
 
+import functools
 import re
-from collections.abc import Sequence, Set
+from collections.abc import Hashable, Iterator, Sequence, Set
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from jaxtyping import Bool, Int, UInt8
@@ -11,12 +12,20 @@ from jaxtyping import Bool, Int, UInt8
 from hallu_jax.claims.gaze.saliency import NO_WORD, word_of_piece
 from hallu_jax.claims.one_pass.word_features import word_features
 from hallu_jax.claims.text.lexical import match_key, word_spans
+from hallu_jax.claims.text.values import mentions
 from hallu_jax.inference.tokens import TextTokenizer
 from hallu_jax.results import Span
 
 # How much of a word's surroundings the other text repeats. 1 to 4 are those of `models.gaze.overlap_marks`.
 ABSENT, TRIGRAM, OUTSIDE_WINDOW, PUNCTUATION = 0, 5, 6, 7
 OVERLAP_KINDS = 8
+
+
+class Known(NamedTuple):
+    """The word 1- to 3-grams of a part of a text, and the first and last word of each of its values."""
+
+    ngrams: Set[tuple[str, ...]]
+    values: dict[Hashable, set[tuple[str, str]]]
 
 
 @dataclass(frozen=True)
@@ -56,20 +65,47 @@ class Tokenized:
         owners = self.word_of_token[tokens]
         return np.unique(owners[owners != NO_WORD])
 
-    def ngrams(self, tokens: Int[np.ndarray, "tokens"]) -> set[tuple[str, ...]]:
-        """Of one, two and three words."""
-        keys = [self.keys[word] for word in self.words_of(tokens)]
-        return {gram for n in (1, 2, 3) for gram in zip(*(keys[i:] for i in range(n)), strict=False)}
+    def known(self, tokens: Int[np.ndarray, "tokens"]) -> Known:
+        words = self.words_of(tokens)
+        keys = [self.keys[word] for word in words]
+        ngrams = {gram for n in (1, 2, 3) for gram in zip(*(keys[i:] for i in range(n)), strict=False)}
+        values: dict[Hashable, set[tuple[str, str]]] = {}
+        for value, first, end in self._values_among(words):
+            values.setdefault(value, set()).add((keys[first], keys[end - 1]))
+        return Known(ngrams, values)
 
     def overlap(
-        self, tokens: Int[np.ndarray, "tokens"], ngrams: Set[tuple[str, ...]], unread: Set[str] = frozenset()
+        self, tokens: Int[np.ndarray, "tokens"], known: Known, unread: Set[str] = frozenset()
     ) -> UInt8[np.ndarray, "tokens"]:
-        """Each token's mark against the other text's `ngrams`. `unread` has its words outside the window."""
-        words = self.words_of(tokens)
+        """Returns each token's mark against the other text. `unread` has its words outside the window.
+
+        A value that the other text spells differently is marked as if it were one word, and the same.
+        """
+        words, ngrams = self.words_of(tokens), known.ngrams
         keys = ["", *(self.keys[word] for word in words), ""]
         marks = np.array([*(_mark(keys[i : i + 3], ngrams, unread) for i in range(len(words))), PUNCTUATION])
+        for value, first, end in self._values_among(words):
+            if value in known.values and np.isin(marks[first:end], (ABSENT, OUTSIDE_WINDOW)).any():
+                marks[first:end] = max(
+                    1 + ((keys[first], opening) in ngrams) + 2 * ((closing, keys[end + 1]) in ngrams)
+                    for opening, closing in known.values[value]
+                )
         owners = self.word_of_token[tokens]
         return marks[np.where(owners == NO_WORD, -1, np.searchsorted(words, owners))].astype(np.uint8)
+
+    def _values_among(self, words: Int[np.ndarray, "words"]) -> Iterator[tuple[Hashable, int, int]]:
+        """Yields each value that lies wholly within these words, with its bounds among them."""
+        values, bounds = self._values
+        places = np.searchsorted(words, bounds)
+        for index in np.flatnonzero((np.diff(places) == np.diff(bounds)) & (np.diff(bounds) > 0)):
+            yield values[index], *places[index]
+
+    @functools.cached_property
+    def _values(self) -> tuple[list[Hashable], Int[np.ndarray, "values 2"]]:
+        found = mentions(self.text)
+        firsts = np.searchsorted([word.end for word in self.words], [each.start for each in found], "right")
+        ends = np.searchsorted([word.start for word in self.words], [each.end for each in found])
+        return [each.value for each in found], np.stack([firsts, ends], axis=1)
 
     def word_features(self) -> UInt8[np.ndarray, "T F"]:
         words = list(re.finditer(r"\S+|\Z", self.text))

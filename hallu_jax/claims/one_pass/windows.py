@@ -1,8 +1,4 @@
-"""The classifier's inputs, `[CLS] context [SEP] question answer [SEP]`, for training and checking alike.
-
-A wide window holds as much of the answer and the context as fits, and finds what was added. A close one
-holds a sentence that is nearly a copy beside the passages that it copies, and finds what was twisted.
-"""
+"""The wide reader's inputs, `[CLS] context [SEP] question answer [SEP]`, for training and checking alike."""
 
 import functools
 import itertools
@@ -16,14 +12,12 @@ from tokenizers import Tokenizer
 from hallu_jax.claims.evidence.selector import EvidenceSelector, Search
 from hallu_jax.claims.one_pass.tokens import OVERLAP_KINDS, PUNCTUATION, Tokenized
 from hallu_jax.claims.rows import Case
-from hallu_jax.claims.text.lexical import restore_case, terms
 from hallu_jax.claims.text.sentences import split_statements
 from hallu_jax.inference.tokens import TextTokenizer, Tokens
 from hallu_jax.results import Span
 
 ANSWER_SHARE, QUESTION_SHARE = 3 / 8, 1 / 8  # The most of a window, unless the context leaves more.
 NEIGHBOUR_SHARE = 0.3  # Of a passage's score, which those beside it get: they often name its subject.
-CLOSE_COVERAGE = 0.6  # Of a sentence's words and word pairs, in two passages, for it to count as a near copy.
 _QUESTION, _ANSWER = OVERLAP_KINDS, 2 * OVERLAP_KINDS  # Added to their tokens' marks.
 
 Indices = Int[np.ndarray, "tokens"]
@@ -39,14 +33,29 @@ class Window:
 
 
 @dataclass(frozen=True)
-class EncodedAnswer:
-    """An answer's sentences, the best passage for each, and its windows. The wide ones cover every token."""
+class Searched:
+    """A case's sentences, and how well each passage of the context matches each, and the question."""
 
-    answer: Tokenized
+    case: Case
     statements: list[Span]
-    evidence: list[Span]
-    wide: list[Window]
-    close: list[Window]
+    searches: list[Search]
+    for_question: Search | None
+
+
+@dataclass(frozen=True)
+class EncodedAnswer:
+    """An answer's tokens, and windows that cover them all."""
+
+    searched: Searched
+    answer: Tokenized
+    windows: list[Window]
+
+    def tokens_of_statements(self) -> list[Indices]:
+        """Returns each sentence's tokens. Any between two, such as a lone emoji, go to the first."""
+        statements = self.searched.statements
+        own = [self.answer.within(statement) for statement in statements]
+        starts = np.searchsorted(self.answer.places, [statement.start for statement in statements[1:]])
+        return list(map(np.union1d, own, np.split(np.arange(len(self.answer.ids)), starts)))
 
 
 @dataclass(frozen=True)
@@ -57,8 +66,24 @@ class _Texts:
     answer_features: UInt8[np.ndarray, "T F"]
 
 
+def search_contexts(
+    cases: Sequence[Case], selector: EvidenceSelector, batch_size: int | None = None
+) -> Iterator[Searched]:
+    statements = [split_statements(case.claim) for case in cases]
+    # A short answer shares few words with the passage that decides it, so the question is sought too.
+    queries = [
+        [*(statement.text for statement in group), *filter(None, [case.question])]
+        for case, group in zip(cases, statements, strict=True)
+    ]
+    contexts = [case.context for case, group in zip(cases, queries, strict=True) for _ in group]
+    found = iter(selector.search([*itertools.chain(*queries)], contexts, batch_size))
+    for case, group in zip(cases, statements, strict=True):
+        searches = [next(found) for _ in group]
+        yield Searched(case, group, searches, next(found) if case.question else None)
+
+
 class AnswerEncoder:
-    """Turns plain cases into windows of at most `max_length` tokens."""
+    """Turns prepared cases into windows of at most `max_length` tokens."""
 
     def __init__(self, tokenizer: Tokenizer | None, max_length: int, selector: EvidenceSelector) -> None:
         self._tokenizer, self._selector = TextTokenizer(tokenizer), selector
@@ -70,57 +95,37 @@ class AnswerEncoder:
         self._room = max_length - sum(map(len, self._specials))
 
     def encode(self, cases: Sequence[Case], batch_size: int | None = None) -> Iterator[EncodedAnswer]:
-        statements = [split_statements(case.claim) for case in cases]
-        # A short answer shares few words with the passage that decides it, so the question is sought too.
-        queries = [
-            [*(statement.text for statement in group), *filter(None, [case.question])]
-            for case, group in zip(cases, statements, strict=True)
-        ]
-        contexts = [case.context for case, group in zip(cases, queries, strict=True) for _ in group]
-        found = iter(self._selector.search([*itertools.chain(*queries)], contexts, batch_size))
-        for case, group in zip(cases, statements, strict=True):
-            searches = [next(found) for _ in group]
-            yield self._encode(case, group, searches, next(found) if case.question else None)
+        return map(self._encode, search_contexts(cases, self._selector, batch_size))
 
-    def _encode(
-        self, case: Case, statements: list[Span], searches: Sequence[Search], for_question: Search | None
-    ) -> EncodedAnswer:
-        answer = Tokenized.of(restore_case(case.claim, case.context), self._tokenizer)
+    def _encode(self, searched: Searched) -> EncodedAnswer:
+        case, searches = searched.case, searched.searches
+        answer = Tokenized.of(case.claim, self._tokenizer)
         context, question = self._tokenized(case.context), self._tokenized(case.question)
         texts = _Texts(context, question, answer, answer.word_features())
         # An over-long question keeps its end, where a prompt asks what it wants.
         asked = np.arange(len(question.ids))[-max(int(self._room * QUESTION_SHARE), 1) :]
         room, method = self._room - len(asked), self._selector.method
-        own = [answer.within(statement) for statement in statements]
+        own = [answer.within(statement) for statement in searched.statements]
 
         passages = searches[0].passages
         best = [context.within(passages[search.best(method)]) for search in searches]
         limit = max(int(room * ANSWER_SHARE), room - len(context.ids), 1)
 
-        wide = []
+        windows = []
         for part in _parts(len(answer.ids), own, best, limit, room):
             read = np.arange(len(context.ids))
             if len(read) + len(part) > room:
                 inside = [s for s, tokens in zip(searches, own, strict=True) if np.isin(tokens, part).any()]
-                wanted = [*(inside or searches), *filter(None, [for_question])]
+                wanted = [*(inside or searches), *filter(None, [searched.for_question])]
                 scores = np.array([search.scores(method) for search in wanted])
                 read = _fill(context, passages, scores, room - len(part))
-            wide.append(self._window(texts, read, asked, part))
-
-        close = []
-        for statement, tokens, search in zip(statements, own, searches, strict=True):
-            if len(tokens) and (copied := _copied_passages(statement.text, search)):
-                read = np.unique(np.concatenate([context.within(passage) for passage in copied]))
-                if 2 * (len(read) + len(tokens)) < min(len(context.ids) + len(answer.ids), room):
-                    close.append(self._window(texts, read, asked[:0], tokens))
-        telling = (each if each.scores(method).any() else for_question or each for each in searches)
-        evidence = [passages[search.best(method)] for search in telling]
-        return EncodedAnswer(answer, statements, evidence, wide, close)
+            windows.append(self._window(texts, read, asked, part))
+        return EncodedAnswer(searched, answer, windows)
 
     def _window(self, texts: _Texts, read: Indices, asked: Indices, part: Indices) -> Window:
-        """Of these tokens of the context, the question and the answer."""
+        """Returns the window that holds these tokens of the context, the question and the answer."""
         context, question, answer = texts.context, texts.question, texts.answer
-        known = context.ngrams(read)
+        known = context.known(read)
         unread = set(context.keys) if len(read) < len(context.ids) else set()
 
         def joined(specials: Sequence[np.ndarray], *segments: np.ndarray) -> np.ndarray:
@@ -137,7 +142,7 @@ class AnswerEncoder:
             "token_type_ids": (np.arange(len(ids)) >= positions[0] - len(asked)).astype(np.int32),
             "marks": joined(
                 [each + PUNCTUATION for each in blank],
-                context.overlap(read, answer.ngrams(part)),
+                context.overlap(read, answer.known(part)),
                 question.overlap(asked, known, unread) + _QUESTION,
                 answer.overlap(part, known, unread) + _ANSWER,
             ),
@@ -187,13 +192,3 @@ def _fill(
         if len(chosen) >= room:
             break
     return np.array(sorted(list(chosen)[:room]), np.int64)
-
-
-def _copied_passages(statement: str, search: Search) -> list[Span]:
-    """The one or two passages that a sentence nearly copies, and the one before the best; else none."""
-    wanted, best = terms(statement), int(search.overlap.argmax())
-    added = search.index.count(wanted - terms(search.passages[best].text)) / max(len(wanted), 1)
-    if search.overlap[best] + added.max() < CLOSE_COVERAGE:
-        return []
-    chosen = {max(best - 1, 0), best, int(added.argmax()) if added.max() else best}
-    return [search.passages[index] for index in sorted(chosen)]

@@ -1,36 +1,68 @@
-"""A warning for text that is not English, the only language that the models were made for."""
+"""Telling text that is clearly not English, and a model that was made for English alone."""
 
 import functools
 import os
+import statistics
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
+
+import regex
+from tokenizers import Tokenizer
 
 _SAMPLE_CHARACTERS = 1000
 # How much likelier than English another language must be. Short English text often loses by less.
 _ODDS = 100
+# A word that is neither a name nor part of an identifier or an address. A script without case has no names.
+_COMMON_WORD = regex.compile(
+    r"(?<![\w/.@'\u2019\\-])[\p{Ll}\p{Lo}][\p{Ll}\p{Lo}\p{Lm}\p{M}]*+(?![\w/@-]|\.\w)"
+)
+_CASELESS = regex.compile(r"\p{Lo}")
+_ENGLISH_ZIPF = 3.3  # Two in a million words. "und" and "ist" are rarer than that in English.
+_COMMONEST_WORDS = 1000
 
 
-def language_warnings(claim: str, context: str) -> tuple[str, ...]:
-    # A claim that is copied, as a name is, has the context's language.
-    in_claim = claim.strip(" .") not in context and _is_foreign(claim[:_SAMPLE_CHARACTERS])
-    middle = max(len(context) - _SAMPLE_CHARACTERS, 0) // 2  # A web page starts with its menus.
-    in_context = _is_foreign(context[middle : middle + _SAMPLE_CHARACTERS])
-    if not (in_claim or in_context):
-        return ()
-    return (
-        f"the {'claim' if in_claim else 'context'} does not seem to be English, so the verdict is unreliable",
-    )
+def foreign_part(claim: str, context: str) -> str | None:
+    """Returns "claim" or "context" if that is clearly not in English."""
+    starts = {max(len(context) - _SAMPLE_CHARACTERS, 0) * part // 4 for part in (1, 2, 3)}
+    if all(_is_foreign(context[start : start + _SAMPLE_CHARACTERS]) for start in starts):
+        return "context"
+    # A claim that is copied, as a title is, has the context's language.
+    return "claim" if claim.strip(" .") not in context and _is_foreign(claim[:_SAMPLE_CHARACTERS]) else None
+
+
+def is_english_only(tokenizer: Tokenizer) -> bool:
+    """Returns whether a vocabulary has the commonest words of English, but not those of its neighbours.
+
+    Of those words, BERT, RoBERTa, DeBERTa-v3 and T5 have 0.15 to 0.35, and mBERT and XLM-R about 0.9.
+    """
+    from wordfreq import top_n_list
+
+    def share(language: str) -> float:
+        spaced = (f" {word}" for word in top_n_list(language, _COMMONEST_WORDS))
+        encodings = (tokenizer.encode(word, add_special_tokens=False) for word in spaced)
+        return statistics.fmean(sum(each.attention_mask) == 1 for each in encodings)
+
+    return share("en") > 0.8 and statistics.median(map(share, ("de", "es", "fr", "it", "pt"))) < 0.6
 
 
 @functools.lru_cache(maxsize=64)
 def _is_foreign(text: str) -> bool:
+    """The identifier alone takes many a table or list of names for another language, so words count too."""
     probabilities = dict(load_identifier().result().rank(text))
-    return bool(max(probabilities.values()) > _ODDS * probabilities["en"])
+    if max(probabilities.values()) <= _ODDS * probabilities["en"]:
+        return False
+    from wordfreq import zipf_frequency
+
+    words = _COMMON_WORD.findall(text)
+    foreign = {word for word in words if zipf_frequency(word, "en") < _ENGLISH_ZIPF}
+    # Chinese and Japanese have no spaces, so a caseless word counts by its letters.
+    count = sum(len(_CASELESS.findall(word)) or 1 for word in foreign)
+    return count >= 2 and count >= 0.3 * len(words)
 
 
 @functools.cache
 def load_identifier() -> Future[Any]:
-    """The identifier takes most of a second to unpack, which another core can do."""
+    """Starts to unpack the identifier, which takes most of a second that another core can spend."""
     pool = ThreadPoolExecutor(1)
     loading = pool.submit(_identifier)
     pool.shutdown(wait=False)

@@ -109,8 +109,10 @@ class _Writer:
         raw = self._text[node.start : node.end]
         if node.kind == "atom":
             return [Piece(_ATOMS.get(raw.lower(), raw), node.start, node.end)]
-        if node.kind != "string" or len(raw) == 2:
+        if node.kind != "string":
             return [Piece("none", node.start, node.end)]
+        if len(raw) == 2:  # A field left blank says nothing, unlike an empty list.
+            return [Piece(_ATOMS["null"], node.start, node.end)]
         start, end = node.start + 1, node.end - 1
         if not self._keep_images and raw.startswith("http", 1) and " " not in raw and IMAGE_NAME.search(raw):
             return []

@@ -54,20 +54,6 @@ class Rewritten:
         bounds = self.to_source(start, end)
         return self._earlier.to_original(*bounds) if bounds and self._earlier else bounds
 
-    def from_original(self, start: int, end: int) -> Bounds:
-        """Offsets in this text. They are equal for a span that was deleted."""
-        if self._earlier:
-            start, end = self._earlier.from_original(start, end)
-        found, before = [], 0
-        for piece, at in zip(self._pieces, self._starts, strict=False):
-            if piece.start < piece.end <= start:
-                before = at + len(piece.text)
-            elif max(start, piece.start) < min(end, piece.end):
-                inside = max(start - piece.start, 0), min(end, piece.end) - piece.start
-                first, last = inside if self._is_copy(piece) else (0, len(piece.text))
-                found.append((at + first, at + last))
-        return (found[0][0], found[-1][1]) if found else (before, before)
-
     def _is_copy(self, piece: Piece) -> bool:
         return len(piece.text) == piece.end - piece.start and self._source.startswith(piece.text, piece.start)
 

@@ -20,8 +20,11 @@ _ABBREVIATIONS = (
     "mr mrs ms dr prof rev sen rep gov gen lt col maj sgt capt cpl det supt st mt jr sr inc corp co ltd vs "
     "jan feb aug sept oct nov dec"
 )
-# Breaks that end a sentence whatever precedes them: a blank line, or the start of a list item.
-_BREAK = re.compile(r"\n[^\S\n]*\n|\n(?=[^\S\n]*(?:[-*•]|\d{1,3}[.)])\s)")
+# Breaks that end a sentence whatever precedes them: a blank line, the start of a list item, a heading or
+# a table's row, and the end of the last two.
+_BREAK = re.compile(
+    r"\n[^\S\n]*\n|\n(?=[^\S\n]*(?:(?:[-*+•]|#{1,6}|\d{1,3}[.)])\s|\|))|^(?:#{1,6} |\|).*\n", re.MULTILINE
+)
 _LINE = re.compile(r"[^\n]*\n")
 _HEADING_CHARACTERS = 50
 _OPENING_MARKS = re.compile(r"(?<=\s)[\"'“\u2018`(\[]+$")

@@ -1,12 +1,14 @@
 """Dates, times and quantities that are spelt differently but are the same value."""
 
-import functools
 import re
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Hashable, Iterator
 from decimal import Decimal
 from typing import NamedTuple
 
 from hallu_jax.claims.text.rewriting import Edit
+
+# Assistants and web pages write "6 pm" and "2025-03-04" with spaces and hyphens that do not break a line.
+UNBROKEN = str.maketrans("\u00a0\u2007\u2009\u202f\u2010\u2011", "    --")
 
 _MONTH_NAMES = "January February March April May June July August September October November December"
 _MONTHS = _MONTH_NAMES.split()
@@ -21,6 +23,7 @@ _DATE = re.compile(
     rf"\b(?:(?P<month>{_MONTH}) (?P<day>{_DAY})(?:st|nd|rd|th)?(?![\w:]|[.,]\d)"
     rf"|(?<![.,:])(?P<day_first>{_DAY})(?:st|nd|rd|th)? (?:of )?"
     rf"(?P<month_last>{_MONTH})(?:(?<!\.)\b|(?= \d{{4}})))"
+    r"(?:,? (?P<year>[12]\d{3})\b)?"
 )
 _HYPHENATED_DATE = re.compile(rf"(?<![\w/.=-])({_DAY})-({_MONTH})-([12]\d{{3}})(?![\w/-])", re.IGNORECASE)
 _TIME = re.compile(
@@ -97,91 +100,81 @@ _QUANTITY = re.compile(
 )
 
 
-class _Mention(NamedTuple):
-    """A value in a text. Mentions of one `form` differ too little to need one spelling."""
+class Mention(NamedTuple):
+    """A value at `text[start:end]`. Two mentions of the same date, time or amount have equal values."""
 
     value: Hashable
-    form: Hashable
-    match: re.Match[str]
+    start: int
+    end: int
+
+
+def mentions(text: str) -> list[Mention]:
+    """Returns the values in a text. "$2 million" is both an amount of money and a number."""
+    text = text.translate(UNBROKEN)
+    return [*_dates(text), *_times(text), *_quantities(text)]
 
 
 def date_edits(text: str) -> Iterator[Edit]:
-    """Dates in figures as words, which models read far better. 03/04/2025 is ambiguous, and stays."""
+    """Yields edits that spell dates in figures as words, which models read far better."""
+    for date, year, month, day in _dates_in_figures(text):
+        time = date.groupdict().get("time")
+        yield Edit(*date.span(), f"{_MONTHS[month - 1]} {day}, {year}" + (f" {time}" if time else ""))
+
+
+def _dates_in_figures(text: str) -> Iterator[tuple[re.Match[str], str, int, int]]:
+    """Yields each with its year, month and day. 03/04/2025 is ambiguous, and is left out."""
     for date in _NUMERIC_DATE.finditer(text):
         if date["year"]:
             month, day = int(date["month"]), int(date["day"])
         else:
             month, day = sorted((int(date["first"]), int(date["second"])))
         if 1 <= month <= 12 and 1 <= day <= 31 and (date["year"] or day > 12 or day == month):
-            time = f" {date['time']}" if date["time"] else ""
-            yield Edit(*date.span(), f"{_MONTHS[month - 1]} {day}, {date['year'] or date['last']}{time}")
+            yield date, date["year"] or date["last"], month, day
     for date in _HYPHENATED_DATE.finditer(text):
-        name = next(name for name in _MONTHS if name[:3].casefold() == date[2][:3].casefold())
-        yield Edit(*date.span(), f"{name} {int(date[1])}, {date[3]}")
+        yield date, date[3], _month_number(date[2]), int(date[1])
 
 
-def spelling_edits(claim: str, context: str) -> Iterator[Edit]:
-    """Give each value of the claim the spelling that it has in the context, if that is another."""
-    for find in (_dates, _times, _quantities):
-        for mention in find(claim):
-            spellings = _spellings(find, context).get(mention.value, {})
-            if spellings and mention.form not in spellings:
-                yield Edit(*mention.match.span(), next(iter(spellings.values())))
+def _month_number(name: str) -> int:
+    return [month[:3].casefold() for month in _MONTHS].index(name[:3].casefold()) + 1
 
 
-@functools.lru_cache(maxsize=12)
-def _spellings(
-    find: Callable[[str], Iterator[_Mention]], context: str
-) -> dict[Hashable, dict[Hashable, str]]:
-    spellings: dict[Hashable, dict[Hashable, str]] = {}
-    for mention in find(context):
-        spellings.setdefault(mention.value, {}).setdefault(mention.form, mention.match[0])
-    return spellings
-
-
-def _dates(text: str) -> Iterator[_Mention]:
-    """Days of a month. The year follows in either order, and needs no change."""
+def _dates(text: str) -> Iterator[Mention]:
+    for date, year, month, day in _dates_in_figures(text):
+        end = date.start("time") - 1 if date.groupdict().get("time") else date.end()
+        yield Mention(("date", month, day, year), date.start(), end)
     for date in _DATE.finditer(text):
-        value = (date["month"] or date["month_last"])[:3], int(date["day"] or date["day_first"])
-        yield _Mention(value, date[0].replace(".", ""), date)
+        month, day = _month_number(date["month"] or date["month_last"]), int(date["day"] or date["day_first"])
+        if date["year"]:
+            yield Mention(("date", month, day, date["year"]), *date.span())
+        yield Mention(("date", month, day), date.start(), date.start("year") if date["year"] else date.end())
 
 
-def _times(text: str) -> Iterator[_Mention]:
+def _times(text: str) -> Iterator[Mention]:
     times = list(_TIME.finditer(text))
     # Alone, "6:00" may be in the evening.
     has_24_hours = any(t["hour24"] and (t["hour24"][0] == "0" or int(t["hour24"]) > 12) for t in times)
     for time in times:
-        form = re.sub(r"[ .]", "", time[0].lower())
         if time["word"]:
-            yield _Mention((12 if form.endswith("noon") else 0, 0), form, time)
+            yield Mention(("time", 12 if time[0].lower().endswith("noon") else 0, 0), *time.span())
         elif time["half"]:
             hour = int(time["hour"]) % 12 + 12 * (time["half"] in "pP")
-            yield _Mention((hour, int(time["minute"] or 0)), form, time)
+            yield Mention(("time", hour, int(time["minute"] or 0)), *time.span())
         elif has_24_hours:
-            yield _Mention((int(time["hour24"]), int(time["minute24"])), form, time)
+            yield Mention(("time", int(time["hour24"]), int(time["minute24"])), *time.span())
 
 
-def _quantities(text: str) -> Iterator[_Mention]:
+def _quantities(text: str) -> Iterator[Mention]:
     for quantity in _QUANTITY.finditer(text):
         currency, unit = quantity["currency"], quantity["unit"] or ""
-        scale = (quantity["scale"] or "").strip().lower()
         digits = quantity["number"].replace(",", "").casefold()
         words = digits.split("-")
         if not (digits[0].isdigit() or all(word in _NUMBERS for word in words)):
             continue
         amount = Decimal(digits if digits[0].isdigit() else sum(_NUMBERS[word] for word in words))
-        amount = amount.scaleb(_SCALES.get(scale, 0))
+        amount = amount.scaleb(_SCALES.get((quantity["scale"] or "").strip().lower(), 0))
         kind, size = _UNITS.get(unit) or _UNITS.get(unit.casefold()) or (unit, Decimal(1))
         if currency:
             kind, size = _CURRENCIES.get(currency, currency) + unit, Decimal(1)
-        # The first figure of a range, "1-2 hours", has the unit too, and would be left with the wrong one.
-        is_range_end = re.search(
-            r"\d ?(?:[\u2013-]|to|and|or|x) ?$", text[max(quantity.start() - 7, 0) : quantity.start()]
-        )
-        form = currency, scale, unit.lower().removesuffix("s")
-        if is_range_end:
-            yield _Mention((kind, amount, size, scale, bool(currency)), form, quantity)
-        elif kind or amount >= 1000:
-            yield _Mention((kind, amount * size), form, quantity)
-            if unit.lower().startswith("pound"):
-                yield _Mention(("\u00a3", amount), form, quantity)
+        if kind:
+            yield Mention((kind, amount * size), *quantity.span())
+        yield Mention(amount, quantity.start("number"), max(quantity.end("number"), quantity.end("scale")))

@@ -2,8 +2,9 @@ import json
 
 import pytest
 
-from hallu_jax.claims.gaze import init as gaze_init
+from hallu_jax.claims.one_pass import init
 from hallu_jax.claims.one_pass.task import OnePassTask
+from hallu_jax.io.model_folder import ModelFolder
 from hallu_jax.training.config import load_config
 from tests.tiny import tiny_component
 
@@ -11,7 +12,8 @@ from tests.tiny import tiny_component
 @pytest.fixture
 def build(monkeypatch):
     """A task on a tiny pretrained DeBERTa."""
-    monkeypatch.setattr(gaze_init, "pretrained", lambda _: tiny_component("deberta", layers=2))
+    start = ModelFolder("encoder", {"encoder": tiny_component("deberta", layers=2)})
+    monkeypatch.setattr(init, "named_model", lambda _: start)
 
     def build(*overrides):
         settings = ["init_from=tiny", "adapter_rank=0", "model.max_length=64", "num_devices=1", *overrides]

@@ -124,7 +124,7 @@ def _labelled_cases(source: Source, hallucinated_label: str | None) -> Iterator[
         except HalluError as error:
             reason = str(error).replace("--hallucinated-label", "--config.data.hallucinated_label")
             raise HalluError(f"{source.name}, row {record.row} (from 0): {reason}") from error
-        if prepared.needs_model:
+        if prepared.has_claim and prepared.has_context:
             kept += 1
             yield record.row, prepared.case, label.hallucinated
         else:

@@ -1,0 +1,30 @@
+"""The recipe of the default claim detector's close reader. The manual's claims page prepares its inputs.
+
+hallu-jax train answers_close_reader --workdir runs/close_reader
+"""
+
+from ml_collections import ConfigDict
+
+from hallu_jax.configs.common import base_config
+
+
+def get_config() -> ConfigDict:
+    config = base_config()
+    config.task = "claim_close_reader"
+    config.init_from = "MoritzLaurer/deberta-v3-base-zeroshot-v2.0@8e7e5af5983a0ddb1a5b45a38b129ab69e2258e8"
+    config.model = ConfigDict({"frozen_layers": 8})  # With the embeddings. The others get adapters.
+    config.adapter_rank = 32
+    config.data.train = "answers/train.jsonl"
+    config.data.dev = "answers/dev.jsonl"
+    config.data.hallucinated_label = ""
+    config.data.skip_bad_rows = True
+    config.batch_size = 16
+    config.dropout = 0.0  # No sentence is seen twice.
+    config.num_steps = 1500
+    config.log_every = 25
+    config.checkpoint_every = 50
+    config.eval_every = 250
+    config.best_metric = "roc_auc"
+    config.optimizer.learning_rate = 2e-4
+    config.optimizer.warmup_fraction = 0.03
+    return config
