@@ -15,7 +15,7 @@ setup(
     packages=[*find_packages(include=["hallu_jax*"]), "hallu_jax.configs", "hallu_jax.examples"],
     package_dir={"hallu_jax.configs": "configs", "hallu_jax.examples": "examples"},
     package_data={
-        "": ["py.typed", "*.json", "templates/*", "weights/*"],
+        "": ["py.typed", "*.json", "*.jsonl", "*.md", "templates/*", "weights/*"],
         "hallu_jax.configs": ["*.txt"],
         "hallu_jax.examples": ["*.*", "*/*.*", "*/*/*.*"],
     },
@@ -50,6 +50,7 @@ setup(
         "pyarrow",
         "pybase64",  # Region features are base64, and `base64` would take most of their reading time.
         "pydantic>=2",
+        "regex",
         "rich",
         "sacrebleu",
         "safetensors",

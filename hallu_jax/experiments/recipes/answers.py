@@ -1,5 +1,6 @@
 """The labelled sets behind the default detector, from their publishers' layouts to ours."""
 
+import difflib
 import hashlib
 import json
 import re
@@ -36,6 +37,20 @@ def factcheck_gpt(stances: Path) -> Iterator[Row]:
     for row in read_rows(stances):
         stance = row["stance"]
         yield labelled(row["claim"], row["evidence"], stance != "completely-support", orig_label=stance)
+
+
+def defacto(summaries: Path) -> Iterator[Row]:
+    """A corrected summary is faithful, and what the correction took out of the original is its error."""
+    for row in read_rows(summaries):
+        summary, corrected = row["candidate"], row["feedback"]["summary"] if row["has_error"] else ""
+        spans = []
+        if corrected:
+            yield labelled(corrected, row["article"], False)
+            words = list(re.finditer(r"\w+", summary))
+            matcher = difflib.SequenceMatcher(None, [w[0] for w in words], re.findall(r"\w+", corrected))
+            edits = [(i, j) for tag, i, j, _, _ in matcher.get_opcodes() if tag in ("replace", "delete")]
+            spans = [(words[i].start(), words[j - 1].end()) for i, j in edits]
+        yield labelled(summary, row["article"], row["has_error"], spans=spans)
 
 
 def qags(votes: Path, factcc_test: Path) -> Iterator[Row]:

@@ -34,6 +34,6 @@ def as_jsonl(read: Callable[..., Iterable[Row]], **options: Any) -> Callable[...
     return write
 
 
-def labelled(claim: str, context: str, hallucinated: bool, **others: Any) -> Row:
+def labelled(claim: str, context: str | list[str], hallucinated: bool, **others: Any) -> Row:
     label = "hallucinated" if hallucinated else "supported"
     return {"claim": claim, "context": context, "label": label, **others}
