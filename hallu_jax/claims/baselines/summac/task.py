@@ -45,6 +45,7 @@ class SummacTask(Task):
     # FactCC's training claims are balanced and its real ones are not, which the loss would count as error.
     best_metric, best_mode = "roc_auc", "max"
     classes = CLASSES
+    export_needs_data = False
 
     def __init__(self, config: ConfigDict) -> None:
         super().__init__(config)
