@@ -120,7 +120,7 @@ def _role_name(message: Fields) -> str:
     name = message.get("role") or message.get("type")
     if name == "constructor" and (path := _parts(message.get("id"))):
         name = path[-1]
-    return re.sub("(?<=.)message(chunk)?$", "", str(name).lower())
+    return re.sub("(?<=.)message(chunk)?$", "", str(name).strip().lower())
 
 
 def _message(name: str, message: Fields) -> Iterator[Block]:
@@ -206,7 +206,7 @@ def _text(block: Fields, role: Role) -> Iterable[Block]:
 def _guarded(block: Fields, role: Role) -> Iterable[Block]:
     if not isinstance(inner := parsed(block.get("text")), Mapping):
         return _unreadable(block, role)
-    if "grounding_source" in inner.get("qualifiers", ()):
+    if "grounding_source" in _parts(inner.get("qualifiers")):
         return [Block(role, "evidence", inner.get("text"))]
     return _content(inner.get("text"), role)
 

@@ -9,8 +9,9 @@ import pyarrow
 import pyarrow.parquet
 import pytest
 
-from hallu_jax.claims.rows import other_fields, read_case
-from hallu_jax.errors import HalluError, RowError
+from hallu_jax.claims.rows import Case, other_fields, read_case
+from hallu_jax.errors import HalluError, RowError, or_error
+from hallu_jax.io.chat_logs import turn_records
 from hallu_jax.io.record import Record
 from hallu_jax.io.rows import read_records
 from tests.fakes import NewWords, run, write_rows
@@ -317,3 +318,19 @@ def test_every_turn_from_the_command_line(monkeypatch, capsys, tmp_path):
     assert "1 of 3 scored rows flagged" in capsys.readouterr().err
     assert [row["item"] for row in csv.DictReader(output.read_text().splitlines())] == ["0", "1", ""]
     assert all(f"row 0, item {item} (id a)" in report.read_text() for item in (0, 1))
+
+
+def _places(value):
+    for key, each in value.items() if isinstance(value, dict) else enumerate(value):
+        yield value, key
+        yield from _places(each) if isinstance(each, dict | list) else ()
+
+
+@pytest.mark.parametrize("name", LOGS)
+def test_a_damaged_log_is_read_or_is_an_error_row(name):
+    fields = json.loads(json.dumps(LOGS[name]))
+    for holder, key in list(_places(fields)):
+        whole = holder[key]
+        for holder[key] in (None, 3, True, "", [], {}, [None], [[3]], {"type": None}, {"text": 3}, whole):
+            for record in turn_records(Record(0, fields)):
+                assert isinstance(or_error(read_case, record), Case | RowError)
