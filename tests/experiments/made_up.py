@@ -1,5 +1,6 @@
 """Every input of the CPU tables, made up, in its publisher's layout and at its place in a data folder."""
 
+import csv
 import hashlib
 import io
 import json
@@ -8,6 +9,10 @@ import tarfile
 import zipfile
 import zlib
 
+import pyarrow
+import pyarrow.parquet
+
+from hallu_jax.claims import written
 from hallu_jax.experiments.sources import answers, gaze, navigation, news
 from tests.claims.datasets.made_up import write_csv, write_lines
 from tests.claims.synthesis.articles import TEXTS
@@ -19,6 +24,9 @@ SPANS = ROUTE | {
     "id2gold_alternative": {"2": "REMOVE", "4-5": "turn right", "10": "couch"},
 }
 MARK = {"type": 1, "start": 4, "text": "ferry"}
+TRUE_OF_TABLES = ("It is a ferry.", 'It is called "Señora".', "It sails daily.")
+FALSE_OF_TABLES = ("It is a bus.", "It is popular.")
+GREETING = "Hello there!"
 
 
 def document(name):
@@ -121,16 +129,17 @@ def write_mix_sets(folder):
     """Needs `write_news` and `write_ragtruth` too."""
     sets = answers.MIX_SETS | answers.MIX_TESTS
 
-    def write(name, row):
+    def write(name, row, documents=None):
         (path, *_) = places(folder, *getattr(sets[name], "sources", [sets[name]]))
-        write_lines(path, [row(*each) for each in claims(name)])
+        write_lines(path, [row(*each) for each in claims(documents or name)])
 
     for name in ("wice_dev", "wice_test"):
         write(
             name,
             lambda c, d, w: {"claim": c, "evidence": [d, "End."], "label": "partially_" * w + "supported"},
         )
-    for name in ("defacto", "defacto_train"):
+    # Only the documents that are held out as tests have "test" in their text.
+    for name, documents in {"defacto": None, "defacto_train": None, "defacto_test": "xsum"}.items():
         write(
             name,
             lambda c, d, w: {
@@ -139,21 +148,25 @@ def write_mix_sets(folder):
                 "has_error": w,
                 "feedback": {"summary": c.replace("noon", "nine")},
             },
+            documents,
         )
     write(
         "factcheck_gpt",
         lambda c, d, w: {"claim": c, "evidence": d, "stance": "refute" if w else "completely-support"},
     )
     write("cg2c", lambda c, d, w: {"text_a": d, "text_b": [c], "orig_label": str(1 - w)})
-    write(
-        "fool_me_twice",
-        lambda c, d, w: {
-            "text": c,
-            "gold_evidence": [{"text": d}],
-            "retrieved_evidence": [],
-            "label": "REFUTES" if w else "SUPPORTS",
-        },
-    )
+    for name, documents in {"fool_me_twice": None, "fm2_test": "wiki"}.items():
+        write(
+            name,
+            lambda c, d, w: {
+                "text": c,
+                "wikipedia_page": "Ferries",
+                "gold_evidence": [{"text": d}],
+                "retrieved_evidence": [{"text": "End."}],
+                "label": "REFUTES" if w else "SUPPORTS",
+            },
+            documents,
+        )
     write(
         "qags",
         lambda c, d, w: {
@@ -178,6 +191,96 @@ def write_mix_sets(folder):
         ]
         path.write_text(json.dumps(rows, indent=2))
     _write_records(*places(folder, *sets["quintd"].sources, *sets["d2t_eval"].sources))
+    _write_ragbench(*places(folder, *sets["ragbench"].sources))
+    _write_diasumfact(*places(folder, *sets["diasumfact"].sources))
+    _write_infotabs(*places(folder, *sets["infotabs"].sources))
+    _write_table_answers(*places(folder, *sets["table_answers"].sources))
+
+
+def _write_ragbench(*subsets):
+    """A faithful answer, one whose second sentence is not, and one that was never labelled."""
+    for n, path in enumerate(subsets):
+        answer = {
+            "question": "When?",
+            "documents": [document(f"{path.stem.partition('_')[0]}{n}"), "End."],
+            "response": "It leaves. Times:\n\nnine (daily).",
+            "response_sentences": [["a", "It leaves."], ["b", "Times: nine (daily)."]],
+        }
+        rows = [
+            answer | {"adherence_score": score, "unsupported_response_sentence_keys": keys}
+            for score, keys in ((True, []), (False, ["b."]), (None, None))
+        ]
+        pyarrow.parquet.write_table(pyarrow.Table.from_pylist(rows), path)
+
+
+def _write_diasumfact(path):
+    """No error; an "i" that is also in an earlier sentence and inside words; a quote that is not there."""
+
+    def output(*errors):
+        sentences = {"i asked.": ("No Error", ""), "it is nine, i guess.": errors}
+        annotations = [
+            {"sentence": text, "annotation": [{"error_class": kind, "error_span": words}]}
+            for text, (kind, words) in sentences.items()
+        ]
+        return {"model_prediction": " ".join(sentences), "sentence_annotations": annotations}
+
+    outputs = {"bart": output("No Error", ""), "led": output("CorefE", "i"), "t5": output("EntE", "ten")}
+    dialogues = {
+        name: {"utterances": ["Al: Hi.", f"Bo: {document(name)}"], "query": query, "annotations": outputs}
+        for name, query in {"meeting": "When?", "chat": "n/a"}.items()
+    }
+    path.write_text(json.dumps(dialogues, indent=4))
+
+
+def _write_infotabs(path):
+    """Its sentences are saved as Excel would: in Windows-1252, with quotes doubled."""
+    sentences = list(zip(TRUE_OF_TABLES + FALSE_OF_TABLES, "EEECN", strict=True))
+    with zipfile.ZipFile(path, "w") as archive:
+        for split, tables in {"dev": range(4), "train": range(4, 8)}.items():
+            text = io.StringIO()
+            rows = [["GW0", f"T{n}", *sentence] for n in tables for sentence in sentences]
+            csv.writer(text, "excel-tab").writerows(
+                [["annotater_id", "table_id", "hypothesis", "label"], *rows]
+            )
+            archive.writestr(
+                f"infotabs-a/data/maindata/infotabs_{split}.tsv", text.getvalue().encode("cp1252")
+            )
+        archive.writestr("infotabs-a/data/reasoning/infotabs_dev.tsv", "other\tcolumns\n1\t2")
+        for n in range(8):
+            table = {"title": [f"Señora {n}"], "Piers": [f"p{n}", f"q{n}"]}
+            archive.writestr(f"infotabs-a/data/tables/json/T{n}.json", json.dumps(table))
+
+
+def _write_table_answers(tables, *outputs):
+    row = {"feta_id": 7, "page_title": "Señora", "section_title": "Times", "question": "When? "}
+    tables.write_text(json.dumps({"0": row | {"table": [["Pier", "Time"], ["2", "nine"]]}}, indent=4))
+    for path, answer in zip(
+        outputs, ["At nine.", " At nine.", "", "At noon.", "Soon.", "Soon."], strict=True
+    ):
+        path.write_text(json.dumps({"7": answer}, indent=4))
+
+
+def written_items(name):
+    """Stands in for `written.read_items`. Its labels are those of some of the made-up answers."""
+    labels = [
+        ({"claim": "It leaves at noon."}, [[13, 17]]),
+        ({"claim": "At nine.", "question": "When? "}, []),
+        ({"claim": "At noon.", "question": "When? "}, [[3, 7]]),
+    ]
+    items = [
+        {
+            "brief": f"brief-{n}",
+            "context": [document(f"first{n}"), document(f"second{n}")],
+            "question": f"When does ferry {n} leave?",
+            "answer": f"{GREETING} It leaves at nine.",
+            "wrong": [["at nine", "at noon"]],
+            "right": [["leaves", "sails"]],
+            "asides": [GREETING],
+        }
+        for n in range(30)
+    ]
+    spans = [{"digest": written.digest(row), "spans": spans} for row, spans in labels]
+    return {"training": items, "labels": spans}[name]
 
 
 def _write_records(quintd, labels, records, *outputs):
@@ -188,6 +291,11 @@ def _write_records(quintd, labels, records, *outputs):
         output = {"dataset": "wikidata", "model": "zephyr", "generated": generated}
         archive.writestr(
             "quintd-a/data/quintd-1/outputs/test/wikidata/default/zephyr.json", json.dumps(output)
+        )
+        generated = [{"in": f"```\n{document('record')}\n```", "out": "It leaves at noon."}]
+        archive.writestr(
+            "quintd-a/data/quintd-1/outputs/dev/wikidata/default/zephyr.json",
+            json.dumps(output | {"generated": generated}),
         )
         rows = [
             {"dataset": "wikidata", "model": "zephyr", "table_idx": n, "annotations": it}

@@ -70,12 +70,20 @@ def test_a_damaged_source_is_named_and_builds_nothing(tmp_path, content):
     assert visible(tmp_path / "claims/cnn") == []
 
 
-def test_the_recipes_give_our_rows(tmp_path):
+@pytest.fixture
+def rows(tmp_path):
+    """Each set's rows, built from the made-up files."""
     made_up.write_claims(tmp_path)
     sets = answers.MIX_SETS | answers.MIX_TESTS | {"articles": news.ARTICLES}
     get(sets.values(), tmp_path)
-    rows = {name: read_rows(tmp_path / item.path) for name, item in sets.items()}
+    return {name: read_rows(tmp_path / item.path) for name, item in sets.items()}
 
+
+def marked_words(row):
+    return row["label"], row["spans"] and [row["claim"][start:end] for start, end in row["spans"]]
+
+
+def test_the_recipes_give_our_rows(rows):
     lengths = [len(row["text"].split()) for row in rows["articles"]]
     assert (len(lengths), lengths) == (12, sorted(lengths))
     assert rows["articles"][0]["highlights"] == "A ferry hit a rock. Nobody died."
@@ -92,6 +100,40 @@ def test_the_recipes_give_our_rows(tmp_path):
     wrong, right = ("hallucinated", [[4, 9]]), ("supported", [])
     assert marked == [wrong, ("hallucinated", []), right, wrong, right]
     assert rows["quintd"][1]["context"] == made_up.document("q1")
+    assert [row["label"] for row in rows["fm2_test"]] == ["supported", "supported", "hallucinated"]
+    assert rows["fm2_test"][0]["context"] == f"Ferries\n{made_up.document('wiki')}"
+    assert marked_words(rows["defacto_test"][-1]) == ("hallucinated", ["noon"])
+
+
+def test_ragbench_has_its_labelled_answers_with_their_unsupported_sentences(rows):
+    pair = [("supported", []), ("hallucinated", ["Times:\n\nnine (daily)."])]
+    assert [marked_words(row) for row in rows["ragbench"]] == pair * 13
+    first = rows["ragbench"][0]
+    assert (first["subset"], first["question"]) == ("covidqa_test", "When?")
+    assert first["context"] == f"{made_up.document('covidqa0')}\n\nEnd."
+
+
+def test_a_dialogue_summarys_error_is_whole_words_of_its_own_sentence(rows):
+    summaries = [("supported", []), ("hallucinated", [[21, 22]]), ("hallucinated", None)]
+    assert [(row["label"], row["spans"]) for row in rows["diasumfact"]] == summaries * 2
+    assert [row["question"] for row in rows["diasumfact"][::3]] == ["When?", None]
+    assert rows["diasumfact"][0]["context"] == f"Al: Hi.\nBo: {made_up.document('meeting')}"
+
+
+def test_infotabs_has_each_splits_sentences_on_their_tables(rows):
+    sentences = [(text, "supported") for text in made_up.TRUE_OF_TABLES]
+    sentences += [(text, "hallucinated") for text in made_up.FALSE_OF_TABLES]
+    assert [(row["claim"], row["label"]) for row in rows["infotabs"]] == sentences * 8
+    last = rows["infotabs"][-1]
+    assert (last["group"], last["context"]) == ("T7", '{"title": "Señora 7", "Piers": ["p7", "q7"]}')
+
+
+def test_unlabelled_answers_keep_the_text_and_group_that_our_labels_and_splits_go_by(rows):
+    record = {"context": made_up.document("record"), "group": "quintd-dev-wikidata-0"}
+    assert rows["quintd_dev"] == [record | {"claim": "It leaves at noon."}]
+    context = '{"page": "Señora", "section": "Times", "table": [["Pier", "Time"], ["2", "nine"]]}'
+    table = {"context": context, "question": "When? ", "group": "fetaqa-7"}
+    assert rows["table_answers"] == [table | {"claim": text} for text in ("At nine.", "At noon.", "Soon.")]
 
 
 def test_generated_claims_are_paired_with_their_stories(tmp_path):

@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 
 from hallu_jax import api
+from hallu_jax.claims import written
 from hallu_jax.claims.baselines.init import word_count
 from hallu_jax.cli.main import main
 from hallu_jax.experiments import catalogue, workspace
@@ -46,6 +47,7 @@ def reproduce(request, tmp_path, server, monkeypatch):
     """Gives a table's results, as each title's rows by their first cell."""
     monkeypatch.setattr(workspace, "load_config", tiny_config)
     monkeypatch.setattr(Published, "matches", lambda *_: True)
+    monkeypatch.setattr(written, "read_items", made_up.written_items)
     for name in {*gaze.BASELINES} - {"verbatim"}:
         monkeypatch.setitem(api.BUILT_IN_MODELS, name, api.BUILT_IN_MODELS["word-count"])
     for builder, sizes in {
@@ -135,16 +137,10 @@ def test_the_default_is_trained_on_every_set_and_on_no_test_document(reproduce, 
     assert "retrained" in reproduce("ragtruth-retrained", word_count(), **settings)["RAGTruth test: QA"]
     rows = read_rows(tmp_path / "runs/cpu/ragtruth-retrained/answers/train.jsonl")
     assert {row["task"] for row in rows} == {
-        *(
-            "ragtruth",
-            "records",
-            "summedits",
-            "defacto",
-            "factcheck_gpt",
-            "synthetic_answers",
-            "synthetic_news",
-        )
-    }  # The made-up Fool Me Twice and CG2C are all in their development samples.
+        *("ragtruth", "records", "llm_records", "llm_tables", "summedits", "ragbench", "diasumfact"),
+        *("defacto", "fool_me_twice", "infotabs", "factcheck_gpt", "synthetic_answers", "synthetic_news"),
+        *("written", "verbatim", "empty_contexts"),
+    }  # The made-up CG2C is all in its development sample.
     assert not [row for row in rows if "test" in str(row["context"])]
 
 

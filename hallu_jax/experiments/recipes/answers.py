@@ -1,5 +1,6 @@
 """The labelled sets behind the default detector, from their publishers' layouts to ours."""
 
+import csv
 import difflib
 import hashlib
 import json
@@ -8,14 +9,14 @@ import zipfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+import ftfy
+
 from hallu_jax.claims.datasets.ragtruth import read_splits
 from hallu_jax.claims.nli_features.development_sets import held_out_documents
 from hallu_jax.experiments.recipes.rows import Row, labelled, read_rows
 
 # In Quintd and d2t-eval: contradicted by the data, and not checkable from it.
 _UNSUPPORTED = (0, 1)
-_QUINTD_OUTPUT = re.compile(r".*/quintd-1/outputs/test/\w+/default/[^/]+\.json")
-_QUINTD_LABELS = re.compile(r".*/quintd-1/annotations/human/[^/]+\.jsonl")
 
 
 def ragtruth(responses: Path, source_info: Path, *, split: str) -> list[Row]:
@@ -53,6 +54,64 @@ def defacto(summaries: Path) -> Iterator[Row]:
         yield labelled(summary, row["article"], row["has_error"], spans=spans)
 
 
+def fool_me_twice(claims: Path) -> Iterator[Row]:
+    """Yields each claim on its page's title and its gold evidence."""
+    for row in read_rows(claims):
+        evidence = " ".join(each["text"] for each in row["gold_evidence"])
+        yield labelled(row["text"], f"{row['wikipedia_page']}\n{evidence}", row["label"] != "SUPPORTS")
+
+
+def ragbench(*subsets: Path) -> Iterator[Row]:
+    """Yields the answers that have a label, with their unsupported sentences as spans."""
+    for path in subsets:
+        for row in (row for row in read_rows(path) if row["adherence_score"] is not None):
+            answer, context = row["response"], "\n\n".join(row["documents"])
+            keys = {key.rstrip(".") for key in row["unsupported_response_sentence_keys"]}  # Some are "a.".
+            wrong = [(text, 0) for key, text in row["response_sentences"] if key.rstrip(".") in keys]
+            others = {"question": row["question"], "spans": _spans(answer, wrong), "subset": path.stem}
+            yield labelled(answer, context, not row["adherence_score"], **others)
+
+
+def diasumfact(annotations: Path) -> Iterator[Row]:
+    """Yields each model's summary of each dialogue, with the errors that people marked in its sentences."""
+    for dialogue in json.loads(annotations.read_bytes()).values():
+        context, query = "\n".join(dialogue["utterances"]), dialogue["query"]
+        for output in dialogue["annotations"].values():
+            summary = output["model_prediction"]
+            wrong = [
+                (error["error_span"], summary.find(each["sentence"]))
+                for each in output["sentence_annotations"]
+                for error in each["annotation"]
+                if error["error_class"] != "No Error"
+            ]
+            question = None if query == "n/a" else query
+            yield labelled(summary, context, bool(wrong), question=question, spans=_spans(summary, wrong))
+
+
+def infotabs(repository: Path) -> Iterator[Row]:
+    """Yields each sentence on its table, as JSON. Neutral and contradicted sentences are hallucinated."""
+    with zipfile.ZipFile(repository) as archive:
+        tables = _members(archive, r".*/data/tables/json/(\w+)\.json")
+        splits = _members(archive, r".*/data/maindata/(\w+)\.tsv")
+    for split in splits.values():
+        for row in csv.DictReader(ftfy.guess_bytes(split)[0].split("\n"), delimiter="\t"):
+            table = json.loads(tables[row["table_id"]])
+            record = {key: values[0] if len(values) == 1 else values for key, values in table.items()}
+            context = json.dumps(record, ensure_ascii=False)
+            yield labelled(row["hypothesis"].strip(), context, row["label"] != "E", group=row["table_id"])
+
+
+def table_answers(tables: Path, *outputs: Path) -> Iterator[Row]:
+    """Yields the distinct answers of several models to each of FeTaQA's questions, with no label."""
+    models = [json.loads(path.read_bytes()) for path in outputs]
+    for row in json.loads(tables.read_bytes()).values():
+        table = {"page": row["page_title"], "section": row["section_title"], "table": row["table"]}
+        context, group = json.dumps(table, ensure_ascii=False), f"fetaqa-{row['feta_id']}"
+        distinct = dict.fromkeys(answers[str(row["feta_id"])].strip() for answers in models)
+        for answer in filter(None, distinct):
+            yield {"claim": answer, "context": context, "question": row["question"], "group": group}
+
+
 def qags(votes: Path, factcc_test: Path) -> Iterator[Row]:
     in_test = held_out_documents(factcc_test)
     return (row for row in read_rows(votes) if row["article"] not in in_test)
@@ -69,17 +128,22 @@ def frank(votes: Path, factcc_test: Path) -> Iterator[Row]:
 
 
 def quintd(repository: Path) -> Iterator[Row]:
-    """The record is the one that the model's prompt showed, between fences."""
+    """Yields the texts of Quintd's test split, with the spans that people marked."""
     with zipfile.ZipFile(repository) as archive:
-        names = sorted(archive.namelist())
-        files = [json.loads(archive.read(name)) for name in names if _QUINTD_OUTPUT.fullmatch(name)]
-        lines = b"\n".join(archive.read(name) for name in names if _QUINTD_LABELS.fullmatch(name))
-    outputs = {(file["dataset"], file["model"]): file["generated"] for file in files}
+        outputs = _quintd_outputs(archive, "test")
+        lines = b"\n".join(_members(archive, r".*/quintd-1/annotations/human/([^/]+)\.jsonl").values())
     labels = map(json.loads, filter(None, lines.splitlines()))
     for (domain, index, model), marks in _first_labels(labels, "table_idx", "model").items():
-        output = outputs[domain, model][index]
-        record = output["in"].split("```")[1].strip()
-        yield _marked(output["out"], record, marks, domain=domain, group=f"quintd-{domain}-{index}")
+        text, record = outputs[domain, index, model]
+        yield _marked(text, record, marks, domain=domain, group=f"quintd-{domain}-{index}")
+
+
+def quintd_dev(repository: Path) -> Iterator[Row]:
+    """Yields the texts of Quintd's development split, which has no labels."""
+    with zipfile.ZipFile(repository) as archive:
+        outputs = _quintd_outputs(archive, "dev")
+    for (domain, index, _), (text, record) in outputs.items():
+        yield {"claim": text.strip(), "context": record, "group": f"quintd-dev-{domain}-{index}"}
 
 
 def d2t_eval(labels: Path, records: Path, *outputs: Path) -> Iterator[Row]:
@@ -90,6 +154,33 @@ def d2t_eval(labels: Path, records: Path, *outputs: Path) -> Iterator[Row]:
         if key in marks:
             record = json.dumps(inputs[index], ensure_ascii=False)
             yield _marked(row["output"], record, marks[key], domain=domain, group=f"{domain}-{index}")
+
+
+def _members(archive: zipfile.ZipFile, pattern: str) -> dict[str, bytes]:
+    """Returns the files whose names match, each under the text of the pattern's group."""
+    matches = (re.fullmatch(pattern, name) for name in sorted(archive.namelist()))
+    return {match[1]: archive.read(match[0]) for match in matches if match}
+
+
+def _quintd_outputs(archive: zipfile.ZipFile, split: str) -> dict[tuple[str, int, str], tuple[str, str]]:
+    """Returns each text by domain, index and model, with the record that its prompt showed between fences."""
+    files = _members(archive, rf".*/quintd-1/outputs/{split}/(\w+/default/[^/]+)\.json")
+    return {
+        (file["dataset"], index, file["model"]): (output["out"], output["in"].split("```")[1].strip())
+        for file in map(json.loads, files.values())
+        for index, output in enumerate(file["generated"])
+    }
+
+
+def _spans(text: str, quotes: Iterable[tuple[str, int]]) -> list[tuple[int, int]] | None:
+    """Returns where each quote first occurs from its offset on, as whole words; None if one does not."""
+    spans = set()
+    for quote, offset in quotes:
+        words = r"\s+".join(map(re.escape, quote.split()))  # A quote may have spaces for line breaks.
+        if not (words and (found := re.compile(rf"(?<!\w){words}(?!\w)").search(text, offset))):
+            return None
+        spans.add(found.span())
+    return sorted(spans)
 
 
 def _first_labels(rows: Iterable[Row], index: str, model: str) -> dict[tuple[str, int, str], list[Row]]:

@@ -7,10 +7,15 @@ from hallu_jax.experiments.sources.github import at_commit
 from hallu_jax.experiments.sources.news import FACTCC_TEST, FACTCC_VAL
 
 
-def _file(repository: str, commit: str, path: str, sha256: str, *, place: str = "") -> Published:
+def _file(repository: str, commit: str, path: str, sha256: str = "", *, place: str = "") -> Published:
     place = place or f"downloads/{repository.partition('/')[2]}/{path.rpartition('/')[2]}"
     terms = f"see https://github.com/{repository}"
-    return Published(place, at_commit(repository, commit, path), terms, f"sha256:{sha256}")
+    return Published(place, at_commit(repository, commit, path), terms, sha256 and f"sha256:{sha256}")
+
+
+def _repository(repository: str, commit: str) -> Published:
+    place, address = f"downloads/{repository.partition('/')[2]}.zip", f"https://github.com/{repository}"
+    return Published(place, f"{address}/archive/{commit}.zip", f"see {address}")
 
 
 _RAGTRUTH = tuple(
@@ -50,7 +55,7 @@ _WICE_DEV, _WICE_TEST = (
         "test": "4c91b9e9590cfcd8f8a0f7288b5ff315af8ade946d7bf26f50fbd671bb86dbe8",
     }.items()
 )
-_DEFACTO_TRAIN, _DEFACTO_VAL = (
+_DEFACTO_TRAIN, _DEFACTO_VAL, _DEFACTO_TEST = (
     _file(
         "microsoft/DeFacto",
         "33e64fd2d49fc911eba9dd6fdcb380c9f624d284",
@@ -61,14 +66,21 @@ _DEFACTO_TRAIN, _DEFACTO_VAL = (
     for split, sha256 in {
         "train": "53a0e42f2d627170e00d3db32a367bfe8280f2a61c77aee6e2f8a2a354b72f78",
         "val": "f7f4ec9c2526d5e7bb542dcfb05d5df6444d9840cc3036ef6b90a8d5377b6466",
+        "test": "",
     }.items()
 )
-_FOOL_ME_TWICE = _file(
-    "google-research/fool-me-twice",
-    "eebcb7a3ea6c486542dc292fb783ee6a0dad4b08",
-    "dataset/dev.jsonl",
-    "eeb36a4757fb86412f1d7ad5197ffd6ffa837c1cf7fb3c0067d82d0b65257229",
-    place="claims/fool_me_twice/dev.jsonl",
+_FOOL_ME_TWICE_DEV, _FOOL_ME_TWICE_TEST = (
+    _file(
+        "google-research/fool-me-twice",
+        "eebcb7a3ea6c486542dc292fb783ee6a0dad4b08",
+        f"dataset/{split}.jsonl",
+        sha256,
+        place=f"claims/fool_me_twice/{split}.jsonl",
+    )
+    for split, sha256 in {
+        "dev": "eeb36a4757fb86412f1d7ad5197ffd6ffa837c1cf7fb3c0067d82d0b65257229",
+        "test": "",
+    }.items()
 )
 _CG2C = _file(
     "derenlei/FactCG",
@@ -95,10 +107,38 @@ _QAGS = _file(
     "data/mturk_cnndm.jsonl",
     "5a6e20201f2c5d5d2489865137987c5d68d04c5b4e84662f99bb03862bb3a575",
 )
-_QUINTD = Published(
-    "downloads/quintd.zip",
-    "https://github.com/kasnerz/quintd/archive/fcf62248e5eb6d4b29065520db33cdc069cdb7c3.zip",
-    "see https://github.com/kasnerz/quintd",
+_QUINTD = _repository("kasnerz/quintd", "fcf62248e5eb6d4b29065520db33cdc069cdb7c3")
+_INFOTABS = _repository("infotabs/infotabs", "34e7dc0900a0d861ad62be3d7371d8eb0aace4fe")
+_DIASUMFACT = _file("731935354/Dia-Sum-Fact", "42d7c39a62871289ae7e4df25e0ea07542ace649", "annotations.json")
+_RAGBENCH_PAGE = "https://huggingface.co/datasets/galileo-ai/ragbench"
+_RAGBENCH = tuple(
+    Published(
+        f"downloads/ragbench/{domain}_{split}.parquet",
+        f"{_RAGBENCH_PAGE}/resolve/97808f3e5fd16ede40bbff6c2949af8139b2eb7b/{domain}/{split}-00000-of-00001.parquet",
+        f"see {_RAGBENCH_PAGE}",
+    )
+    for domain in ("covidqa", "delucionqa", "emanual", "hagrid", "hotpotqa", "msmarco")
+    for split in ("test", "train", "validation")
+    if split != "train" or domain == "emanual"
+)
+_TABLE_ANSWERS = tuple(
+    _file("yale-nlp/LLM-T2T", "e39c11a568397cc28bd27b510a6b4969ad87a28d", path)
+    for path in (
+        "data/FeTaQA/FeTaQA-v1_test_processed_500tables.json",
+        *(
+            f"output/FeTaQA/direct/{model}/{model}_direct_output_500tables_zero_shot.json"
+            for model in ("GPT3.5", "GPT4")
+        ),
+        *(
+            f"output/FeTaQA/direct/{model}_FeTaQA_output_500tables_without_CoT.json"
+            for model in (
+                "alpaca/gpt4-alpaca-lora-13B-HF",
+                "llama2/Llama-2-70B-fp16",
+                "tulu/tulu-13B-fp16",
+                "vicuna/vicuna-13b-v1.3",
+            )
+        ),
+    )
 )
 _D2T = "llm-span-annotators/span-annotation"
 _D2T_TEXTS = "35d405e979d182ce05d33700af6d6bb71a836f0e"
@@ -173,6 +213,48 @@ MIX_SETS: dict[str, Input] = {
         (_FACTCHECK_GPT,),
         3_305,
     ),
+    "quintd_dev": Built(
+        "answers/quintd_dev.jsonl",
+        "The texts of Quintd's development split, with no labels",
+        as_jsonl(answers.quintd_dev),
+        (_QUINTD,),
+    ),
+    "table_answers": Built(
+        "answers/table_answers.jsonl",
+        "Six LLMs' answers on FeTaQA's tables, with no labels",
+        as_jsonl(answers.table_answers),
+        _TABLE_ANSWERS,
+    ),
+    "ragbench": Built(
+        "answers/ragbench.jsonl",
+        "RAGBench's answers in six domains, with the sentences that GPT-4 found unsupported",
+        as_jsonl(answers.ragbench),
+        _RAGBENCH,
+    ),
+    "diasumfact": Built(
+        "answers/diasumfact.jsonl",
+        "DiaSumFact's summaries of dialogues, with the errors that people marked",
+        as_jsonl(answers.diasumfact),
+        (_DIASUMFACT,),
+    ),
+    "infotabs": Built(
+        "answers/infotabs.jsonl",
+        "InfoTabS' sentences on their tables; all but entailment is hallucinated",
+        as_jsonl(answers.infotabs),
+        (_INFOTABS,),
+    ),
+    "defacto_test": Built(
+        "answers/defacto_test.jsonl",
+        "DeFacto's test summaries and their corrections",
+        as_jsonl(answers.defacto),
+        (_DEFACTO_TEST,),
+    ),
+    "fm2_test": Built(
+        "answers/fm2_test.jsonl",
+        "Fool Me Twice's test claims on their gold evidence",
+        as_jsonl(answers.fool_me_twice),
+        (_FOOL_ME_TWICE_TEST,),
+    ),
     "qags": Built(
         "claims/qags/mturk_cnndm.jsonl",
         "QAGS without FactCC's test articles",
@@ -187,7 +269,7 @@ MIX_SETS: dict[str, Input] = {
     ),
     "defacto_train": _DEFACTO_TRAIN,
     "defacto": _DEFACTO_VAL,
-    "fool_me_twice": _FOOL_ME_TWICE,
+    "fool_me_twice": _FOOL_ME_TWICE_DEV,
     "cg2c": _CG2C,
     "factcc": FACTCC_VAL,
 }
