@@ -51,7 +51,7 @@ def curves(sides: Sequence[tuple[str, Sequence[Evaluation]]]) -> list[Plot]:
     from sklearn.calibration import calibration_curve
     from sklearn.metrics import precision_recall_curve, roc_curve
 
-    drawn = [
+    drawn: list[tuple[Evaluation, dict[str, Any]]] = [
         (evaluation, style | {"label": None if place else _legend_text(name)})
         for (name, models), style in zip(sides, _LINES, strict=False)
         for place, evaluation in enumerate(models)
