@@ -102,8 +102,6 @@ def _counts_note(tally: Tally, outcomes: Sequence[Outcome]) -> str | None:
     if words := sum(outcome.span is not None for outcome in outcomes):
         whole = f" and {len(outcomes) - words:,} labelled rows" if words < len(outcomes) else ""
         return f"These figures and the distribution of scores count {words:,} labelled words{whole}. {rows}"
-    if tally.overall.abstained:
-        return f"These figures count {len(outcomes):,} rows, abstentions among them. {rows}"
     return None
 
 

@@ -235,7 +235,7 @@ def test_ten_thousand_rows_are_paged_and_searchable(report):
 
 
 def test_an_answer_is_one_text_with_its_evidence_on_demand(report):
-    answer, question = f"{TRUE}\n\n- {WORSE}", "When does the ferry leave, and " + "how much " * 9 + "is it?"
+    answer, question = f"{TRUE}\n\n{WORSE}", "When does the ferry leave, and " + "how much " * 9 + "is it?"
     passages = ["The harbour opens early.", f"{TRUE}\nIt is late.", "Tickets cost five pounds."]
     row = {"question": question, "claim": answer, "context": passages, "notes": "long " * 500}
     page = report(NewWords(), "check", [row])
