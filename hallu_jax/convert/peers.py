@@ -1,6 +1,6 @@
 """Published claim checkers whose configs do not say how they are run. Each is a set of `--set` values.
 
-The facts come from MiniCheck's `inference.py`, HHEM's `modeling_hhem_v2.py` and LettuceDetect's prompts.
+The facts come from MiniCheck's `inference.py`, HHEM's `modeling_hhem_v2.py` and LettuceDetect's `detectors`.
 """
 
 import dataclasses
@@ -43,12 +43,13 @@ PEERS: dict[str, dict[str, str]] = {
         "passages do not contain the necessary information to answer the question, please reply with: "
         '"Unable to answer based on given passages."\noutput:',
         "passage_template": "passage {number}: {passage}",
+        "group_passages": "true",
         "max_length": "4096",
     },
 }
 _NAMES = {
     **{peer: peer for peer in PEERS if peer.startswith("minicheck")},
-    "lettucedetect": r"lettuce.*-en\b",  # Those for other languages have other prompts.
+    "lettucedetect": r"lettuce.*-(en\b|v2-mmbert)",  # Those for one other language have other prompts.
 }
 _HHEM_FOUNDATION = "google/flan-t5-base"
 

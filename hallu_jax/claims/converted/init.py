@@ -59,6 +59,7 @@ def _token_folder(network: Component, supported: str, options: Options) -> Model
         ),
         passage_template=template("passage_template", "{passage}", ["passage"], "number"),
         max_length=_max_length(network.config, options),
+        group_passages=options.get("group_passages", "false", str.lower, ("true", "false")) == "true",
     )
     threshold = options.threshold(0.5, _UNFITTED)
     return ModelFolder(KIND, {CLASSIFIER: network}, dataclasses.asdict(settings), threshold)

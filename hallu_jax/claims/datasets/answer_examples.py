@@ -26,7 +26,8 @@ class AnswerBuilder(DatasetBuilder, skip_registration=True):  # type: ignore[cal
         return {name: tfds.features.Text() for name in FIELDS}
 
     def splits(self, source: Path) -> Mapping[str, Iterable[Row]]:
-        return {split: map(_example, rows) for split, rows in self.rows(source).items()}
+        names = list(self.features())
+        return {split: (_example(row, names) for row in rows) for split, rows in self.rows(source).items()}
 
 
 def jsonl_text(spec: str, data_dir: Path) -> str:
@@ -41,15 +42,15 @@ def write_jsonl(spec: str, data_dir: Path, path: Path) -> None:
 
 def _row(example: Row) -> dict[str, Any]:
     context = spelled_value(example["context"])
-    return {name: example[name] for name in FIELDS} | {
+    return {name: example[name] for name in (*FIELDS, *example)} | {
         "context": context if isinstance(context, list | dict) else example["context"],
         "question": example["question"] or None,
         "spans": json.loads(example["spans"]),
     }
 
 
-def _example(row: Row) -> dict[str, str]:
-    values = {name: "" if row[name] is None else row[name] for name in FIELDS}
+def _example(row: Row, names: Iterable[str]) -> dict[str, str]:
+    values = {name: "" if row[name] is None else row[name] for name in names}
     return {
         name: value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
         for name, value in values.items()

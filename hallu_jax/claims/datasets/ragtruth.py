@@ -4,6 +4,9 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+import tensorflow_datasets as tfds
+
+from hallu_jax.claims.converted.settings import FULL_PROMPT
 from hallu_jax.claims.datasets.answer_examples import AnswerBuilder
 from hallu_jax.claims.datasets.tables import CheckedRow, checked_records
 from hallu_jax.claims.rows import read_spans
@@ -17,11 +20,15 @@ RESPONSES, SOURCES = "response.jsonl", "source_info.jsonl"
 class Ragtruth(AnswerBuilder):
     """The publisher's responses, each joined to its source, in the publisher's splits."""
 
+    VERSION = tfds.core.Version("1.1.0")
     summary = "answers, summaries and descriptions of records by language models, with people's span labels"
     homepage = "https://github.com/ParticleMedia/RAGTruth"
     terms = "MIT; the source texts (MS MARCO, Yelp, news) have their own terms"
     credit = "Niu et al. 2024"
     source_help = f"the folder with {RESPONSES} and {SOURCES}, or the repository that holds it"
+
+    def features(self) -> Mapping[str, Any]:
+        return {**super().features(), FULL_PROMPT: tfds.features.Text()}
 
     def rows(self, source: Path) -> Mapping[str, Iterable[Row]]:
         folder = source / "dataset" if (source / "dataset").is_dir() else source
@@ -59,6 +66,7 @@ def _source(row: CheckedRow) -> Row:
         "question": question,
         "group": f"ragtruth-{row.text('source_id')}",
         "task": task,
+        FULL_PROMPT: row.record.get("prompt") or "",
     }
 
 

@@ -113,6 +113,52 @@ def test_a_token_classifier_marks_words_as_lettucedetect_does(lettuce):
     }
 
 
+def worst_token(model, prompt):
+    return logits_of(model, prompt, ROW["claim"]).softmax(1)[-11:-1, 1].max().item()
+
+
+def summary_prompt(*passages):
+    lines = "\n".join(f"passage {number}: {text}" for number, text in enumerate(passages, 1))
+    return f"Summarize the following text:\n{lines}\noutput:"
+
+
+@pytest.mark.parametrize(
+    ("context", "passages"),
+    [
+        ("The museum is closed.\n\nA river.", ["The museum is closed.\n\nA river."]),
+        ("| a | b |\n|---|---|\n| **1** | 2 |", ["| a | b |\n|---|---|\n| **1** | 2 |"]),
+        ("passage 1:The museum.\n\npassage 2:A river.\n\n", ["The museum.", "A river."]),
+        (["passage 1: The museum.", "passage 2: A river."], ["The museum.", "A river."]),
+    ],
+)
+def test_passages_are_numbered_once(lettuce, context, passages):
+    model, detector = lettuce
+    (result,) = detector.check([ROW | {"context": context}])
+    assert result.p_hallucinated == pytest.approx(worst_token(model, summary_prompt(*passages)), abs=1e-5)
+
+
+def test_a_rows_own_prompt_replaces_the_template(lettuce):
+    model, detector = lettuce
+    prompts = [f"Summarize the following news within {n} words:\n{CONTEXT}\noutput:" for n in (9, 80)]
+    results = detector.check([*(ROW | {"full_prompt": each} for each in prompts), ROW | {"full_prompt": ""}])
+    expected = [worst_token(model, each) for each in (*prompts, summary_prompt(CONTEXT))]
+    assert [result.p_hallucinated for result in results] == pytest.approx(expected, abs=1e-5)
+
+
+def test_passages_that_do_not_fit_are_grouped_and_the_worst_group_counts(lettuce):
+    model, detector = lettuce
+    passages = [f"the {word} " * 70 for word in ("river", "museum", "bridge")]
+    (result,) = detector.check([ROW | {"context": passages}])
+    groups = [worst_token(model, summary_prompt(*group)) for group in (passages[:2], passages[2:])]
+    assert result.p_hallucinated == pytest.approx(max(groups), abs=1e-5)
+
+
+def test_the_multilingual_lettucedetect_has_its_prompt_and_its_length(tmp_path):
+    model = build("ModernBertForTokenClassification", max_position_embeddings=8192)
+    settings = convert_model(publish(model, tmp_path / "lettucedect-v2-mmbert-base")).folder.settings
+    assert (settings["max_length"], settings["template"][:9]) == (4096, "Summarize")
+
+
 def test_long_texts_are_read_in_windows_and_a_question_with_no_room_is_an_error(lettuce):
     long = {"context": "The river is closed. " * 150, "claim": "The ferry leaves at noon. " * 70}
     scored, failed = lettuce[1].check(

@@ -16,7 +16,7 @@ RECORD = {"name": "Café Lund", "attributes": {"WiFi": "no", "Music": None}}
 SOURCES = [
     {"source_id": "1", "task_type": "QA", "source_info": {"question": "who?", "passages": "passage 1:Ana."}},
     {"source_id": "2", "task_type": "Data2txt", "source_info": RECORD},
-    {"source_id": "3", "task_type": "Summary", "source_info": "The ferry left."},
+    {"source_id": "3", "task_type": "Summary", "source_info": "The ferry left.", "prompt": "Sum up: ..."},
 ]
 LABELS = [{"start": 19, "end": 24, "text": "music"}, {"start": 10, "end": 14, "text": "WiFi"}]
 RESPONSES = [
@@ -55,7 +55,9 @@ def test_ragtruth_joins_responses_to_sources_and_keeps_the_offsets(tmp_path):
         "spans": [],
         "group": "ragtruth-1",
         "task": "QA",
+        "full_prompt": "",
     }
+    assert summary["full_prompt"] == "Sum up: ..."
     assert (summary["context"], summary["question"]) == ("The ferry left.", None)
     [description] = written(tmp_path, "ragtruth_test.jsonl")
     assert (description["context"], description["label"]) == (RECORD, "hallucinated")
