@@ -31,6 +31,7 @@ COMMANDS = {
     "gaze": "analyse eye-tracking data, or score a saliency model on it",
     "probe": "test whether a navigation model reads the path",
     "words": "measure how well a claim detector finds the wrong words",
+    "combine": "join a wide and a close reader into a detector like the default",
     "refit": "fit the numbers of nli-features on development sets",
 }
 

@@ -5,11 +5,14 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool, Float, Int
 from numpy.typing import ArrayLike
 from scipy.special import expit
 
 from hallu_jax.errors import HalluError
+
+DECIMALS = 4  # Of weights that are shipped as text.
+_RIDGE = 1e-3  # On standardised features.
 
 
 @dataclass(frozen=True)
@@ -52,3 +55,28 @@ def fit_logistic(features: Mapping[str, ArrayLike], labels: ArrayLike, *, penalt
     weights = fitted.coef_[0] / scaler.scale_
     intercept = float(fitted.intercept_[0] - weights @ scaler.mean_)
     return Logistic(intercept, dict(zip(features, weights.tolist(), strict=True)))
+
+
+def fit_on_worst_parts(
+    features: Mapping[str, Float[np.ndarray, "parts"]],
+    first_parts: Int[np.ndarray, "rows"],
+    labels: Bool[np.ndarray, "rows"],
+    weights: Float[np.ndarray, "rows"],
+) -> Logistic:
+    """Fits a model of parts, such as sentences, to the labels of rows that score as their worst part does."""
+    from scipy.optimize import minimize
+
+    table = np.column_stack(list(features.values()))
+    mean, scale = table.mean(axis=0), np.maximum(table.std(axis=0), 1e-6)
+    inputs = np.column_stack([(table - mean) / scale, np.ones(len(table))])
+
+    def loss(coefficients: np.ndarray) -> float:
+        logits = np.maximum.reduceat(inputs @ coefficients, first_parts)
+        errors = np.logaddexp(0, np.where(labels, -logits, logits))
+        return np.average(errors, weights=weights) + _RIDGE * np.square(coefficients[:-1]).sum()
+
+    *slopes, offset = minimize(loss, np.zeros(inputs.shape[1]) + 0.01, method="L-BFGS-B").x
+    raw = np.round(slopes / scale, DECIMALS)
+    return Logistic(
+        round(float(offset - raw @ mean), DECIMALS), dict(zip(features, raw.tolist(), strict=True))
+    )

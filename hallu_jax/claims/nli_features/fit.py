@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 from jaxtyping import Bool, Float
-from scipy.optimize import minimize
 from scipy.special import expit
 from sklearn.metrics import roc_curve
 
@@ -22,16 +21,14 @@ from hallu_jax.claims.text.layout import Layout
 from hallu_jax.claims.text.lexical import is_verbatim
 from hallu_jax.errors import HalluError
 from hallu_jax.evaluation.intervals import Interval, metric_intervals
-from hallu_jax.evaluation.logistic import Logistic, columns, fit_logistic
+from hallu_jax.evaluation.logistic import DECIMALS, Logistic, columns, fit_logistic, fit_on_worst_parts
 from hallu_jax.evaluation.metrics import confusion
 
 logger = logging.getLogger(__name__)
 
 FOLDS = 5
-RIDGE = 1e-3  # On standardised features.
 # Balanced accuracy is flat and noisy near its best, so the threshold is the middle of what is this close.
 PLATEAU = 0.01
-DECIMALS = 4
 WORD_THRESHOLDS = np.arange(1, 100) / 100
 
 
@@ -84,18 +81,8 @@ class SentenceRegression:
     def fit(self, included: Bool[np.ndarray, "claims"] | bool = True) -> tuple[Logistic, float]:
         """The model and its threshold."""
         weights = self._weights * included
-        mean, scale = self._features.mean(axis=0), np.maximum(self._features.std(axis=0), 1e-6)
-        inputs = np.column_stack([(self._features - mean) / scale, np.ones(len(self._features))])
-
-        def loss(coefficients: np.ndarray) -> float:
-            logits = self._worst(inputs @ coefficients)
-            errors = np.logaddexp(0, np.where(self._labels, -logits, logits))
-            return np.average(errors, weights=weights) + RIDGE * np.square(coefficients[:-1]).sum()
-
-        *slopes, offset = minimize(loss, np.zeros(inputs.shape[1]) + 0.01, method="L-BFGS-B").x
-        raw = np.round(slopes / scale, DECIMALS)
-        intercept = round(float(offset - raw @ mean), DECIMALS)
-        model = Logistic(intercept, dict(zip(self._names, raw.tolist(), strict=True)))
+        features = columns(self._names, self._features)
+        model = fit_on_worst_parts(features, self._first_sentences, self._labels, weights)
         false_alarms, hits, thresholds = roc_curve(
             self._labels, self._scores(model), sample_weight=weights, drop_intermediate=False
         )

@@ -53,7 +53,7 @@ class Reading:
     absent_words: int  # The content words of the whole answer that the context lacks.
 
 
-def layer_inputs(wide: PerSentence, close: PerSentence, absent_words: int) -> dict[str, Any]:
+def layer_inputs(wide: PerSentence, close: PerSentence, absent_words: int) -> dict[str, PerSentence]:
     """Returns what the fitted layer weighs, for each sentence of an answer.
 
     A sentence of a long answer draws on more than a few passages, so its close reading may count for less.
@@ -65,8 +65,8 @@ def layer_inputs(wide: PerSentence, close: PerSentence, absent_words: int) -> di
         "close_per_sentence": close / len(wide),
         "read": is_read,
         "read_per_sentence": is_read / len(wide),
-        "absent_words": np.log1p(absent_words),
-        "sentences": np.log(len(wide)),
+        "absent_words": np.full(len(wide), np.log1p(absent_words)),
+        "sentences": np.full(len(wide), np.log(len(wide))),
     }
 
 
