@@ -33,7 +33,7 @@ class ClaimDetector(Detector):
     # Whether `assess` judges every sentence itself. Others are spared a few, such as "Great question!".
     reads_whole_answers: ClassVar[bool] = False
     # Whether it gets the user's own context and passages, as a published model does, and not our layout.
-    reads_raw_context: ClassVar[bool] = False
+    reads_raw_context = False
 
     def __init__(self, folder: ModelFolder) -> None:
         super().__init__(folder)

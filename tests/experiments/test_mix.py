@@ -70,7 +70,6 @@ def test_no_training_row_is_on_a_development_or_test_document(mix, files):
     assert len(of_task(mix, "synthetic_news")) == 3
 
 
-@pytest.mark.xfail(reason="the mix looks for a subset named hagrid, and they are named hagrid_SPLIT")
 def test_hagrid_is_left_out_of_ragbench(mix):
     domains = {re.search(r"ferry ([a-z]+)", row["context"])[1] for row in of_task(mix, "ragbench")}
     assert domains == {"covidqa", "delucionqa", "emanual", "hotpotqa", "msmarco"}

@@ -93,6 +93,7 @@ class NliDetector(ClaimDetector):
             else NliModel(network, label, settings.max_length)
         )
         self._selector = EvidenceSelector(self._settings.evidence, folder.components)
+        self.reads_raw_context = settings.template is not None  # As the template's makers run their model.
 
     def assess(self, cases: Sequence[Case], batch_size: int | None) -> list[Assessment]:
         split = split_statements if self._settings.claim == "sentences" else lambda text: [whole(text)]

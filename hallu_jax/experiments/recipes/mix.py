@@ -92,7 +92,7 @@ def _mix(files: Mapping[str, Path], rng: random.Random) -> tuple[dict[str, list[
     train["diasumfact"] = read_rows(files["diasumfact"])
     train["infotabs"] = list(_joined(read_rows(files["infotabs"]), rng))
     # HAGRID's questions recur in AttributionBench, which is kept as a test of transfer.
-    answers = [row for row in read_rows(files["ragbench"]) if row["subset"] != "hagrid"]
+    answers = [row for row in read_rows(files["ragbench"]) if not row["subset"].startswith("hagrid")]
     wrong, faithful = ([row for row in answers if (row["label"] == "supported") == s] for s in (False, True))
     train["ragbench"] = wrong + _sample(faithful, FAITHFUL_RAGBENCH_ROWS, rng)
     # Most of its passages are merely irrelevant, which is easy to see.
