@@ -25,7 +25,7 @@ SAMPLES = {"factcc": None, "qags": 300, "frank": 200, "defacto": 200, "fool_me_t
 LONG_RECORDS = ("openweather", "owid", "d2t-openweather", "d2t-football")
 REPEATS = {"ragtruth": 2, "llm_records": 2}  # LLMs' own mistakes, with spans, are the scarcest rows.
 # The most rows of sets that would otherwise outnumber those.
-LIMITS = {"infotabs": 2500, "synthetic_news": 3000, "synthetic_answers": 2000}
+LIMITS = {"infotabs": 2500, "synthetic_news": 3000}
 FAITHFUL_RAGBENCH_ROWS = 1500
 VERBATIM_ROWS, EMPTY_CONTEXT_ROWS = 500, 300
 WATCHED_ROWS = 50  # Of each development set, in the file that is scored during training.
@@ -98,7 +98,7 @@ def _mix(files: Mapping[str, Path], rng: random.Random) -> tuple[dict[str, list[
     # Most of its passages are merely irrelevant, which is easy to see.
     checked = enumerate(read_rows(files["factcheck_gpt"]))
     train["factcheck_gpt"] = [r for i, r in checked if r["orig_label"] != "irrelevant" or i % 8 == 0]
-    train |= {name: read_rows(files[name]) for name in ("synthetic_answers", "synthetic_news")}
+    train["synthetic_news"] = read_rows(files["synthetic_news"])
     for name in ("defacto", "fool_me_twice", "cg2c", "infotabs", "factcheck_gpt", "synthetic_news"):
         train[name] = [{**row, "asides": []} for row in train[name]]  # Each of their sentences is a claim.
     return train, dev
