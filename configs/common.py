@@ -5,7 +5,7 @@ from ml_collections import ConfigDict
 
 def base_config() -> ConfigDict:
     config = ConfigDict()
-    config.task = ""  # A key of `api.TASKS`, or `module:Class`.
+    config.task = ""  # A key of `registry.TASKS`, or `module:Class`.
     config.init_from = ""  # A model folder, a checkpoint or a hub name; the task says what "" means.
     config.seed = 0
     config.num_steps = 1000  # Optimizer updates.

@@ -6,15 +6,7 @@ import pkgutil
 from hallu_jax.convert.checkpoint import convert_checkpoint
 from hallu_jax.convert.conversion import Options
 from hallu_jax.io.model_folder import ModelFolder
-
-_AIRBERT = "hallu_jax.navigation.airbert.converted:converted_airbert"
-# By the kind of folder that a converter gives. Each takes that folder and the `--set` options.
-DETECTOR_SETTINGS = {
-    "encoder": "hallu_jax.claims.converted.init:converted_classifier",
-    "claim_classifier": "hallu_jax.claims.gaze.init:converted_classifier",
-    "navigation_speaker": "hallu_jax.navigation.speaker.converted:converted_speaker",
-    **dict.fromkeys(["navigation_airbert", "airbert_type_classifier", "airbert"], _AIRBERT),
-}
+from hallu_jax.registry import DETECTOR_SETTINGS
 
 
 def as_detector(folder: ModelFolder, options: Options | None = None) -> ModelFolder:

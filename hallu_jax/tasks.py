@@ -5,10 +5,10 @@ from pathlib import Path
 
 from ml_collections import ConfigDict
 
-from hallu_jax.api import TASKS
 from hallu_jax.errors import HalluError
 from hallu_jax.io.model_folder import ModelFolder
 from hallu_jax.io.own_classes import own_class
+from hallu_jax.registry import TASKS
 from hallu_jax.training.past_step import exported_checkpoint
 from hallu_jax.training.task import Task
 

@@ -12,7 +12,6 @@ import jax
 import numpy as np
 from ml_collections import ConfigDict
 
-from hallu_jax.api import TASKS
 from hallu_jax.benchmark import machine
 from hallu_jax.benchmark.flops import count_flops
 from hallu_jax.benchmark.made_up.configs import make_self_contained
@@ -21,6 +20,7 @@ from hallu_jax.benchmark.plan import Point
 from hallu_jax.benchmark.timing import spread, timed
 from hallu_jax.errors import HalluError
 from hallu_jax.models.base import Batch
+from hallu_jax.registry import TASKS
 from hallu_jax.tasks import task_class
 from hallu_jax.training import hosts
 from hallu_jax.training.batches import Plan, TrainingPlans, open_examples, read_batches

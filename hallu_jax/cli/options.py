@@ -7,7 +7,7 @@ import math
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from hallu_jax import api
+from hallu_jax import api, registry
 from hallu_jax.errors import HalluError
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ def add_model_options(parser: argparse.ArgumentParser, *, scene: bool = True, se
         metavar="MODEL",
         action="append" if several else "store",
         default=None if several else "default",
-        help=f"a model folder, a hub name, a PyTorch checkpoint, or: {', '.join(api.BUILT_IN_MODELS)}"
+        help=f"a model folder, a hub name, a PyTorch checkpoint, or: {', '.join(registry.BUILT_IN_MODELS)}"
         + ("; repeat it to pool several, such as seeds" if several else ""),
     )
     group.add_argument("--batch-size", metavar="N", type=count, help="inputs run through a network at once")

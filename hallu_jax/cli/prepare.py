@@ -5,9 +5,9 @@ import pkgutil
 from pathlib import Path
 from typing import Any
 
-from hallu_jax.api import DATASETS
 from hallu_jax.errors import HalluError
 from hallu_jax.io.output import check_output, encoded, write_whole
+from hallu_jax.registry import DATASETS
 
 REGIONS = "regions"  # Observations, not examples, so it has no builder.
 

@@ -32,7 +32,7 @@ from hallu_jax.io.model_folder import (
 logger = logging.getLogger(__name__)
 
 # Detectors are made of pretrained networks, so these lie above this module.
-BUILT_IN_MODELS = "hallu_jax.api:BUILT_IN_MODELS"
+BUILT_IN_MODELS = "hallu_jax.registry:BUILT_IN_MODELS"
 CONVERT = "hallu_jax.converting:convert_model"
 AS_DETECTOR = "hallu_jax.converting:as_detector"
 

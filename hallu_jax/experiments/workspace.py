@@ -13,7 +13,7 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from hallu_jax import api
+from hallu_jax import registry
 from hallu_jax.errors import HalluError
 from hallu_jax.experiments.inputs import Input, digest
 from hallu_jax.experiments.plan import Need, Prepared, Step, Training, Written, needs_of
@@ -106,7 +106,9 @@ class Workspace:
             logger.info("Preparing %s", step.name)
             source = os.path.commonpath([self.path(each) for each in step.needs]) if step.needs else None
             options = {name: str(value) for name, value in self._settings(step).items()}
-            datasets.prepare(pkgutil.resolve_name(api.DATASETS[step.name]), source, self.datasets, options)
+            datasets.prepare(
+                pkgutil.resolve_name(registry.DATASETS[step.name]), source, self.datasets, options
+            )
         elif isinstance(step, Written):
             logger.info("Writing %s", self.path(step))
             step.write(self.path(step), self._settings(step))

@@ -37,7 +37,7 @@ class Examples(Protocol):
 
 
 class Task(abc.ABC):
-    """A network, its examples, its loss and its metrics. `config.task` is `module:Class` or in `api.TASKS`.
+    """A network, its examples, its loss and its metrics. `config.task` is `module:Class` or in `TASKS`.
 
     An example is the unit that is never split over devices or accumulation steps, so a contrastive
     pair is one example. Constructing a task loads pretrained weights but reads no data.

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from hallu_jax import api
+from hallu_jax import registry
 from hallu_jax.cli.main import COMMANDS, main
 
 HELP_FOR_ALL = """
@@ -69,4 +69,4 @@ def test_an_unreachable_hub_gives_one_line(tmp_path, capsys):
     "table", ["CLAIM_DETECTORS", "NAVIGATION_DETECTORS", "BUILT_IN_MODELS", "TASKS", "DATASETS"]
 )
 def test_every_listed_name_resolves(table):
-    assert all(callable(pkgutil.resolve_name(path)) for path in getattr(api, table).values())
+    assert all(callable(pkgutil.resolve_name(path)) for path in getattr(registry, table).values())

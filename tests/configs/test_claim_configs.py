@@ -3,13 +3,13 @@ import pkgutil
 import jax
 import pytest
 
-from hallu_jax.api import TASKS
 from hallu_jax.claims.evidence import init as evidence
 from hallu_jax.claims.gaze import init as starting_point
 from hallu_jax.io.model_folder import Component
 from hallu_jax.models.encoder_config import EncoderConfig
 from hallu_jax.models.layers import BlockConfig
 from hallu_jax.models.text import TextConfig
+from hallu_jax.registry import TASKS
 from hallu_jax.training.config import load_config
 from hallu_jax.training.step import Step
 from tests.tiny import tiny_component, tiny_tokenizer

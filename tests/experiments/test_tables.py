@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from hallu_jax import api
+from hallu_jax import registry
 from hallu_jax.claims import written
 from hallu_jax.claims.baselines.init import word_count
 from hallu_jax.cli.main import main
@@ -49,12 +49,12 @@ def reproduce(request, tmp_path, server, monkeypatch):
     monkeypatch.setattr(Published, "matches", lambda *_: True)
     monkeypatch.setattr(written, "read_items", made_up.written_items)
     for name in {*gaze.BASELINES} - {"verbatim"}:
-        monkeypatch.setitem(api.BUILT_IN_MODELS, name, api.BUILT_IN_MODELS["word-count"])
+        monkeypatch.setitem(registry.BUILT_IN_MODELS, name, registry.BUILT_IN_MODELS["word-count"])
     for builder, sizes in {
         "r2r_pairs": {"pairs": 64, "val_pairs": 8},
         "synthetic_answers": {"rows": 8},
     }.items():
-        builder = pkgutil.resolve_name(api.DATASETS[builder])
+        builder = pkgutil.resolve_name(registry.DATASETS[builder])
         monkeypatch.setattr(builder, "defaults", builder.defaults | sizes)
     made_up.write_claims(server.folder)
     made_up.write_navigation(tmp_path / "data")

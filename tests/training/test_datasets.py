@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import tensorflow_datasets as tfds
 
-from hallu_jax import api
+from hallu_jax import api, registry
 from hallu_jax.cli.main import main
 from hallu_jax.errors import HalluError
 from hallu_jax.training.datasets import DatasetBuilder, open_split, prepare
@@ -145,11 +145,11 @@ def test_the_command_prepares_and_lists(source, data, monkeypatch, capsys):
         status = main(["prepare", *map(str, arguments), "--data-dir", str(data)])
         return status, "".join(capsys.readouterr())
 
-    monkeypatch.setitem(api.DATASETS, "lines", "hallu_jax.api:Lines")
+    monkeypatch.setitem(registry.DATASETS, "lines", "hallu_jax.api:Lines")
     monkeypatch.setattr(api, "Lines", Lines, raising=False)
     status, listing = hallu_jax_prepare()
     assert status == 0
-    assert listing.count("not prepared") == len(api.DATASETS)
+    assert listing.count("not prepared") == len(registry.DATASETS)
     assert all(fact in listing for fact in (Lines.homepage, Lines.terms, Lines.source_help, "repeat=1"))
     for arguments, message in [
         (["line"], "the nearest is 'lines'"),

@@ -1,0 +1,83 @@
+"""The tables of detectors, built-in models, tasks and data sets.
+
+They hold import paths, so that a command imports only what it uses.
+"""
+
+# By the `kind` in a model folder's manifest.
+CLAIM_DETECTORS = {
+    "claim_one_pass": "hallu_jax.claims.one_pass.detector:OnePassDetector",
+    "claim_support": "hallu_jax.claims.nli_features.detector:SupportDetector",
+    "claim_classifier": "hallu_jax.claims.gaze.detector:ClassifierDetector",
+    "claim_nli": "hallu_jax.claims.baselines.detector:NliDetector",
+    "claim_summac_conv": "hallu_jax.claims.baselines.summac.detector:SummacDetector",
+    "claim_qa": "hallu_jax.claims.baselines.qa.detector:QaDetector",
+    "claim_tokens": "hallu_jax.claims.converted.detector:TokenDetector",
+    "claim_llm_judge": "hallu_jax.claims.judge.detector:JudgeDetector",
+    "claim_verbatim": "hallu_jax.claims.baselines.detector:VerbatimDetector",
+    "claim_word_count": "hallu_jax.claims.baselines.detector:WordCountDetector",
+    "claim_entities": "hallu_jax.claims.baselines.detector:EntityDetector",
+}
+NAVIGATION_DETECTORS = {
+    "navigation_airbert": "hallu_jax.navigation.airbert.detector:AirbertDetector",
+    "navigation_one_pass": "hallu_jax.navigation.one_pass.detector:TaggerDetector",
+    "navigation_speaker": "hallu_jax.navigation.speaker.detector:SpeakerDetector",
+    "navigation_encoder_decoder": (
+        "hallu_jax.navigation.baselines.encoder_decoder.detector:EncoderDecoderDetector"
+    ),
+    "navigation_every_word": "hallu_jax.navigation.baselines.trivial:EveryWordDetector",
+    "navigation_random": "hallu_jax.navigation.baselines.trivial:RandomDetector",
+    "navigation_path_blind": "hallu_jax.navigation.baselines.path_blind:PathBlindDetector",
+}
+# Detectors that need no folder; each function returns a `ModelFolder`.
+BUILT_IN_MODELS = {
+    "default": "hallu_jax.claims.one_pass.shipped:shipped_folder",
+    "nli-features": "hallu_jax.claims.nli_features.init:support_folder",
+    "verbatim": "hallu_jax.claims.baselines.init:verbatim",
+    "word-count": "hallu_jax.claims.baselines.init:word_count",
+    "entity-overlap": "hallu_jax.claims.baselines.init:entity_overlap",
+    "nli-document": "hallu_jax.claims.baselines.init:nli_document",
+    "summac-zs": "hallu_jax.claims.baselines.init:summac_zs",
+    "summac-conv": "hallu_jax.claims.baselines.summac.init:summac_conv",
+    "qa-overlap": "hallu_jax.claims.baselines.qa.init:qa_overlap",
+    "llm-judge": "hallu_jax.claims.judge.init:zero_shot",
+    "llm-judge-cot": "hallu_jax.claims.judge.init:chain_of_thought",
+    "every-word": "hallu_jax.navigation.baselines.trivial:every_word",
+    "random-words": "hallu_jax.navigation.baselines.trivial:random_words",
+    "path-blind": "hallu_jax.navigation.baselines.path_blind:unfitted",
+}
+# By a config's `task`.
+TASKS = {
+    "claim_classifier": "hallu_jax.claims.gaze.task:ClassifierTask",
+    "claim_one_pass": "hallu_jax.claims.one_pass.task:OnePassTask",
+    "claim_close_reader": "hallu_jax.claims.one_pass.task:CloseReaderTask",
+    "summac_conv": "hallu_jax.claims.baselines.summac.task:SummacTask",
+    "word_saliency": "hallu_jax.claims.one_pass.saliency_task:WordSaliencyTask",
+    "saliency": "hallu_jax.claims.gaze.saliency_task:SaliencyTask",
+    "navigation_pairs": "hallu_jax.navigation.airbert.task:PairsTask",
+    "navigation_one_pass": "hallu_jax.navigation.one_pass.task:TaggerTask",
+    "navigation_speaker": "hallu_jax.navigation.speaker.task:SpeakerTask",
+    "navigation_follower": "hallu_jax.navigation.follower.task:FollowerTask",
+    "navigation_encoder_decoder": "hallu_jax.navigation.baselines.encoder_decoder.task:EncoderDecoderTask",
+}
+# TFDS builders, by the name that `hallu-jax prepare` takes.
+DATASETS = {
+    "factcc": "hallu_jax.claims.datasets.factcc:Factcc",
+    "synthetic_claims": "hallu_jax.claims.datasets.synthetic_claims:SyntheticClaims",
+    "synthetic_answers": "hallu_jax.claims.datasets.synthetic_answers:SyntheticAnswers",
+    "synthetic_news": "hallu_jax.claims.datasets.synthetic_answers:SyntheticNews",
+    "ragtruth": "hallu_jax.claims.datasets.ragtruth:Ragtruth",
+    "provo": "hallu_jax.claims.datasets.provo:Provo",
+    "geco": "hallu_jax.claims.datasets.geco:Geco",
+    "zuco": "hallu_jax.claims.datasets.zuco:Zuco",
+    "iitb_hgc": "hallu_jax.claims.datasets.iitb_hgc:IitbHgc",
+    "r2r_pairs": "hallu_jax.navigation.datasets.r2r_pairs:R2rPairs",
+    "r2r_buildings": "hallu_jax.navigation.datasets.r2r_buildings:R2rBuildings",
+}
+_AIRBERT = "hallu_jax.navigation.airbert.converted:converted_airbert"
+# By the kind of folder that a converter gives. Each takes that folder and the `--set` options.
+DETECTOR_SETTINGS = {
+    "encoder": "hallu_jax.claims.converted.init:converted_classifier",
+    "claim_classifier": "hallu_jax.claims.gaze.init:converted_classifier",
+    "navigation_speaker": "hallu_jax.navigation.speaker.converted:converted_speaker",
+    **dict.fromkeys(["navigation_airbert", "airbert_type_classifier", "airbert"], _AIRBERT),
+}
