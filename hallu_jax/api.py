@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from hallu_jax.inference.detector import Detector
     from hallu_jax.inference.model import Model
     from hallu_jax.io.model_folder import ModelFolder
-    from hallu_jax.navigation.speaker.model import SpeakerModel
+    from hallu_jax.navigation.speaker.detector import SpeakerModel
 
 PRECISIONS = ("float32", "bfloat16", "int8")
 _FOR_NAVIGATION = "connectivity and observations are for navigation models"
@@ -83,7 +83,7 @@ def load_speaker(
     model_dir: str | Path, *, connectivity: str | Path, observations: str | Path
 ) -> SpeakerModel:
     """The speaker in a model folder, to write instructions with. `load` gives it as a detector."""
-    from hallu_jax.navigation.speaker.model import SpeakerModel
+    from hallu_jax.navigation.speaker.detector import SpeakerModel
 
     return SpeakerModel(_open(model_dir), connectivity=connectivity, observations=observations)
 

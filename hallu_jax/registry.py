@@ -19,14 +19,12 @@ CLAIM_DETECTORS = {
 }
 NAVIGATION_DETECTORS = {
     "navigation_airbert": "hallu_jax.navigation.airbert.detector:AirbertDetector",
-    "navigation_one_pass": "hallu_jax.navigation.one_pass.detector:TaggerDetector",
+    "navigation_one_pass": "hallu_jax.navigation.tagger.detector:TaggerDetector",
     "navigation_speaker": "hallu_jax.navigation.speaker.detector:SpeakerDetector",
-    "navigation_encoder_decoder": (
-        "hallu_jax.navigation.baselines.encoder_decoder.detector:EncoderDecoderDetector"
-    ),
-    "navigation_every_word": "hallu_jax.navigation.baselines.trivial:EveryWordDetector",
-    "navigation_random": "hallu_jax.navigation.baselines.trivial:RandomDetector",
-    "navigation_path_blind": "hallu_jax.navigation.baselines.path_blind:PathBlindDetector",
+    "navigation_encoder_decoder": ("hallu_jax.navigation.baselines.detectors:EncoderDecoderDetector"),
+    "navigation_every_word": "hallu_jax.navigation.baselines.detectors:EveryWordDetector",
+    "navigation_random": "hallu_jax.navigation.baselines.detectors:RandomDetector",
+    "navigation_path_blind": "hallu_jax.navigation.baselines.detectors:PathBlindDetector",
 }
 # Detectors that need no folder; each function returns a `ModelFolder`.
 BUILT_IN_MODELS = {
@@ -41,9 +39,9 @@ BUILT_IN_MODELS = {
     "qa-overlap": "hallu_jax.claims.baselines.qa.init:qa_overlap",
     "llm-judge": "hallu_jax.claims.judge.init:zero_shot",
     "llm-judge-cot": "hallu_jax.claims.judge.init:chain_of_thought",
-    "every-word": "hallu_jax.navigation.baselines.trivial:every_word",
-    "random-words": "hallu_jax.navigation.baselines.trivial:random_words",
-    "path-blind": "hallu_jax.navigation.baselines.path_blind:unfitted",
+    "every-word": "hallu_jax.navigation.baselines.detectors:every_word",
+    "random-words": "hallu_jax.navigation.baselines.detectors:random_words",
+    "path-blind": "hallu_jax.navigation.baselines.detectors:unfitted",
 }
 # By a config's `task`.
 TASKS = {
@@ -53,11 +51,11 @@ TASKS = {
     "summac_conv": "hallu_jax.claims.baselines.summac.task:SummacTask",
     "word_saliency": "hallu_jax.claims.one_pass.saliency_task:WordSaliencyTask",
     "saliency": "hallu_jax.claims.gaze.saliency_task:SaliencyTask",
-    "navigation_pairs": "hallu_jax.navigation.airbert.task:PairsTask",
-    "navigation_one_pass": "hallu_jax.navigation.one_pass.task:TaggerTask",
-    "navigation_speaker": "hallu_jax.navigation.speaker.task:SpeakerTask",
-    "navigation_follower": "hallu_jax.navigation.follower.task:FollowerTask",
-    "navigation_encoder_decoder": "hallu_jax.navigation.baselines.encoder_decoder.task:EncoderDecoderTask",
+    "navigation_pairs": "hallu_jax.navigation.airbert.train:AirbertTask",
+    "navigation_one_pass": "hallu_jax.navigation.tagger.train:TaggerTask",
+    "navigation_speaker": "hallu_jax.navigation.speaker.train:SpeakerTask",
+    "navigation_follower": "hallu_jax.navigation.follower.train:FollowerTask",
+    "navigation_encoder_decoder": "hallu_jax.navigation.baselines.train:EncoderDecoderTask",
 }
 # TFDS builders, by the name that `hallu-jax prepare` takes.
 DATASETS = {
@@ -70,14 +68,14 @@ DATASETS = {
     "geco": "hallu_jax.claims.datasets.geco:Geco",
     "zuco": "hallu_jax.claims.datasets.zuco:Zuco",
     "iitb_hgc": "hallu_jax.claims.datasets.iitb_hgc:IitbHgc",
-    "r2r_pairs": "hallu_jax.navigation.datasets.r2r_pairs:R2rPairs",
-    "r2r_buildings": "hallu_jax.navigation.datasets.r2r_buildings:R2rBuildings",
+    "r2r_pairs": "hallu_jax.navigation.datasets:R2rPairs",
+    "r2r_buildings": "hallu_jax.navigation.datasets:R2rBuildings",
 }
-_AIRBERT = "hallu_jax.navigation.airbert.converted:converted_airbert"
+_AIRBERT = "hallu_jax.navigation.airbert.detector:converted_airbert"
 # By the kind of folder that a converter gives. Each takes that folder and the `--set` options.
 DETECTOR_SETTINGS = {
     "encoder": "hallu_jax.claims.converted.init:converted_classifier",
     "claim_classifier": "hallu_jax.claims.gaze.init:converted_classifier",
-    "navigation_speaker": "hallu_jax.navigation.speaker.converted:converted_speaker",
+    "navigation_speaker": "hallu_jax.navigation.speaker.detector:converted_speaker",
     **dict.fromkeys(["navigation_airbert", "airbert_type_classifier", "airbert"], _AIRBERT),
 }

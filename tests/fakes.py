@@ -9,7 +9,7 @@ from hallu_jax.claims.detector import ClaimDetector, Finding
 from hallu_jax.cli.main import main
 from hallu_jax.io.model_folder import ModelFolder, Threshold
 from hallu_jax.navigation import base_detector
-from hallu_jax.navigation.detector import NavigationDetector
+from hallu_jax.navigation.base_detector import NavigationDetector
 from hallu_jax.results import Span, Word
 
 BUILDING = resources.files("hallu_jax.examples") / "building"

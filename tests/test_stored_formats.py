@@ -12,7 +12,7 @@ from hallu_jax.inference import spacy_model
 from hallu_jax.io.model_folder import load_model_folder
 from hallu_jax.navigation.follower.model import FollowerModel
 from hallu_jax.navigation.graph import Route
-from hallu_jax.navigation.scene.observations import open_observations
+from hallu_jax.navigation.scene.formats import open_observations
 from hallu_jax.training.datasets import open_split
 from tests.training.toy import run
 

@@ -10,9 +10,8 @@ from ml_collections import ConfigDict
 from hallu_jax.benchmark.made_up import building
 from hallu_jax.benchmark.made_up.configs import make_self_contained
 from hallu_jax.benchmark.plan import Options
-from hallu_jax.navigation.scene.observations import open_observations
-from hallu_jax.navigation.scene.observations.mapped import write_mapped
-from hallu_jax.navigation.training import data
+from hallu_jax.navigation.scene.formats import open_observations, write_mapped
+from hallu_jax.navigation.training import task as navigation_task
 from hallu_jax.tasks import task_class
 from hallu_jax.training.batches import TrainingPlans, open_examples, read_batches
 from hallu_jax.training.config import load_config
@@ -36,7 +35,7 @@ def input_pipeline(options: Options, scratch: Path) -> list[dict[str, Any]]:
         reading_rate(claims, "claim pairs", CLAIM_BATCHES),
         reading_rate(mapped, "pairs with full-size regions, prepared", MAPPED_BATCHES),
     ]
-    data.MEMORY_BYTES = 0  # The made-up paths would all fit in memory, and most of R2R's do not.
+    navigation_task.MEMORY_BYTES = 0  # The made-up paths would all fit in memory, and most of R2R's do not.
     return [*entries, reading_rate(regions, "the same from LMDB", LMDB_BATCHES)]
 
 

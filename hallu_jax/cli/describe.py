@@ -17,7 +17,7 @@ from hallu_jax.errors import HalluError
 if TYPE_CHECKING:
     from hallu_jax.io.record import Record
     from hallu_jax.navigation.speaker.descriptions import Row
-    from hallu_jax.navigation.speaker.model import SpeakerModel
+    from hallu_jax.navigation.speaker.detector import SpeakerModel
 
 logger = logging.getLogger(__name__)
 

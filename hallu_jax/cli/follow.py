@@ -15,8 +15,7 @@ from hallu_jax.io.output import check_output
 
 if TYPE_CHECKING:
     from hallu_jax.io.record import Record
-    from hallu_jax.navigation.follower.ensemble import Row
-    from hallu_jax.navigation.follower.summary import WalkSummary
+    from hallu_jax.navigation.follower.ensemble import Row, WalkSummary
 
 logger = logging.getLogger(__name__)
 
@@ -39,8 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from hallu_jax.io.rows import display_name
-    from hallu_jax.navigation.follower.ensemble import Ensemble
-    from hallu_jax.navigation.follower.summary import WalkSummary
+    from hallu_jax.navigation.follower.ensemble import Ensemble, WalkSummary
     from hallu_jax.navigation.rows import list_items
     from hallu_jax.report import terminal
     from hallu_jax.report.walks import walks_table, write_walks_report

@@ -45,8 +45,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from hallu_jax.navigation.graph import Buildings
     from hallu_jax.navigation.observe.pictures import find_pictures, in_graphs
-    from hallu_jax.navigation.scene.graph import Buildings
 
     if arguments.view_height and arguments.view_height not in _VIEW_HEIGHTS:
         raise HalluError(f"--view-height must be from {_VIEW_HEIGHTS[0]} to {_VIEW_HEIGHTS[-1]}")
@@ -59,11 +59,9 @@ def run(arguments: argparse.Namespace) -> int:
     if not importlib.util.find_spec("torch"):
         raise HalluError(f"observe needs the extra [images], with PyTorch: {INSTALL_TORCH}")
 
-    from hallu_jax.navigation.observe.image_models import ImageModel
-    from hallu_jax.navigation.observe.records import CAMERAS
-    from hallu_jax.navigation.observe.run import observe
-    from hallu_jax.navigation.observe.store import Store
-    from hallu_jax.navigation.scene.observations.origin import Origin
+    from hallu_jax.navigation.observe.image_models import CAMERAS, ImageModel
+    from hallu_jax.navigation.observe.run import Store, observe
+    from hallu_jax.navigation.scene.observations import Origin
     from hallu_jax.report import terminal
 
     model = ImageModel(arguments.encoder)

@@ -74,8 +74,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _prepare_regions(arguments: argparse.Namespace, path: Path) -> int:
-    from hallu_jax.navigation.scene.observations import open_observations
-    from hallu_jax.navigation.scene.observations.mapped import write_mapped
+    from hallu_jax.navigation.scene.formats import open_observations, write_mapped
 
     if not arguments.source or arguments.set or arguments.jsonl:
         raise HalluError(f"{REGIONS} takes --source, an LMDB store or a TSV file, and no --set or --jsonl")

@@ -20,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from hallu_jax.navigation.baselines.wrong_path import probe
-    from hallu_jax.navigation.inputs.settings import DetectorSettings
+    from hallu_jax.navigation.settings import DetectorSettings
     from hallu_jax.navigation.synthesis.pair_rows import ROUTE_COLUMNS, read_pairs
     from hallu_jax.report import tables, terminal
     from hallu_jax.training.sources import open_source

@@ -1,4 +1,7 @@
-"""Which words of an instruction are worth scoring: directions, rooms and other nouns."""
+"""Finds the words of an instruction to score: directions, rooms and other nouns.
+
+The word lists are those of Zhao et al. (2023), appendix A.2.
+"""
 
 import functools
 import re
@@ -6,8 +9,36 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from hallu_jax.inference.spacy_model import TAGGER, load_english
-from hallu_jax.navigation.inputs.lexicon import DIRECTIONS, ROOMS
 from hallu_jax.results import Span, WordType
+
+# Table 4. A direction is corrupted into another word of its group.
+DIRECTION_GROUPS = (
+    ("left", "right"),
+    ("front", "back"),
+    ("forward", "backward"),
+    ("towards", "away from"),
+    ("through", "past"),
+    ("leftmost", "rightmost"),
+    ("bottom", "middle", "top"),
+    ("up", "down"),
+    ("above", "under"),
+    ("enter", "exit"),
+    ("into", "out of"),
+    ("inside", "outside"),
+    ("first", "second", "third"),
+)
+DIRECTIONS = {word: group for group in DIRECTION_GROUPS for word in group}
+MIRRORED = {"left": "right", "right": "left", "leftmost": "rightmost", "rightmost": "leftmost"}
+
+ROOMS = (
+    "attic", "balcony", "bar", "basement", "bathroom", "bedroom", "classroom", "closet", "conference room",
+    "conservatory", "deck", "dining room", "driveway", "entryway", "exercise room", "family room", "floor",
+    "foyer", "gallery", "game room", "garage", "greenhouse", "guest room", "gym", "hallway", "home theater",
+    "junk", "kitchen", "laundry room", "library", "living room", "lobby", "lounge", "meditation room",
+    "meeting room", "mudroom", "music room", "office", "other room", "outdoor areas", "pantry", "playroom",
+    "porch", "recreation room", "sauna", "spa", "staircase", "stairs", "storage room", "study", "sunroom",
+    "terrace", "toilet", "tool room", "tv room", "utility room", "workout room", "yoga studio",
+)  # fmt: skip
 
 # The paper's annotators, and HEAR's, also labelled these, alone or in phrases such as "stop by".
 _MOVEMENT_WORDS = frozenset(
@@ -16,6 +47,11 @@ _MOVEMENT_WORDS = frozenset(
 )
 # They label one word at a time, so "living room" can arrive as "living" and as "room".
 _ROOM_WORDS = frozenset({"dining", "laundry", "living", "room"})
+
+
+def mirror_text(text: str) -> str:
+    """The instruction for a path's mirror image."""
+    return re.sub(r"\w+", lambda word: MIRRORED.get(word[0].lower(), word[0]), text)
 
 
 @dataclass(frozen=True)

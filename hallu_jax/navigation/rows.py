@@ -1,4 +1,4 @@
-"""Instructions and their routes, from our rows, R2R files and the authors' files."""
+"""Reads instructions and their routes from our rows, R2R files and the authors' files."""
 
 import math
 import re
@@ -13,15 +13,42 @@ from hallu_jax.errors import RowError
 from hallu_jax.io.cells import spelled_value
 from hallu_jax.io.output import as_text
 from hallu_jax.io.record import Record
-from hallu_jax.navigation.inputs.markers import mark, marked_span
-from hallu_jax.navigation.scene.route import Route
+from hallu_jax.navigation.graph import Route
 from hallu_jax.results import Span
+
+BEGIN, END, DELETE = "[unused0]", "[unused1]", "[unused2]"
+MARKERS = (BEGIN, END, DELETE)
+MARKER_PATTERN = re.compile(f"({'|'.join(map(re.escape, MARKERS))})")
 
 MARKED_LIST = "generated_instrs"
 # In order of precedence. `instructions` is last: the authors' files keep people's descriptions there.
 TEXT_NAMES = (MARKED_LIST, "instruction", "original_instr", "generated_instr", "instructions")
 LIST_NAMES = (MARKED_LIST, "instructions")
 COLUMNS = (("instruction", *(name for name in TEXT_NAMES if name != "instruction")), ("scan",), ("path",))
+
+
+def mark(text: str, start: int, end: int) -> str:
+    return f"{text[:start]}{BEGIN} {text[start:end]} {END}{text[end:]}"
+
+
+def blank_markers(text: str) -> str:
+    """Spaces in their place, so that offsets hold."""
+    return MARKER_PATTERN.sub(lambda marker: " " * len(marker[0]), text)
+
+
+def marked_span(text: str) -> Span | None:
+    """What stands between the markers, without the spaces around it; None if there are none."""
+    begins, ends = text.count(BEGIN), text.count(END)
+    if not (begins or ends):
+        return None
+    start, end = text.find(BEGIN) + len(BEGIN), text.find(END)
+    if (begins, ends) != (1, 1) or end < start:
+        raise RowError(f"a marked instruction needs exactly one {BEGIN}, followed by one {END}")
+    inside = text[start:end]
+    if not inside.strip():
+        raise RowError(f"there is nothing between {BEGIN} and {END}")
+    start += len(inside) - len(inside.lstrip())
+    return Span(start, start + len(inside.strip()), inside.strip())
 
 
 @dataclass(frozen=True)

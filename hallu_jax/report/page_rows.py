@@ -82,7 +82,7 @@ def page_rows(
 
 def _add_views(routed: Sequence[tuple[Result, dict]], detector: Any, pictures: "Pictures") -> list[dict]:
     """Gives each route the numbers of its steps' views ahead, and returns those views."""
-    from hallu_jax.navigation.observe.views_ahead import views_ahead
+    from hallu_jax.navigation.observe.pictures import views_ahead
 
     views, steps = views_ahead([result for result, _ in routed], pictures, detector.buildings)
     for (_, route), numbers in zip(routed, steps, strict=True):

@@ -5,11 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from hallu_jax.evaluation.intervals import in_percent
-from hallu_jax.navigation.follower.ensemble import Row
-from hallu_jax.navigation.follower.scores import SUCCESS_METRES
-from hallu_jax.navigation.follower.summary import WalkSummary
-from hallu_jax.navigation.scene.floor_plan import floor_plan
-from hallu_jax.navigation.scene.graph import Buildings, Route
+from hallu_jax.navigation.follower.ensemble import SUCCESS_METRES, Row, WalkSummary
+from hallu_jax.navigation.graph import Buildings, Route, floor_plan
 from hallu_jax.report.page import write_page
 from hallu_jax.report.tables import Table
 

@@ -8,8 +8,8 @@ from hallu_jax.cli.main import main
 from hallu_jax.inference import spacy_model
 from hallu_jax.io.model_folder import Component
 from hallu_jax.models.airbert import FULL_SIZE
-from hallu_jax.navigation.airbert import init as starting_point
-from hallu_jax.navigation.airbert.task import PairsTask
+from hallu_jax.navigation.airbert import train as starting_point
+from hallu_jax.navigation.airbert.train import AirbertTask
 from hallu_jax.training.config import load_config
 from hallu_jax.training.loop import train
 from tests.navigation.scenes import BUILDING, CAPTIONS, CONNECTIVITY
@@ -20,7 +20,7 @@ SCORING_PARAMETERS = 235_747_841  # Airbert's 250 million, less its pre-training
 @pytest.mark.parametrize("name", ["navigation_paper", "navigation_paper_scratch"])
 def test_the_papers_network_is_airbert_at_full_size(name, monkeypatch):
     monkeypatch.setattr(starting_point, "pretrained", lambda _: Component("airbert", FULL_SIZE, {}))
-    network = PairsTask(load_config(name)).network
+    network = AirbertTask(load_config(name)).network
     assert network.config == FULL_SIZE
     assert sum(leaf.size for leaf in jax.tree.leaves(network.param_shapes())) == SCORING_PARAMETERS
 
@@ -30,7 +30,7 @@ def test_the_smoke_model_tells_left_from_right_with_no_tagger(tmp_path, monkeypa
     spacy_model.load_english.cache_clear()
     monkeypatch.chdir(tmp_path)
     config = load_config("navigation_smoke", ["--config.num_devices=1"])
-    model = train(PairsTask(config), config, "run")
+    model = train(AirbertTask(config), config, "run")
 
     detector = hallu_jax.load(model, connectivity=CONNECTIVITY, observations=CAPTIONS)
     assert detector.folder.threshold.origin == "fitted for F1 on 40 labels of dev.json"

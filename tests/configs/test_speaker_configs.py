@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 
 from hallu_jax.models.steps import example_steps
-from hallu_jax.navigation.baselines.encoder_decoder.task import EncoderDecoderTask
-from hallu_jax.navigation.speaker.task import SpeakerTask
+from hallu_jax.navigation.baselines.train import EncoderDecoderTask
+from hallu_jax.navigation.speaker.train import SpeakerTask
 from hallu_jax.training.config import load_config
 from hallu_jax.training.step import lower_step
 

@@ -12,7 +12,7 @@ from hallu_jax.convert.conversion import Options, TorchCheckpoint
 from hallu_jax.convert.state_dict import read_tensors
 from hallu_jax.errors import HalluError
 from hallu_jax.models.generation import generate
-from hallu_jax.navigation.scene.graph import Route
+from hallu_jax.navigation.graph import Route
 from hallu_jax.results import Span
 from tests.convert.pytorch_models import torch
 from tests.convert.pytorch_speaker import CHECKPOINT, PytorchSpeaker, path_inputs, write_random_speaker

@@ -22,7 +22,7 @@ from hallu_jax.experiments.plan import Prepared, Training
 from hallu_jax.experiments.recipes.rows import read_rows
 from hallu_jax.experiments.tables import gaze
 from hallu_jax.io.model_folder import ModelFolder, save_model_folder
-from hallu_jax.navigation.baselines.trivial import random_words
+from hallu_jax.navigation.baselines.detectors import random_words
 from hallu_jax.training.config import load_config
 from tests.claims.synthesis.articles import needs_english
 from tests.experiments import made_up

@@ -9,7 +9,7 @@ import pytest
 from hallu_jax.evaluation import intervals
 from hallu_jax.experiments.workspace import Workspace
 from hallu_jax.io.model_folder import save_model_folder
-from hallu_jax.navigation.baselines.trivial import every_word
+from hallu_jax.navigation.baselines.detectors import every_word
 from tests.navigation.scenes import BUILDING
 from tests.navigation.speakers import SCENE_FLAGS
 

@@ -10,7 +10,7 @@ import pytest
 
 from hallu_jax.evaluation import intervals
 from hallu_jax.io.model_folder import save_model_folder
-from hallu_jax.navigation.baselines.trivial import random_words
+from hallu_jax.navigation.baselines.detectors import random_words
 from tests.experiments.made_up import SPANS
 from tests.navigation.scenes import BUILDING
 from tests.navigation.speakers import SCENE_FLAGS

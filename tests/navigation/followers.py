@@ -6,7 +6,7 @@ from hallu_jax.models.encoder_config import EncoderConfig
 from hallu_jax.models.layers import BlockConfig
 from hallu_jax.models.tracker import TrackerConfig
 from hallu_jax.models.vln_bert import VlnBertConfig
-from hallu_jax.navigation.follower.settings import KIND, NETWORK
+from hallu_jax.navigation.follower.model import KIND, NETWORK
 from hallu_jax.training.config import load_config
 from tests.navigation.scenes import BUILDING, CAPTIONS, CONNECTIVITY
 from tests.tiny import VOCABULARY, randomised, tiny_tokenizer

@@ -12,10 +12,10 @@ from hallu_jax.io.model_folder import Component, ModelFolder
 from hallu_jax.models.airbert import Airbert, AirbertConfig
 from hallu_jax.models.encoder_config import EncoderConfig
 from hallu_jax.models.layers import BlockConfig
-from hallu_jax.navigation.airbert.settings import KIND, NETWORK, AirbertSettings
-from hallu_jax.navigation.detector import CAPTION_ENCODER
-from hallu_jax.navigation.inputs.motion import MOTION_SIZE
-from hallu_jax.navigation.scene.observations import regions
+from hallu_jax.navigation.airbert.detector import KIND, NETWORK, AirbertSettings
+from hallu_jax.navigation.base_detector import CAPTION_ENCODER
+from hallu_jax.navigation.inputs.paths import MOTION_SIZE
+from hallu_jax.navigation.scene.formats import REGION_COLUMNS
 from tests.tiny import VOCABULARY, randomised, tiny_tokenizer
 
 BUILDING = Path(__file__).parents[2] / "examples" / "building"
@@ -58,7 +58,7 @@ def encoded(array):
 
 def region_record(viewpoint, count=3, width=4):
     rng = np.random.default_rng(list(viewpoint.encode()))
-    return dict.fromkeys(regions.COLUMNS, encoded([0])) | {
+    return dict.fromkeys(REGION_COLUMNS, encoded([0])) | {
         "scanId": "cottage",
         "viewpointId": viewpoint,
         "image_w": "200",

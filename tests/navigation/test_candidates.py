@@ -6,8 +6,7 @@ from hypothesis import strategies as st
 
 from hallu_jax.errors import HalluError
 from hallu_jax.inference import spacy_model
-from hallu_jax.navigation.candidates import find_all_candidates, find_candidates, word_type
-from hallu_jax.navigation.inputs.lexicon import DIRECTIONS, ROOMS
+from hallu_jax.navigation.candidates import DIRECTIONS, ROOMS, find_all_candidates, find_candidates, word_type
 
 needs_tagger = pytest.mark.skipif(not spacy_model.is_installed(), reason=spacy_model.MISSING)
 PIECES = [*DIRECTIONS, *ROOMS[:8], "sofa", "OUT  OF", "İ", "🙂", "ß", "upstairs", ",", "\n", "-"]

@@ -10,7 +10,7 @@ from hallu_jax.inference import spacy_model
 from hallu_jax.io.model_folder import save_model_folder
 from hallu_jax.io.record import Record
 from hallu_jax.io.rows import read_records
-from hallu_jax.navigation import detector as base_detector
+from hallu_jax.navigation import base_detector
 from hallu_jax.navigation.airbert.detector import AirbertDetector
 from tests.navigation.scenes import BUILDING, CAPTIONS, CONNECTIVITY, PATH, ROUTE, tiny_folder, write_captions
 from tests.tiny import tiny_component

@@ -8,10 +8,10 @@ import pytest
 
 from hallu_jax.errors import HalluError
 from hallu_jax.io.model_folder import load_model_folder, save_model_folder
-from hallu_jax.navigation.airbert.init import AirbertInit
-from hallu_jax.navigation.follower.init import starting_point
-from hallu_jax.navigation.scene.observations.origin import ImageEncoder, Origin
-from hallu_jax.navigation.speaker.init import pretrained_component
+from hallu_jax.navigation.airbert.train import AirbertInit
+from hallu_jax.navigation.follower.train import starting_point
+from hallu_jax.navigation.scene.observations import ImageEncoder, Origin
+from hallu_jax.navigation.speaker.train import pretrained_component
 from hallu_jax.navigation.training.scene import TrainingScene
 from hallu_jax.training.config import load_config
 from tests.navigation.scenes import CAPTIONS

@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from hallu_jax.cli.main import main
-from hallu_jax.navigation.scene.graph import Buildings
+from hallu_jax.navigation.graph import Buildings
 from hallu_jax.report.walks import write_walks_report
 from tests.fakes import (
     BUILDING,

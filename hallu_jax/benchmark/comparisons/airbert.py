@@ -24,17 +24,16 @@ from hallu_jax.inference.detector import Detector
 from hallu_jax.io.model_folder import Component, ModelFolder
 from hallu_jax.models.airbert import FULL_SIZE, Airbert, AirbertConfig
 from hallu_jax.models.tagger import Tagger
-from hallu_jax.navigation.airbert.detector import AirbertDetector
-from hallu_jax.navigation.airbert.settings import KIND, NETWORK, AirbertSettings
+from hallu_jax.navigation.airbert.detector import KIND, NETWORK, AirbertDetector, AirbertSettings
+from hallu_jax.navigation.graph import Buildings, Route
 from hallu_jax.navigation.inputs.instructions import InstructionEncoder
-from hallu_jax.navigation.inputs.markers import mark
 from hallu_jax.navigation.inputs.regions import RegionEncoder
-from hallu_jax.navigation.inputs.vocabulary import learn_vocabulary
-from hallu_jax.navigation.one_pass import settings as one_pass
-from hallu_jax.navigation.one_pass.detector import TaggerDetector
-from hallu_jax.navigation.one_pass.init import tagger_config
-from hallu_jax.navigation.scene.graph import Buildings, Route
-from hallu_jax.navigation.scene.observations import open_observations
+from hallu_jax.navigation.rows import mark
+from hallu_jax.navigation.scene.formats import open_observations
+from hallu_jax.navigation.tagger import detector as tagger_detector
+from hallu_jax.navigation.tagger.detector import TaggerDetector
+from hallu_jax.navigation.tagger.train import tagger_config
+from hallu_jax.navigation.training.scene import learn_vocabulary
 from hallu_jax.training.config import load_config
 
 TOKENS, CANDIDATES, STEPS, ROUNDS = 25, 8, 6, 4
@@ -122,7 +121,7 @@ def _one_pass_folder(airbert: Component) -> ModelFolder:
         airbert, architecture="tagger", config=config, params=weights.random_params(Tagger(config))
     )
     settings = SETTINGS.model_dump(mode="json") | {"row_score": "mean", "phrases": building.NOUNS}
-    return ModelFolder(one_pass.KIND, {one_pass.NETWORK: tagger}, settings)
+    return ModelFolder(tagger_detector.KIND, {tagger_detector.NETWORK: tagger}, settings)
 
 
 def _as_the_authors_score(

@@ -11,8 +11,8 @@ import lmdb
 import numpy as np
 from jaxtyping import Int
 
-from hallu_jax.navigation.scene.graph import SUFFIX
-from hallu_jax.navigation.scene.observations.views import VIEWS
+from hallu_jax.navigation.graph import SUFFIX
+from hallu_jax.navigation.scene.formats import VIEWS
 
 SCAN, VIEWPOINTS = "corridor", 24
 REGIONS, REGION_WIDTH, VIEW_WIDTH = 100, 2048, 512

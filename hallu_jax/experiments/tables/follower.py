@@ -10,8 +10,7 @@ from hallu_jax.experiments.plan import Experiment, Prepared, Training
 from hallu_jax.experiments.sources import navigation as sources
 from hallu_jax.experiments.workspace import Workspace
 from hallu_jax.io.rows import read_records
-from hallu_jax.navigation.follower.ensemble import Ensemble
-from hallu_jax.navigation.follower.summary import WalkSummary
+from hallu_jax.navigation.follower.ensemble import Ensemble, WalkSummary
 from hallu_jax.navigation.rows import COLUMNS
 from hallu_jax.report.walks import WALKS_HEADER
 

@@ -22,17 +22,17 @@ from hallu_jax.experiments.workspace import Workspace
 from hallu_jax.inference.detector import Detector
 from hallu_jax.io.record import Record
 from hallu_jax.io.rows import read_records
-from hallu_jax.navigation.baselines.wrong_path import wrong_routes
-from hallu_jax.navigation.one_pass.calibration import odds_sample
-from hallu_jax.navigation.one_pass.recall import (
+from hallu_jax.navigation.graph import wrong_routes
+from hallu_jax.navigation.rows import COLUMNS, read_route
+from hallu_jax.navigation.synthesis.pair_rows import read_correct
+from hallu_jax.navigation.tagger.corrections import (
     Correction,
     fixed_options,
     gold_corrections,
     is_recalled,
-    options,
+    offered_options,
 )
-from hallu_jax.navigation.rows import COLUMNS, read_route
-from hallu_jax.navigation.synthesis.pair_rows import read_correct
+from hallu_jax.navigation.tagger.train import odds_sample
 
 SEEDS = (0, 1, 2)
 TITLES = {"f1": "F1", "precision": "Precision", "recall": "Recall", "macro_f1": "Macro F1", "roc_auc": "AUC"}
@@ -166,7 +166,7 @@ def _recall(detectors: Sequence[Detector], records: Sequence[Record]) -> ResultT
         raise HalluError("the spans need HEAR's labels, with replacements in `id2gold_alternative`")
     rows = [each.row for each in gold]
     words = [[r.words[0] for r in require_scored(each.check(rows, threshold=0))] for each in detectors]
-    offered = [[*map(options, run)] for run in words]
+    offered = [[*map(offered_options, run)] for run in words]
     subsets = {"All": gold, "To be replaced": [each for each in gold if "" not in each.answers]}
 
     def recall(runs: Sequence[Sequence[Sequence[str]]], subset: Sequence[Correction]) -> Figure:

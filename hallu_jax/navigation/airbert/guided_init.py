@@ -14,7 +14,7 @@ from jaxtyping import Float
 from hallu_jax.errors import HalluError
 from hallu_jax.models.airbert import Airbert, AirbertConfig
 from hallu_jax.models.base import Params
-from hallu_jax.navigation.training.whitening import projected_words, whitening_layer
+from hallu_jax.navigation.training.scene import projected_words, whitening_layer
 
 _EMBEDDING_SCALE = 0.1  # A norm follows, so this only sets how fast the optimizer moves them.
 _NEIGHBOUR_OFFSETS = (-1.5, 1.5)  # Far enough for the marked word to see past its markers.

@@ -1,7 +1,5 @@
 """Whether a detector reads the path: the same pairs, scored on their own paths and on wrong ones."""
 
-import random
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -12,7 +10,7 @@ from hallu_jax.errors import HalluError
 from hallu_jax.evaluation.intervals import Interval, Rows, bootstrap_intervals
 from hallu_jax.evaluation.metrics import Ranking
 from hallu_jax.inference.detector import Detector
-from hallu_jax.navigation.scene.route import Route
+from hallu_jax.navigation.graph import Route, wrong_routes
 from hallu_jax.navigation.synthesis.pair_rows import RoutedPair
 
 
@@ -41,19 +39,6 @@ def probe(
         name: _effect(right[rows], wrong[rows], [routes[row] for row in rows])
         for name, rows in subsets.items()
     }
-
-
-def wrong_routes(routes: Sequence[Route], spare: Sequence[Route] = ()) -> list[Route]:
-    """For each, another path through the same building, so that the building's look is no help."""
-    by_scan: dict[str, list[Route]] = defaultdict(list)
-    for route in dict.fromkeys([*routes, *spare]):
-        by_scan[route.scan].append(route)
-    rng, chosen = random.Random(0), []
-    for route in routes:
-        if not (others := [other for other in by_scan[route.scan] if other.path != route.path]):
-            raise HalluError(f"building {route.scan!r} has only one path, so there is no wrong one to try")
-        chosen.append(rng.choice(others))
-    return chosen
 
 
 def _scores(

@@ -1,23 +1,79 @@
-"""Several followers walk by each instruction: Zhao et al. (2023), section 4.3."""
+"""Lets several followers walk by each instruction, and scores their walks: Zhao et al. (2023), section 4.3.
 
+The scores are those of Anderson et al. (2018) and Ilharco et al. (2019).
+"""
+
+import functools
 import itertools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import asdict
+import math
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import asdict, astuple, dataclass, fields
 from pathlib import Path
 from statistics import fmean
 from typing import Any, Self
 
+import networkx as nx
+import numpy as np
+
 from hallu_jax.convert.pretrained import named_model
 from hallu_jax.errors import HalluError, RowError, or_error
+from hallu_jax.evaluation.intervals import Interval, bootstrap_intervals
 from hallu_jax.io.record import Record
-from hallu_jax.navigation.follower.model import FollowerModel, Walk
-from hallu_jax.navigation.follower.scores import WalkScorer
+from hallu_jax.navigation.follower.model import FollowerModel, Walk, random_walk
+from hallu_jax.navigation.graph import Buildings, Route
 from hallu_jax.navigation.rows import Instruction, Item, list_items, read_instruction
-from hallu_jax.navigation.scene.route import Route
+from hallu_jax.navigation.synthesis.pair_rows import passes_followers
+
+SUCCESS_METRES = 3.0
+_KEPT_VIEWPOINTS = 4096
 
 Row = dict[str, Any]
 Walks = list[dict[str, Any]]
 _CHUNK = 1024  # Instructions followed together.
+
+
+@dataclass(frozen=True)
+class WalkScores:
+    """One walk against its intended path. Distances are along the graph."""
+
+    success: bool  # Whether it ends less than `SUCCESS_METRES` from the goal.
+    spl: float  # Success, times the shortest distance to the goal over that walked, if this is longer.
+    ndtw: float  # Normalised dynamic time warping: 1 for the path itself, and towards 0 far from it.
+    navigation_error: float  # Metres from its end to the goal.
+
+
+class WalkScorer:
+    """Scores walks through these buildings."""
+
+    def __init__(self, buildings: Buildings) -> None:
+        self._distances_from = functools.lru_cache(_KEPT_VIEWPOINTS)(
+            lambda scan, viewpoint: nx.single_source_dijkstra_path_length(buildings.graph(scan), viewpoint)
+        )
+        self._buildings = buildings
+
+    def score(self, trajectory: Sequence[str], intended: Route) -> WalkScores:
+        from_path = [self._distances_from(intended.scan, viewpoint) for viewpoint in intended.path]
+        error, shortest = from_path[-1][trajectory[-1]], from_path[-1][trajectory[0]]
+        walked = nx.path_weight(self._buildings.graph(intended.scan), list(trajectory), "weight")
+        success = error < SUCCESS_METRES
+        warping = _warping([[distances[each] for each in trajectory] for distances in from_path])
+        return WalkScores(
+            success=success,
+            spl=success * (shortest / walked if walked > shortest else 1.0),
+            ndtw=math.exp(-warping / (len(intended.path) * SUCCESS_METRES)),
+            navigation_error=float(error),
+        )
+
+
+def _warping(costs: Sequence[Sequence[float]]) -> float:
+    """The least total cost of a monotonic alignment of the rows with the columns."""
+    above = [0.0, *itertools.repeat(math.inf, len(costs[0]))]
+    for row in costs:
+        best = [math.inf]
+        for column, cost in enumerate(row):
+            best.append(cost + min(best[-1], above[column], above[column + 1]))
+        above = best
+    return above[-1]
 
 
 class Ensemble:
@@ -100,3 +156,44 @@ def _row(item: Item, instruction: Instruction | RowError, walks: Walks | RowErro
     repeated = [name for name in ("id", "scan", "path", "heading") if row[name] is not None]
     repeated += [item.field] if item.field and row["instruction"] else []
     return row | {"input": record.without(*map(record.name_of, repeated))}
+
+
+SCORES = [field.name for field in fields(WalkScores)]
+
+
+class WalkSummary:
+    """Counts rows as they pass."""
+
+    def __init__(self, ensemble: Ensemble) -> None:
+        self._ensemble = ensemble
+        self.names = [*ensemble.followers, "Random walker"]
+        self.rows = self.errors = self.passed = self.unfinished = 0
+        self._scores: list[list[list[float]]] = []
+        self._paths: list[Hashable] = []
+
+    @property
+    def scored(self) -> int:
+        return len(self._scores)
+
+    def add(self, row: Row) -> Row:
+        self.rows += 1
+        self.errors += row["status"] == "error"
+        self.unfinished += sum(not walk["stopped"] for walk in row["walks"])
+        if row["follower_success"] is not None:
+            route = Route(row["scan"], row["path"], row["heading"])
+            walk = random_walk(self._ensemble.buildings, route, seed=ascii((route, row["instruction"])))
+            by_chance = [*astuple(self._ensemble.scorer.score(walk.trajectory, route))]
+            self._scores.append([*([walk[name] for name in SCORES] for walk in row["walks"]), by_chance])
+            self._paths.append((route.scan, route.path))
+            self.passed += passes_followers(row["follower_success"])
+        return row
+
+    def means(self) -> list[list[Interval]]:
+        """For each of `names`, each of `SCORES`. The intervals resample paths."""
+        scores = np.array(self._scores, float).reshape(self.scored, -1)
+        means = bootstrap_intervals(
+            lambda rows: {str(index): mean for index, mean in enumerate(scores[rows].mean(axis=0))},
+            groups=self._paths,
+        )
+        flat = [*means.values()]
+        return [flat[first : first + len(SCORES)] for first in range(0, len(flat), len(SCORES))]

@@ -11,10 +11,10 @@ from jaxtyping import Bool, Float, Int
 
 from hallu_jax.models.base import Batch
 from hallu_jax.models.follower import OPTION_FACTS, STOP
+from hallu_jax.navigation.graph import Route, wrap_angle
 from hallu_jax.navigation.inputs.instructions import InstructionEncoder, pad_rows
-from hallu_jax.navigation.inputs.markers import blank_markers
 from hallu_jax.navigation.inputs.paths import PathEncoder, pool_directions
-from hallu_jax.navigation.scene.graph import Route, wrap_angle
+from hallu_jax.navigation.rows import blank_markers
 
 _COUNTED_STEPS = 8  # Later steps look alike.
 _KEPT_VIEWPOINTS = 4096

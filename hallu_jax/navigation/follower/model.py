@@ -15,15 +15,21 @@ from hallu_jax.inference.model import Model
 from hallu_jax.io.model_folder import ModelFolder
 from hallu_jax.models.base import Batch, Params
 from hallu_jax.models.follower import STOP, FollowerConfig
-from hallu_jax.navigation.detector import open_model
+from hallu_jax.navigation.base_detector import open_model
 from hallu_jax.navigation.follower.inputs import ChoiceEncoder, FollowerTextEncoder, pad_texts
-from hallu_jax.navigation.follower.settings import KIND, NETWORK, FollowerSettings
-from hallu_jax.navigation.scene.graph import Buildings, Route
+from hallu_jax.navigation.graph import Buildings, Route
 from hallu_jax.navigation.scene.observations import Kind, Observations
+from hallu_jax.navigation.settings import ObservationSettings
+
+KIND, NETWORK = "navigation_follower", "follower"
 
 MAX_MOVES = 15  # As recurrent VLN-BERT has on R2R, whose paths have at most 6.
 RANDOM_MOVES = 5  # As R2R's random agent.
 _BATCH_SIZE, _OPTION_BUCKET, _STEP_BUCKET = 64, 16, 8
+
+
+class FollowerSettings(ObservationSettings, frozen=True):
+    """The stored settings of a follower."""
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from jaxtyping import Int
 from tokenizers import Tokenizer
 
 from hallu_jax.errors import HalluError, RowError
-from hallu_jax.navigation.inputs.markers import BEGIN, END, MARKER_PATTERN, MARKERS
+from hallu_jax.navigation.rows import BEGIN, END, MARKER_PATTERN, MARKERS
 
 NOTHING_TO_READ = "a span to score holds nothing that the model can read"
 # WordPiece reads at most 100 characters into a token, so longer text is refused without tokenising it.

@@ -9,13 +9,11 @@ from jaxtyping import Float
 from hallu_jax.inference.batching import usual_rows
 from hallu_jax.models.airbert import BOX, LOCATION_SIZE, NEXT_ORIENTATION, ORIENTATION, STEP, AirbertConfig
 from hallu_jax.models.base import Batch
+from hallu_jax.navigation.graph import Buildings, Geometry, Route
 from hallu_jax.navigation.inputs.instructions import bucket, pad_rows
-from hallu_jax.navigation.inputs.motion import motion_features
-from hallu_jax.navigation.inputs.paths import PathEncoder, pool_directions
-from hallu_jax.navigation.inputs.settings import RegionSettings
-from hallu_jax.navigation.scene.graph import Buildings, Geometry, Route
-from hallu_jax.navigation.scene.observations import Observations, Panorama
-from hallu_jax.navigation.scene.observations.base import WHOLE_VIEW
+from hallu_jax.navigation.inputs.paths import PathEncoder, motion_features, pool_directions
+from hallu_jax.navigation.scene.observations import WHOLE_VIEW, Observations, Panorama
+from hallu_jax.navigation.settings import RegionSettings
 
 _MIN_BATCH_SIZE = 4  # Beside hundreds of regions, one instruction would make poor use of the text's weights.
 

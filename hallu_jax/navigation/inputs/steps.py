@@ -9,9 +9,8 @@ from jaxtyping import Float
 from numpy.typing import ArrayLike
 
 from hallu_jax.models.base import Batch
-from hallu_jax.navigation.inputs.motion import motion_features
-from hallu_jax.navigation.inputs.paths import PathEncoder, pool_directions
-from hallu_jax.navigation.scene.graph import Geometry, Route, wrap_angle
+from hallu_jax.navigation.graph import Geometry, Route, wrap_angle
+from hallu_jax.navigation.inputs.paths import PathEncoder, motion_features, pool_directions
 from hallu_jax.navigation.scene.observations import Panorama
 
 _MIN_PADDED_STEPS = 7  # R2R's longest path, and so what the authors' batches are padded to.

@@ -1,4 +1,4 @@
-"""Perspective views of an equirectangular picture.
+"""Cuts perspective views from an equirectangular picture, and merges the detections in them.
 
 Directions have py360convert's axes: x to the right of heading 0, y up, and z towards heading 0.
 """
@@ -6,16 +6,20 @@ Directions have py360convert's axes: x to the right of heading 0, y up, and z to
 import functools
 import math
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
-from jaxtyping import Float, UInt8
+from jaxtyping import Float, Int, UInt8
 from py360convert import utils as projection
+from py360convert.utils import xyz2uv
 
-from hallu_jax.navigation.scene.observations import views
+from hallu_jax.navigation.scene.formats import ELEVATIONS, HEADINGS
 
 Pixels = UInt8[np.ndarray, "height width 3"]
 _BILINEAR = 1
+
+MIN_SCORE = 0.5
+MIN_REGIONS, MAX_REGIONS = 10, 100  # The least are kept whatever they score: a step needs some.
 
 
 @dataclass(frozen=True)
@@ -58,9 +62,11 @@ class Camera:
 
 
 # The Matterport3D simulator's 36 views, as its script for view features takes them.
-VIEW_CAMERA = Camera(640, 480, 60, tuple(views.HEADINGS), tuple(views.ELEVATIONS))
+VIEW_CAMERA = Camera(640, 480, 60, tuple(HEADINGS), tuple(ELEVATIONS))
+
 # The same directions, as Airbert's region features were taken.
 REGION_CAMERA = replace(VIEW_CAMERA, width=600, height=600, vfov=80)
+
 # Down, middle and top in each of the 8 sectors that NavGPT's captions have.
 CAPTION_CAMERA = Camera(
     480, 480, 45, tuple(np.radians(np.repeat(np.arange(0, 360, 45), 3))), tuple(np.radians([-30, 0, 30] * 8))
@@ -93,3 +99,58 @@ def _samplers(camera: Camera, height: int, width: int) -> list[projection.Equire
 def _sampler(directions: Float[np.ndarray, "h w 3"], height: int, width: int) -> projection.EquirecSampler:
     angles = projection.xyz2uv(directions.astype(np.float32))
     return projection.EquirecSampler(*projection.uv2coor(*angles, height, width), _BILINEAR)
+
+
+class Detections(NamedTuple):
+    """What a detector's Q queries found in each of V views."""
+
+    features: Float[np.ndarray, "V Q F"]
+    boxes: Float[
+        np.ndarray, "V Q 4"
+    ]  # The centre's x and y, the width and the height, as shares of the view.
+    probabilities: Float[np.ndarray, "V Q classes"]
+
+
+class Regions(NamedTuple):
+    """K regions, the most confident first, with the absolute directions of their centres."""
+
+    features: Float[np.ndarray, "K F"]
+    boxes: Float[np.ndarray, "K 4"]  # x1, y1, x2, y2 in pixels of the region's own view.
+    probabilities: Float[np.ndarray, "K classes"]
+    views: Int[np.ndarray, "K"]
+    headings: Float[np.ndarray, "K"]
+    elevations: Float[np.ndarray, "K"]
+
+
+def choose_regions(found: Detections, camera: Camera) -> Regions:
+    """Non-maximum suppression across views.
+
+    Two detections of a class are one object when either's centre lies in the other's box.
+    """
+    centres, halves = found.boxes[..., :2], found.boxes[..., 2:] / 2
+    corners = np.clip([centres - halves, centres + halves], 0, 1) * (camera.width, camera.height)
+    boxes = np.concatenate(corners, axis=-1)
+    directions = np.stack([camera.directions(view, each) for view, each in enumerate(corners.mean(axis=0))])
+    scores, classes = found.probabilities.max(axis=-1), found.probabilities.argmax(axis=-1)
+
+    # A box is the part of the sphere inside the four planes through its edges.
+    outlines = boxes[..., [[0, 1], [2, 1], [2, 3], [0, 3]]]
+    rays = np.stack([camera.directions(view, each) for view, each in enumerate(outlines)])
+    inwards = np.cross(np.roll(rays, -1, axis=-2), rays)
+
+    kept: list[tuple[np.intp, ...]] = []
+    left = np.ones(scores.shape, bool)
+    while left.any() and len(kept) < MAX_REGIONS:
+        best = np.unravel_index(np.where(left, scores, -1).argmax(), scores.shape)
+        if scores[best] < MIN_SCORE and len(kept) >= MIN_REGIONS:
+            break
+        kept.append(best)
+        inside = (directions @ inwards[best].T > 0).all(axis=-1)
+        around = (inwards @ directions[best] > 0).all(axis=-1)
+        left &= ~((inside | around) & (classes == classes[best]))
+        left[best] = False
+
+    views, queries = np.transpose(kept)
+    headings, elevations = (angles[:, 0] for angles in xyz2uv(directions[views, queries]))
+    chosen = (each[views, queries] for each in (found.features, boxes, found.probabilities))
+    return Regions(*chosen, views, headings % (2 * np.pi), elevations)  # type: ignore[call-arg]

@@ -1,12 +1,15 @@
-"""Finding the panoramic pictures of a folder, and reading them with heading 0 at the centre."""
+"""Finds and reads the panoramic pictures of a folder, and makes thumbnails of them for the report."""
 
+import base64
+import io
 import itertools
 import logging
+import math
 import re
 import zlib
 from collections import defaultdict
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -15,8 +18,11 @@ from jaxtyping import Float
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from hallu_jax.errors import HalluError, RowError, one_line, or_error
-from hallu_jax.navigation.observe.cameras import Pixels, rotated
-from hallu_jax.navigation.scene.graph import Buildings
+from hallu_jax.io.record import Record
+from hallu_jax.navigation.graph import Buildings
+from hallu_jax.navigation.observe.cameras import VIEW_CAMERA, Pixels, rotated
+from hallu_jax.navigation.rows import read_route
+from hallu_jax.results import Result
 
 SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".tif", ".tiff")
 LAYOUT = "FOLDER/SCAN/VIEWPOINT.jpg"
@@ -29,6 +35,9 @@ _SHAPE_TOLERANCE = 0.01
 # A building has z up and heading 0 along y.
 _CUBE_FROM_CAMERA = -np.eye(3)
 _BUILDING_FROM_PICTURE = np.eye(3)[[0, 2, 1]]
+
+_CAMERA = VIEW_CAMERA.with_height(120)
+_JPEG_QUALITY = 70
 
 logger = logging.getLogger(__name__)
 
@@ -162,3 +171,48 @@ def _image(file: Path, width: int, height: int, what: str) -> Image.Image:
     if image.mode.startswith(("I", "F")):  # Pillow would clip these to white.
         raise RowError(f"{file} has one channel of 16 or 32 bits, as a depth map has; save it with 8")
     return image.convert("RGB")
+
+
+def views_ahead(
+    results: Sequence[Result], pictures: Pictures, buildings: Buildings
+) -> tuple[list[dict[str, str]], list[list[int]]]:
+    """The distinct views, each a data `url` or an `error`, and the number of each step's view.
+
+    A step looks the way that it is left; the last looks the way that it was reached.
+    """
+    numbers: dict[tuple[str, str], dict[int, int]] = defaultdict(dict)  # Then by heading, in degrees.
+    views: list[dict[str, str]] = []
+
+    def number(scan: str, viewpoint: str, heading: float) -> int:
+        known, degrees = numbers[scan, viewpoint], round(math.degrees(heading)) % 360
+        if degrees not in known:
+            known[degrees] = len(views)
+            views.append({"error": f"there is no picture of {viewpoint}"})
+        return known[degrees]
+
+    routes = (read_route(Record(result.row, result.input)) for result in results)
+    steps = [
+        [
+            number(route.scan, *step)
+            for step in zip(route.path, buildings.geometry(route).next_headings, strict=True)
+        ]
+        for route in routes
+    ]
+    for key in numbers.keys() & pictures.keys():
+        wanted = numbers[key]
+        camera = replace(_CAMERA, headings=tuple(np.radians([*wanted])), elevations=(0.0,) * len(wanted))
+        try:
+            shown = [
+                {"url": _url(view)}
+                for view in camera.cut(pictures[key].read(camera.picture_height, buildings))
+            ]
+        except RowError as error:
+            shown = [{"error": str(error)}] * len(wanted)
+        for place, view in zip(wanted.values(), shown, strict=True):
+            views[place] = view
+    return views, steps
+
+
+def _url(view: Pixels) -> str:
+    Image.fromarray(view).save(content := io.BytesIO(), "JPEG", quality=_JPEG_QUALITY)
+    return f"data:image/jpeg;base64,{base64.b64encode(content.getvalue()).decode()}"

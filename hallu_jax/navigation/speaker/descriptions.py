@@ -1,24 +1,27 @@
-"""From rows that hold paths to rows that hold instructions for them, which `check` reads."""
+"""Writes an instruction for each row's path, and measures such instructions by BLEU."""
 
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
 from typing import Any
 
+import numpy as np
+from jaxtyping import Int
+from sacrebleu import BLEU
+
 from hallu_jax.errors import HalluError, RowError, or_error
-from hallu_jax.evaluation.intervals import Interval
+from hallu_jax.evaluation.intervals import Interval, Rows, bootstrap_intervals
 from hallu_jax.io.record import Record
-from hallu_jax.navigation.baselines.wrong_path import wrong_routes
+from hallu_jax.navigation.graph import Route, wrong_routes
 from hallu_jax.navigation.rows import as_list, read_route
-from hallu_jax.navigation.scene.route import Route
-from hallu_jax.navigation.speaker.bleu import bleu_intervals
-from hallu_jax.navigation.speaker.model import SpeakerModel
-from hallu_jax.navigation.speaker.tokenizer import Description
+from hallu_jax.navigation.speaker.detector import Description, SpeakerModel
 from hallu_jax.navigation.synthesis.pair_rows import naming_row
 
 Row = dict[str, Any]
 _CHUNK = 256  # Instructions written together.
 _SAMPLES_PER_SEED = 100_003  # So that neighbouring seeds share no sample.
+
+_ORDERS = 4
 
 
 def describe_records(
@@ -73,3 +76,28 @@ def _row(record: Record, item: int, route: Route | RowError, written: Descriptio
         row["words"] = [asdict(word) | {"probability": written.probability(word)} for word in written.words]
     repeated = [name for name in ("id", "scan", "path", "heading") if row[name] is not None]
     return row | {"input": record.without(*map(record.name_of, repeated))}
+
+
+def bleu_intervals(
+    own: Sequence[str], wrong: Sequence[str], references: Sequence[Sequence[str]]
+) -> dict[str, Interval]:
+    """Corpus BLEU-4, from 0 to 100, of texts written for the right and for a wrong path. Case is ignored."""
+    counts = [_counts(texts, references) for texts in (own, wrong)]
+
+    def statistics(rows: Rows) -> dict[str, float]:
+        right_path, wrong_path = (_corpus_bleu(each[rows].sum(axis=0).tolist()) for each in counts)
+        return {"right_path": right_path, "wrong_path": wrong_path, "difference": right_path - wrong_path}
+
+    return bootstrap_intervals(statistics, groups=range(len(references)))
+
+
+def _counts(texts: Sequence[str], references: Sequence[Sequence[str]]) -> Int[np.ndarray, "texts 10"]:
+    """What corpus BLEU sums over, so that a resample needs no second look at the texts."""
+    metric = BLEU(lowercase=True, effective_order=True)
+    scores = map(metric.sentence_score, texts, references)
+    return np.array([[*each.counts, *each.totals, each.sys_len, each.ref_len] for each in scores])
+
+
+def _corpus_bleu(sums: list[int]) -> float:
+    *grams, length, reference_length = sums
+    return BLEU.compute_bleu(grams[:_ORDERS], grams[_ORDERS:], length, reference_length, "exp").score

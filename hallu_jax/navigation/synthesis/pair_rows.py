@@ -8,12 +8,18 @@ from typing import NamedTuple
 
 from hallu_jax.errors import HalluError, RowError
 from hallu_jax.io.record import Record
-from hallu_jax.navigation.inputs.markers import marked_span
+from hallu_jax.navigation.graph import Route
 from hallu_jax.navigation.labels import read_labels
-from hallu_jax.navigation.rows import MARKED_LIST, as_list, is_given, list_items, read_instruction, read_route
-from hallu_jax.navigation.scene.route import Route
-from hallu_jax.navigation.synthesis.corruptions import ContrastivePair
-from hallu_jax.navigation.synthesis.stream import Recipe, synthesise
+from hallu_jax.navigation.rows import (
+    MARKED_LIST,
+    as_list,
+    is_given,
+    list_items,
+    marked_span,
+    read_instruction,
+    read_route,
+)
+from hallu_jax.navigation.synthesis.corruptions import ContrastivePair, Recipe, synthesise
 
 MIN_FOLLOWER_SUCCESS = 0.8  # The paper's bar for a model-written instruction.
 ROUTE_COLUMNS = (("scan",), ("path",))  # They locate the header of a table.

@@ -1,28 +1,44 @@
-"""The buildings, observations and files that a navigation config names."""
+"""Opens the buildings, observations and files that a config names, and fits initial values on them."""
 
-from collections.abc import Iterator
+import string
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
+from jaxtyping import Float
 from ml_collections import ConfigDict
 from pydantic import ValidationError
-from tokenizers import Tokenizer
+from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
 
 from hallu_jax.convert.pretrained import named_model, pretrained
+from hallu_jax.convert.tokenizer import named_tokenizer
 from hallu_jax.errors import HalluError
 from hallu_jax.inference.embedding import SentenceEncoder
 from hallu_jax.io.model_folder import Component, ModelFolder
 from hallu_jax.models.base import Network, Params
-from hallu_jax.navigation.detector import CAPTION_ENCODER
-from hallu_jax.navigation.inputs.settings import ObservationSettings
-from hallu_jax.navigation.scene.graph import Buildings, first_problem
-from hallu_jax.navigation.scene.observations import Observations, open_observations
+from hallu_jax.navigation.base_detector import CAPTION_ENCODER
+from hallu_jax.navigation.graph import Buildings
+from hallu_jax.navigation.rows import MARKER_PATTERN, MARKERS
+from hallu_jax.navigation.scene.files import first_problem
+from hallu_jax.navigation.scene.formats import open_observations
+from hallu_jax.navigation.scene.observations import Observations
+from hallu_jax.navigation.settings import ObservationSettings
 from hallu_jax.navigation.synthesis.pair_rows import ROUTE_COLUMNS, read_correct
 from hallu_jax.training.settings import source_list, split_list
 from hallu_jax.training.sources import Source, open_source
 
 Settings = TypeVar("Settings", bound=ObservationSettings)
+
+_LETTERS = string.ascii_lowercase + string.digits
+# Letters and endings spell the words that are too rare for an entry of their own.
+_FIXED = (
+    *("[PAD]", *MARKERS, "[UNK]", "[CLS]", "[SEP]"),
+    *_LETTERS,
+    *string.punctuation,
+    *(f"##{piece}" for piece in (*_LETTERS, "ed", "er", "es", "ing", "ly", "room", "way")),
+)
 
 
 class TrainingScene:
@@ -116,3 +132,60 @@ class TrainingScene:
         if self.caption_encoder is not None:
             components[CAPTION_ENCODER] = self.caption_encoder
         return ModelFolder(kind, components, settings.model_dump(mode="json"))
+
+
+def choose_tokenizer(
+    config: ConfigDict, inherited: Tokenizer | None, size: int, texts: Iterable[str]
+) -> Tokenizer:
+    """That of `init_from`, or else `inputs.tokenizer`, or else one learnt from `texts`."""
+    if not (inherited or config.inputs.tokenizer):
+        if config.init_from:
+            raise HalluError(f"{config.init_from} has no vocabulary; name one with inputs.tokenizer")
+        return learn_vocabulary(texts, size)
+    tokenizer = inherited or named_tokenizer(config.inputs.tokenizer)
+    if (count := tokenizer.get_vocab_size()) > size:
+        raise HalluError(f"the vocabulary has {count} entries; the model has room for {size}")
+    return tokenizer
+
+
+def learn_vocabulary(instructions: Iterable[str], size: int) -> Tokenizer:
+    """The most frequent words, up to `size` entries in all.
+
+    The library's own trainer breaks ties differently on each run, which would spoil a resumed one.
+    """
+    if size <= len(_FIXED):
+        raise HalluError(f"a vocabulary needs more than {len(_FIXED)} entries, not {size}")
+    normalizer, splitter = normalizers.BertNormalizer(), pre_tokenizers.BertPreTokenizer()
+    chunks = Counter(chunk for text in instructions for chunk in MARKER_PATTERN.sub(" ", text).split())
+    counts: Counter[str] = Counter()
+    for chunk, count in chunks.items():
+        for word, _ in splitter.pre_tokenize_str(normalizer.normalize_str(chunk)):
+            counts[word] += count
+    words = sorted(counts.keys() - _FIXED, key=lambda word: (-counts[word], word))
+    entries = (*_FIXED, *words)[:size]
+    tokenizer = Tokenizer(models.WordPiece({entry: index for index, entry in enumerate(entries)}))
+    tokenizer.normalizer, tokenizer.pre_tokenizer = normalizer, splitter
+    return tokenizer
+
+
+def whitening_layer(features: Float[np.ndarray, "samples F"], width: int) -> Params:
+    """It projects on the principal components, half whitened. Its outputs have mean 0 and deviation 1."""
+    mean = features.mean(axis=0)
+    _, spreads, axes = np.linalg.svd(features - mean, full_matrices=False)
+    kernel = np.zeros((len(mean), width), np.float32)
+    kernel[:, : len(axes)] = axes[:width].T / np.sqrt(spreads[:width] + 1e-3 * spreads[0] + 1e-9)
+    kernel /= max(((features - mean) @ kernel).std(), 1e-6)
+    return {"kernel": kernel, "bias": -mean @ kernel}
+
+
+def projected_words(
+    word_vectors: Mapping[int, Float[np.ndarray, "F"]] | None, layer: Params, vocab_size: int
+) -> Float[np.ndarray, "W D"]:
+    """Unit vectors among the layer's outputs, by token id; zeros for the tokens that have no vector."""
+    embeddings = np.zeros((vocab_size, layer["kernel"].shape[1]), np.float32)
+    if word_vectors:
+        vectors = np.stack(list(word_vectors.values()))
+        vectors = (vectors - vectors.mean(axis=0)) @ layer["kernel"]
+        lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
+        embeddings[list(word_vectors)] = vectors / np.maximum(lengths, 1e-6)
+    return embeddings

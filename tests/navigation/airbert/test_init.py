@@ -5,7 +5,7 @@ from hallu_jax.errors import HalluError
 from hallu_jax.models.encoder_config import EncoderConfig
 from hallu_jax.models.layers import BlockConfig
 from hallu_jax.navigation.airbert.guided_init import guided_params
-from hallu_jax.navigation.inputs.vocabulary import learn_vocabulary
+from hallu_jax.navigation.training.scene import learn_vocabulary
 from tests.navigation.scenes import tiny_config
 
 BLOCK = BlockConfig(width=64, heads=4, mlp_width=8)

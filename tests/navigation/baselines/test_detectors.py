@@ -8,8 +8,8 @@ from scipy.special import expit
 import hallu_jax
 from hallu_jax.cli.main import main
 from hallu_jax.errors import HalluError
-from hallu_jax.navigation.baselines.encoder_decoder.task import EncoderDecoderTask
-from hallu_jax.navigation.baselines.path_blind import text_features
+from hallu_jax.navigation.baselines.detectors import text_features
+from hallu_jax.navigation.baselines.train import EncoderDecoderTask
 from hallu_jax.navigation.rows import Instruction
 from hallu_jax.results import Span
 from tests.navigation.scenes import PATH, ROUTE

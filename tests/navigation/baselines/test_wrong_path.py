@@ -3,8 +3,8 @@ from types import SimpleNamespace
 import pytest
 
 from hallu_jax.errors import HalluError
-from hallu_jax.navigation.baselines.wrong_path import probe, wrong_routes
-from hallu_jax.navigation.scene.graph import Route
+from hallu_jax.navigation.baselines.wrong_path import probe
+from hallu_jax.navigation.graph import Route, wrong_routes
 from hallu_jax.navigation.synthesis.corruptions import ContrastivePair
 from hallu_jax.navigation.synthesis.pair_rows import RoutedPair
 

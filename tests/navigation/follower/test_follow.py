@@ -10,7 +10,7 @@ from hallu_jax.cli.main import main
 from hallu_jax.errors import HalluError
 from hallu_jax.io.model_folder import save_model_folder
 from hallu_jax.io.rows import read_records
-from hallu_jax.navigation.follower.task import FollowerTask
+from hallu_jax.navigation.follower.train import FollowerTask
 from hallu_jax.navigation.synthesis.pair_rows import ROUTE_COLUMNS, read_correct
 from hallu_jax.training.datasets import open_split
 from hallu_jax.training.loop import train

@@ -9,12 +9,11 @@ from hallu_jax.inference.model import Model
 from hallu_jax.io.model_folder import Component
 from hallu_jax.models.follower import TURNS
 from hallu_jax.models.text import TextConfig
-from hallu_jax.navigation.follower import init
+from hallu_jax.navigation.follower import train as follower_training
 from hallu_jax.navigation.follower.inputs import ChoiceEncoder, pad_texts
-from hallu_jax.navigation.follower.model import FollowerModel
-from hallu_jax.navigation.follower.settings import NETWORK
-from hallu_jax.navigation.follower.task import FollowerTask
-from hallu_jax.navigation.scene.graph import Route
+from hallu_jax.navigation.follower.model import NETWORK, FollowerModel
+from hallu_jax.navigation.follower.train import FollowerTask
+from hallu_jax.navigation.graph import Route
 from hallu_jax.training.config import load_config
 from hallu_jax.training.step import lower_step
 from tests.navigation.followers import tiny_follower
@@ -68,7 +67,7 @@ def test_in_a_mirror_only_the_turns_change(tmp_path):
 def test_the_full_size_step_lowers(monkeypatch):
     layers = {name: {} for name in ("embeddings", *(f"layer_{index}" for index in range(12)))}
     bert = Component("text", TextConfig(encoder=weights.BERT_BASE), {"encoder": layers})
-    monkeypatch.setattr(init, "pretrained", lambda _: bert)
+    monkeypatch.setattr(follower_training, "pretrained", lambda _: bert)
     config = load_config("follower_paper")
     task = FollowerTask(config)
     batch = task.network.example_batch() | {"step_mask": np.ones((1, 1), bool)}

@@ -4,9 +4,9 @@ import math
 
 import pytest
 
+from hallu_jax.navigation.follower.ensemble import WalkScorer
 from hallu_jax.navigation.follower.model import RANDOM_MOVES, random_walk
-from hallu_jax.navigation.follower.scores import WalkScorer
-from hallu_jax.navigation.scene.graph import Buildings, Route
+from hallu_jax.navigation.graph import Buildings, Route
 from tests.navigation.scenes import CONNECTIVITY, PATH
 
 BUILDINGS, INTENDED = Buildings(CONNECTIVITY), Route("cottage", tuple(PATH), 0.0)

@@ -12,15 +12,14 @@ from hypothesis import strategies as st
 from hallu_jax.converting import convert_model
 from hallu_jax.errors import HalluError, RowError
 from hallu_jax.io.record import Record
-from hallu_jax.navigation.airbert.detector import AirbertDetector
-from hallu_jax.navigation.airbert.settings import AirbertSettings
+from hallu_jax.navigation.airbert.detector import AirbertDetector, AirbertSettings
+from hallu_jax.navigation.graph import Buildings, Route
 from hallu_jax.navigation.inputs.instructions import InstructionEncoder
-from hallu_jax.navigation.inputs.markers import mark, marked_span
 from hallu_jax.navigation.inputs.paths import pool_directions
 from hallu_jax.navigation.inputs.regions import RegionEncoder
-from hallu_jax.navigation.rows import read_route
-from hallu_jax.navigation.scene.graph import Buildings, Route
-from hallu_jax.navigation.scene.observations import Panorama, open_observations
+from hallu_jax.navigation.rows import mark, marked_span, read_route
+from hallu_jax.navigation.scene.formats import open_observations
+from hallu_jax.navigation.scene.observations import Panorama
 from tests.navigation.random_scene import region_inputs, write_building, write_regions
 from tests.navigation.scenes import AIRBERT_TINY, CAPTIONS, CONNECTIVITY, PATH, tiny_config
 from tests.tiny import VOCABULARY, tiny_tokenizer

@@ -16,10 +16,10 @@ import transformers  # noqa: E402
 import hallu_jax  # noqa: E402
 from hallu_jax.cli.main import main  # noqa: E402
 from hallu_jax.io.model_folder import save_model_folder  # noqa: E402
-from hallu_jax.navigation.observe import records, store  # noqa: E402
 from hallu_jax.navigation.observe.cameras import VIEW_CAMERA  # noqa: E402
 from hallu_jax.navigation.observe.pictures import Picture, find_pictures  # noqa: E402
-from hallu_jax.navigation.scene.observations import open_observations  # noqa: E402
+from hallu_jax.navigation.observe.run import Store  # noqa: E402
+from hallu_jax.navigation.scene.formats import open_observations  # noqa: E402
 from tests.navigation import image_models  # noqa: E402
 from tests.navigation.panoramas import compass, equirectangular, save, spot  # noqa: E402
 from tests.navigation.scenes import CONNECTIVITY, PATH, ROUTE, tiny_folder  # noqa: E402
@@ -97,7 +97,7 @@ def test_a_detector_gives_regions_that_airbert_reads(observe, tmp_path):
 
 def test_captions_describe_their_sector_and_level(observe, pictures, tmp_path, monkeypatch):
     blip = image_models.blip(tmp_path / "blip")
-    monkeypatch.setattr(records, "MAX_CAPTION_TOKENS", 3)
+    monkeypatch.setattr("hallu_jax.navigation.observe.image_models.MAX_CAPTION_TOKENS", 3)
     assert "takes a folder" in observe(blip)[1]
     assert observe(blip, "captions")[0] == 0
     before = json.loads((tmp_path / "captions/cottage.json").read_text())
@@ -173,9 +173,9 @@ def test_an_interrupted_run_carries_on_to_the_same_files(observe, tmp_path, vit,
 def test_pictures_are_read_only_a_little_ahead_of_the_model(observe, pictures, vit, monkeypatch):
     for number in range(12):
         shutil.copy(pictures / f"cottage/{PATH[0]}.png", pictures / f"cottage/{number}.png")
-    events, read, add = [], Picture.read, store.Store.add
+    events, read, add = [], Picture.read, Store.add
     monkeypatch.setattr(Picture, "read", lambda *arguments: events.append(1) or read(*arguments))
-    monkeypatch.setattr(store.Store, "add", lambda *arguments: events.append(-1) or add(*arguments))
+    monkeypatch.setattr(Store, "add", lambda *arguments: events.append(-1) or add(*arguments))
     monkeypatch.setattr("os.cpu_count", lambda: 1)
     observe(vit)
     assert (len(events), np.cumsum(events).max() <= 2) == (32, True)

@@ -7,10 +7,17 @@ from PIL import ExifTags, Image
 from scipy.spatial.transform import Rotation
 
 from hallu_jax.errors import RowError
-from hallu_jax.navigation.observe.cameras import CAPTION_CAMERA, REGION_CAMERA, VIEW_CAMERA
-from hallu_jax.navigation.observe.detections import MAX_REGIONS, MIN_REGIONS, Detections, choose_regions
+from hallu_jax.navigation.graph import Buildings
+from hallu_jax.navigation.observe.cameras import (
+    CAPTION_CAMERA,
+    MAX_REGIONS,
+    MIN_REGIONS,
+    REGION_CAMERA,
+    VIEW_CAMERA,
+    Detections,
+    choose_regions,
+)
 from hallu_jax.navigation.observe.pictures import find_pictures
-from hallu_jax.navigation.scene.graph import Buildings
 from tests.navigation.panoramas import (
     compass,
     direction,

@@ -6,9 +6,8 @@ import numpy as np
 import pytest
 
 from hallu_jax.errors import HalluError, RowError
-from hallu_jax.navigation.inputs.motion import MOTION_SIZE, motion_features
-from hallu_jax.navigation.scene.floor_plan import floor_plan
-from hallu_jax.navigation.scene.graph import Buildings, Route
+from hallu_jax.navigation.graph import Buildings, Route, floor_plan
+from hallu_jax.navigation.inputs.paths import MOTION_SIZE, motion_features
 from tests.navigation.scenes import BUILDING, CONNECTIVITY, PATH
 
 BUILDINGS = Buildings(CONNECTIVITY)

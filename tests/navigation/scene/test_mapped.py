@@ -7,10 +7,10 @@ import pytest
 
 from hallu_jax.cli.main import main
 from hallu_jax.errors import HalluError
+from hallu_jax.navigation.graph import Buildings, Route
 from hallu_jax.navigation.inputs.regions import RegionEncoder
-from hallu_jax.navigation.inputs.settings import RegionSettings
-from hallu_jax.navigation.scene.graph import Buildings, Route
-from hallu_jax.navigation.scene.observations import open_observations, regions
+from hallu_jax.navigation.scene.formats import REGION_COLUMNS, open_observations
+from hallu_jax.navigation.settings import RegionSettings
 from hallu_jax.training.fingerprint import fingerprint
 from tests.navigation.random_scene import write_building, write_regions
 from tests.navigation.scenes import CAPTIONS, region_record, write_store
@@ -20,7 +20,7 @@ from tests.navigation.scenes import CAPTIONS, region_record, write_store
 def routes(tmp_path):
     routes = write_building(tmp_path, [2, 5])
     records = write_regions(tmp_path, routes, 4)
-    lines = ("\t".join(str(each.get(name, "x")) for name in regions.COLUMNS) for each in records.values())
+    lines = ("\t".join(str(each.get(name, "x")) for name in REGION_COLUMNS) for each in records.values())
     (tmp_path / "features.tsv").write_text("\n".join(lines))
     return [Route(each["scan"], tuple(each["path"]), each["heading"]) for each in routes]
 

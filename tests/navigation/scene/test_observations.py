@@ -9,9 +9,10 @@ import pytest
 
 from hallu_jax.errors import HalluError, RowError
 from hallu_jax.inference.embedding import SentenceEncoder
-from hallu_jax.navigation.scene.graph import Buildings
-from hallu_jax.navigation.scene.observations import open_observations, tsv
-from hallu_jax.navigation.scene.observations.caption_encoders import HashedWords, SentenceVectors
+from hallu_jax.navigation.graph import Buildings
+from hallu_jax.navigation.scene import formats
+from hallu_jax.navigation.scene.captions import HashedWords, SentenceVectors
+from hallu_jax.navigation.scene.formats import open_observations
 from tests.navigation.scenes import (
     BUILDING,
     CAPTIONS,
@@ -131,11 +132,11 @@ def test_views_read_the_same_from_tsv_and_hdf5(tmp_path):
 
 
 def test_a_large_table_is_indexed_once_until_it_changes(tmp_path, monkeypatch):
-    monkeypatch.setattr(tsv, "CACHE_INDEX_FROM_BYTES", 0)
+    monkeypatch.setattr(formats, "CACHE_INDEX_FROM_BYTES", 0)
     path = write_views(tmp_path / "views.tsv")
     assert open_observations(path).has("cottage", PATH[0])
     with monkeypatch.context() as patch:
-        patch.delattr(tsv.FeatureTable, "_scan")
+        patch.delattr(formats.FeatureTable, "_scan")
         assert open_observations(path).has("cottage", PATH[0])
     write_views(path, {PATH[1]: VIEWS[PATH[1]]})
     assert not open_observations(path).has("cottage", PATH[0])

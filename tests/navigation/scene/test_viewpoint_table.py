@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from hallu_jax.errors import RowError
-from hallu_jax.navigation.scene.graph import Buildings, Route
+from hallu_jax.navigation.graph import Buildings, Route
 
 TABLE = "viewpoint,x,y,z,links\n1,0,0,0,2\n2,0,2.5,0,3\n3,4,2.5,3,\n"
 ROWS = [(1, 0, 0, 0, [2]), (2, 0, 2.5, 0, [1, 3]), (3, 4, 2.5, 3, [])]

@@ -10,10 +10,10 @@ import sacrebleu
 import hallu_jax
 from hallu_jax.cli.main import main
 from hallu_jax.errors import HalluError, RowError
-from hallu_jax.navigation.scene.graph import Route
-from hallu_jax.navigation.speaker.bleu import bleu_intervals
-from hallu_jax.navigation.speaker.task import SpeakerTask
-from hallu_jax.navigation.speaker.tokenizer import SpeakerTokenizer
+from hallu_jax.navigation.graph import Route
+from hallu_jax.navigation.speaker.descriptions import bleu_intervals
+from hallu_jax.navigation.speaker.detector import SpeakerTokenizer
+from hallu_jax.navigation.speaker.train import SpeakerTask
 from hallu_jax.training.loop import train
 from tests.navigation.scenes import BUILDING, CAPTIONS, CONNECTIVITY, PATH, ROUTE, encoded
 from tests.navigation.speakers import cottage_config, tiny_speaker_config
@@ -99,7 +99,7 @@ def test_a_sample_depends_on_its_route_and_seed_alone(speaker, monkeypatch):
     lost, other = Route("cottage", ("nowhere",), 0.0), Route("cottage", tuple(PATH[:2]), 1.0)
     first, error, second = sample([RIGHT_TURN, lost, RIGHT_TURN], seeds=[1, 1, 2])
     assert isinstance(error, RowError)
-    monkeypatch.setattr("hallu_jax.navigation.speaker.model._FIRST_LENGTH", 3)  # So it is written twice.
+    monkeypatch.setattr("hallu_jax.navigation.speaker.detector._FIRST_LENGTH", 3)  # So it is written twice.
     assert sample([other, other, RIGHT_TURN], seeds=[0, 1, 1])[2].text == first.text != second.text
 
 

@@ -5,7 +5,7 @@ import pytest
 from hallu_jax.errors import HalluError
 from hallu_jax.inference import spacy_model
 from hallu_jax.io.record import Record
-from hallu_jax.navigation.datasets.r2r_pairs import R2rPairs
+from hallu_jax.navigation.datasets import R2rPairs
 from hallu_jax.navigation.synthesis.pair_rows import read_correct, read_pairs
 from hallu_jax.training.datasets import prepare
 from hallu_jax.training.sources import open_source

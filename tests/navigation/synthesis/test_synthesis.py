@@ -9,11 +9,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hallu_jax.errors import HalluError
-from hallu_jax.navigation.candidates import find_candidates
-from hallu_jax.navigation.inputs.lexicon import DIRECTIONS, ROOMS
-from hallu_jax.navigation.inputs.markers import BEGIN, END, marked_span
-from hallu_jax.navigation.synthesis.corruptions import SourceInstruction, insert_sentence, replace_word
-from hallu_jax.navigation.synthesis.stream import Recipe, synthesise
+from hallu_jax.navigation.candidates import DIRECTIONS, ROOMS, find_candidates
+from hallu_jax.navigation.rows import BEGIN, END, marked_span
+from hallu_jax.navigation.synthesis.corruptions import (
+    Recipe,
+    SourceInstruction,
+    insert_sentence,
+    replace_word,
+    synthesise,
+)
 
 NOUNS = ["sofa", "lamp", "door", "rug", "piano"]
 WORDS = [*NOUNS, *NOUNS, "left", "up", "out of", "enter", "second", "kitchen", "living room", "stairs"]

@@ -1,1 +1,0 @@
-"""The LSTM and T5 classifiers of Zhao et al. (2023), appendix A.1."""

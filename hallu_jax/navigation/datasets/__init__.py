@@ -1,1 +1,0 @@
-"""TFDS builders of navigation data."""

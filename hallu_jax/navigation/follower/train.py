@@ -1,0 +1,178 @@
+"""Trains a follower by imitation."""
+
+import dataclasses
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+from jaxtyping import Array, Float
+from ml_collections import ConfigDict
+from tokenizers import Tokenizer
+
+from hallu_jax.convert.pretrained import pretrained
+from hallu_jax.errors import HalluError
+from hallu_jax.io.model_folder import Component, save_model_folder
+from hallu_jax.models.base import Batch, Params, network_class
+from hallu_jax.models.encoder_config import EncoderConfig
+from hallu_jax.models.follower import TURNS, FollowerConfig, options_taken
+from hallu_jax.models.layers import BlockConfig
+from hallu_jax.models.tracker import Tracker, TrackerConfig
+from hallu_jax.models.vln_bert import VlnBertConfig
+from hallu_jax.navigation.candidates import mirror_text
+from hallu_jax.navigation.follower.inputs import ChoiceEncoder, FollowerTextEncoder, pad_texts
+from hallu_jax.navigation.follower.model import KIND, NETWORK, FollowerSettings
+from hallu_jax.navigation.synthesis.pair_rows import naming_row, read_correct
+from hallu_jax.navigation.training.scene import (
+    TrainingScene,
+    choose_tokenizer,
+    projected_words,
+    whitening_layer,
+)
+from hallu_jax.navigation.training.task import TrainingData, route_fields, route_of
+from hallu_jax.training.cache import cached_examples
+from hallu_jax.training.settings import source_list
+from hallu_jax.training.sources import Source
+from hallu_jax.training.task import Example, Examples, Task
+
+CACHE_VERSION = 1
+_TYPICAL_STEPS = 6  # Losses are sums over steps, divided by this.
+
+_RESNET_WIDTH = 2048  # For a network that is built with no observations named.
+
+
+class FollowerTask(Task):
+    """Imitation: the cross-entropy of each move along the described path, and of stopping at its end."""
+
+    def __init__(self, config: ConfigDict) -> None:
+        super().__init__(config)
+        self.scene = TrainingScene(config)
+        self.start = starting_point(self.scene)
+        self.network = network_class(self.start.architecture)(
+            self.start.config, self.dtype, self.remat, attention_kernel=self.attention_kernel
+        )
+
+    @cached_property
+    def tokenizer(self) -> Tokenizer:
+        size = getattr(self.start.config, "text", self.start.config).vocab_size
+        return choose_tokenizer(self.config, self.start.tokenizer, size, self.scene.training_texts())
+
+    @cached_property
+    def data(self) -> TrainingData[FollowerTextEncoder]:
+        scene, model = self.scene, self.network.config
+        paths = ChoiceEncoder(scene.buildings, scene.observations, scene.observations.kind, model)
+        return TrainingData(scene, paths, FollowerTextEncoder(self.tokenizer, model), self._cached_examples)
+
+    def pretrained_params(self) -> Params:
+        """A new tracker's views are whitened, and its words projected along with them."""
+        model = self.network.config
+        if self.start.params or not (isinstance(self.network, Tracker) and model.use_views):
+            return self.start.params
+        projection = whitening_layer(self.data.feature_sample(), model.view_width)
+        looks = projected_words(self.scene.word_vectors(self.tokenizer), projection, model.vocab_size)
+        return {"observer": {"projection": projection}, "reader": {"looks": looks}}
+
+    def examples(self, source: str) -> Examples:
+        return self.data.examples(source)
+
+    def data_digests(self) -> dict[str, str]:
+        return self.data.digests()
+
+    def collate(self, examples: Sequence[Example], length: int) -> Batch:
+        paths = [self.data.path(route_of(example)) for example in examples]
+        steps = max(self.data.longest, *map(len, paths))
+        batch = ChoiceEncoder.pad(paths, steps, self._most_options)
+        for name in TURNS:
+            batch[name][[bool(example["mirrored"]) for example in examples]] *= -1
+        batch["step_mask"] = np.arange(steps) < np.array([[len(path)] for path in paths])
+        return batch | pad_texts([example["ids"] for example in examples], length)
+
+    def loss(
+        self, params: Params, batch: Batch, dropout_key: jax.Array | None
+    ) -> tuple[Float[Array, "B"], dict[str, Array]]:
+        output, real = self.network.run(params, batch, dropout_key), batch["step_mask"]
+        right = (output.log_probs.argmax(axis=-1) == options_taken(batch)) & real
+        loss = -output.log_likelihood(batch) / _TYPICAL_STEPS
+        return loss, {"right": right.sum(axis=1), "steps": real.sum(axis=1)}
+
+    def metrics(self, outputs: Sequence[Mapping[str, np.ndarray]]) -> dict[str, float]:
+        """`exact_walks` is the share of greedy walks that would be the described path itself."""
+        right, steps = (np.array([output[name] for output in outputs]) for name in ("right", "steps"))
+        return {
+            "step_accuracy": float(right.sum() / steps.sum()),
+            "exact_walks": float(np.mean(right == steps)),
+        }
+
+    def export(self, params: Params, path: Path) -> None:
+        settings = self.scene.settings(FollowerSettings)
+        folder = self.scene.folder(KIND, NETWORK, self.network, params, self.tokenizer, settings)
+        save_model_folder(folder, path, replace=True)
+
+    @cached_property
+    def _most_options(self) -> int:
+        """Every batch has room for this many, so that they cause no further compilation."""
+        graph = self.scene.buildings.graph
+        return 1 + max(graph(route.scan).degree[each] for route in self.data.routes for each in route.path)
+
+    def _cached_examples(self, source: Source, texts: FollowerTextEncoder) -> Examples:
+        mirroring = self.config.data.mirror and source.name in source_list(self.config.data.train)
+
+        def encode() -> Iterator[Example]:
+            for row, route, text in read_correct(source, source.name):
+                for mirrored in (False, True)[: 1 + mirroring]:
+                    with naming_row(source.name, row):
+                        ids = texts.encode(mirror_text(text) if mirrored else text)
+                    yield {"ids": ids, "mirrored": mirrored} | route_fields(row, route)
+
+        reading = [texts.tokenizer, texts.max_length, self.network.config.use_instruction, mirroring]
+        key = [KIND, CACHE_VERSION, source.identity, *reading]
+        return cached_examples(key, encode, lambda example: len(example["ids"]))
+
+
+def starting_point(scene: TrainingScene) -> Component:
+    """A follower in `init_from` brings its whole architecture, and a BERT the text encoder's."""
+    config, model = scene.config, scene.config.model
+    if small := [key for key, value in model.items() if type(value) is int and value < 1]:
+        raise HalluError(f"model.{small[0]} must be at least 1, not {model[small[0]]}")
+    if model.directions < 4 or not 0 <= model.view_dropout < 1:
+        raise HalluError("model.directions must be at least 4, and model.view_dropout from 0 to below 1")
+    start = pretrained(config.init_from) if config.init_from else None
+    if start and isinstance(start.config, FollowerConfig):
+        scene.refuse_encoder_change()
+        return dataclasses.replace(start, config=_with_dropout(start.config, config))
+
+    shared = {key: model[key] for key in ("directions", "use_views", "use_instruction")}
+    shared["feature_size"] = scene.feature_size or _RESNET_WIDTH
+    if model.network == "tracker" and not start:
+        sizes = {key: model[key] for key in ("vocab_size", "width", "layers", "view_width")}
+        return Component("tracker", _with_dropout(TrackerConfig(**shared, **sizes), config), {})
+    if model.network != "vln_bert" or "cross_layers" not in model:
+        raise HalluError(
+            "model.network is `tracker` in follower_cpu, whose init_from can only be a follower, "
+            "and `vln_bert` in follower_paper"
+        )
+    if not start:
+        if model.width % model.heads:
+            raise HalluError(f"model.width must be a multiple of model.heads, not {model.width}")
+        block = BlockConfig(model.width, model.heads, model.mlp_width)
+        text, params = EncoderConfig(vocab_size=model.vocab_size, layers=model.layers, block=block), {}
+    elif start.architecture == "text" and start.config.encoder.family == "bert":
+        layers = min(model.layers, start.config.encoder.layers)
+        text = dataclasses.replace(start.config.encoder, layers=layers)
+        kept = ["embeddings", *(f"layer_{index}" for index in range(layers))]
+        params = {"encoder": {name: start.params["encoder"][name] for name in kept}}
+    else:
+        raise HalluError(f"init_from must be a follower or a BERT, and {config.init_from} is neither")
+    network = _with_dropout(VlnBertConfig(**shared, text=text, cross_layers=model.cross_layers), config)
+    return Component("vln_bert", network, params, start.tokenizer if start else None)
+
+
+def _with_dropout(network: Any, config: Any) -> Any:
+    network = dataclasses.replace(network, view_dropout=config.model.view_dropout)
+    if isinstance(network, TrackerConfig):
+        return dataclasses.replace(network, dropout=config.dropout)
+    return dataclasses.replace(
+        network, text=network.text.with_dropout(config.dropout, config.attention_dropout)
+    )

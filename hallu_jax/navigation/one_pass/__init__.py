@@ -1,1 +1,0 @@
-"""The detector that scores every word in one pass, and suggests corrections."""

@@ -1,0 +1,165 @@
+"""Captions of what lies in each direction, in the layout of NavGPT's `observations_list`.
+
+`<scan>.json` maps each viewpoint to N strings. String i describes the sector centred on the absolute
+heading 360 i / N degrees, one caption to a line; a line may start with `down:`, `middle:` or `top:`.
+"""
+
+import contextlib
+import functools
+import hashlib
+import io
+import json
+import logging
+import re
+import zlib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import ClassVar
+
+import jax
+import numpy as np
+from jaxtyping import Float
+
+from hallu_jax.errors import HalluError, RowError
+from hallu_jax.inference.embedding import SentenceEncoder
+from hallu_jax.io.model_folder import Component
+from hallu_jax.navigation.scene.files import read_json
+from hallu_jax.navigation.scene.observations import Kind, Observations, Panorama, cache_file, write_cached
+
+CACHE_VERSION = 1
+_ELEVATION = re.compile(r"^\s*(down|middle|top)\s*:", re.IGNORECASE)
+
+logger = logging.getLogger(__name__)
+
+
+class HashedWords:
+    """A bag of words, for models that must work with no download. Stored models depend on the hash."""
+
+    fingerprint = None  # Not cached: making the vectors costs less than reading them.
+    size = 256
+
+    def embed(self, texts: Sequence[str]) -> Float[np.ndarray, "n E"]:
+        vectors = np.zeros((len(texts), self.size), np.float32)
+        for vector, text in zip(vectors, texts, strict=True):
+            for word in re.findall(r"\w+", text.lower()):
+                vector[zlib.crc32(word.encode()) % self.size] = 1
+        return unit_rows(vectors)
+
+
+class SentenceVectors:
+    """A sentence encoder's embeddings, with the fingerprint that they are cached under."""
+
+    def __init__(self, component: Component) -> None:
+        self._component = component
+
+    def __reduce__(self) -> tuple[type, tuple[Component]]:
+        """For worker processes; a compiled encoder cannot be pickled."""
+        return type(self), (self._component,)
+
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        config, tokenizer = self._component.config, self._component.tokenizer
+        vocabulary = sorted(tokenizer.get_vocab().items()) if tokenizer else ()
+        stages = [(stage.kind, stage.activation) for stage in config.stages]
+        digest = hashlib.sha256(repr((vocabulary, list(config.pooling), stages)).encode())
+        for leaf in jax.tree.leaves(self._component.params):
+            digest.update(np.ascontiguousarray(leaf).data)
+        return digest.hexdigest()
+
+    @property
+    def size(self) -> int:
+        config = self._component.config
+        widths = [stage.width for stage in config.stages if stage.kind == "dense"]
+        return widths[-1] if widths else config.encoder.width * len(config.pooling)
+
+    def embed(self, texts: Sequence[str]) -> Float[np.ndarray, "n E"]:
+        return self._sentence_encoder.embed(texts)
+
+    @functools.cached_property
+    def _sentence_encoder(self) -> SentenceEncoder:
+        """Built only on a cache miss."""
+        return SentenceEncoder(self._component)
+
+
+def unit_rows(vectors: Float[np.ndarray, "*batch E"]) -> Float[np.ndarray, "*batch E"]:
+    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)
+
+
+class Captions(Observations):
+    """One vector per sector: the normalised mean of its captions. A building is embedded on first use."""
+
+    kind: ClassVar[Kind] = "captions"
+
+    def __init__(self, path: Path, encoder: HashedWords | SentenceVectors) -> None:
+        super().__init__(path)
+        self._encoder = encoder
+        self._files = {file.stem: file for file in sorted(path.glob("*.json"))}
+        self._texts: dict[str, dict[str, list[str]]] = {}
+        self._vectors: dict[str, dict[str, np.ndarray]] = {}
+        self._embedded: dict[str, np.ndarray] = {}  # Buildings share many captions.
+        self._check_folder()
+
+    def _check_folder(self) -> None:
+        """One sound file is enough: a damaged one spoils only its building."""
+        problems = []
+        for scan in self._files:
+            try:
+                self.texts(scan)
+                return
+            except RowError as error:
+                problems.append(error)
+        raise HalluError(f"no file in {self.path} holds captions: {problems[0]}")
+
+    @property
+    def feature_size(self) -> int:
+        return self._encoder.size
+
+    def has(self, scan: str, viewpoint: str) -> bool:
+        return any(sector.strip() for sector in self.texts(scan).get(viewpoint, ()))
+
+    def content(self, scan: str, viewpoint: str) -> list[str]:
+        return self.texts(scan)[viewpoint]
+
+    def texts(self, scan: str) -> dict[str, list[str]]:
+        if scan not in self._files:
+            return {}
+        if scan not in self._texts:
+            complaint = "does not map viewpoints to lists of captions"
+            self._texts[scan] = read_json(self._files[scan], dict[str, list[str]], complaint)
+        return self._texts[scan]
+
+    def _read(self, scan: str, viewpoint: str) -> Panorama:
+        if scan not in self._vectors:
+            texts = self.texts(scan)
+            vectors = self._cached_vectors(scan, [sector for sectors in texts.values() for sector in sectors])
+            ends = np.cumsum([len(sectors) for sectors in texts.values()])
+            self._vectors[scan] = dict(zip(texts, np.split(vectors, ends[:-1]), strict=True))
+        features = self._vectors[scan][viewpoint]
+        headings = np.linspace(0, 2 * np.pi, len(features), endpoint=False)
+        return Panorama(features, headings, np.zeros_like(headings))
+
+    def _cached_vectors(self, scan: str, sectors: list[str]) -> Float[np.ndarray, "sectors E"]:
+        if self._encoder.fingerprint is None:
+            return self._embed(sectors)
+        digest = hashlib.sha256(json.dumps([self._encoder.fingerprint, sectors]).encode()).hexdigest()
+        cached = cache_file("captions", CACHE_VERSION, f"{digest}.npy")
+        with contextlib.suppress(EOFError, OSError, ValueError):  # Absent or damaged: make it again.
+            return np.load(cached).reshape(len(sectors), self.feature_size)
+        logger.info("Embedding the captions of %s; later runs read them from the cache", scan)
+        vectors = self._embed(sectors)
+        np.save(content := io.BytesIO(), vectors)
+        write_cached(cached, content.getvalue())
+        return vectors
+
+    def _embed(self, sectors: list[str]) -> Float[np.ndarray, "sectors E"]:
+        captions = [_captions(sector) for sector in sectors]
+        if new := sorted({caption for group in captions for caption in group} - self._embedded.keys()):
+            self._embedded.update(zip(new, self._encoder.embed(new), strict=True))
+        vectors = np.zeros((len(sectors), self.feature_size), np.float32)
+        for vector, group in zip(vectors, captions, strict=True):
+            vector += sum(self._embedded[caption] for caption in group)
+        return unit_rows(vectors)
+
+
+def _captions(sector: str) -> list[str]:
+    return [caption for line in sector.splitlines() if (caption := _ELEVATION.sub("", line).strip())]

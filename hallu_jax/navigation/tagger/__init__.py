@@ -1,0 +1,1 @@
+"""The tagger: our own detector, which scores every word at once and suggests corrections."""
