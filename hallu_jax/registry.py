@@ -5,17 +5,17 @@ They hold import paths, so that a command imports only what it uses.
 
 # By the `kind` in a model folder's manifest.
 CLAIM_DETECTORS = {
-    "claim_one_pass": "hallu_jax.claims.one_pass.detector:OnePassDetector",
-    "claim_support": "hallu_jax.claims.nli_features.detector:SupportDetector",
+    "claim_one_pass": "hallu_jax.claims.spans.detector:SpanDetector",
+    "claim_support": "hallu_jax.claims.nli.detector:SupportDetector",
     "claim_classifier": "hallu_jax.claims.gaze.detector:ClassifierDetector",
-    "claim_nli": "hallu_jax.claims.baselines.detector:NliDetector",
+    "claim_nli": "hallu_jax.claims.baselines.entailment:NliDetector",
     "claim_summac_conv": "hallu_jax.claims.baselines.summac.detector:SummacDetector",
-    "claim_qa": "hallu_jax.claims.baselines.qa.detector:QaDetector",
-    "claim_tokens": "hallu_jax.claims.converted.detector:TokenDetector",
-    "claim_llm_judge": "hallu_jax.claims.judge.detector:JudgeDetector",
-    "claim_verbatim": "hallu_jax.claims.baselines.detector:VerbatimDetector",
-    "claim_word_count": "hallu_jax.claims.baselines.detector:WordCountDetector",
-    "claim_entities": "hallu_jax.claims.baselines.detector:EntityDetector",
+    "claim_qa": "hallu_jax.claims.baselines.qa:QaDetector",
+    "claim_tokens": "hallu_jax.claims.baselines.token_classifier:TokenDetector",
+    "claim_llm_judge": "hallu_jax.claims.baselines.judge:JudgeDetector",
+    "claim_verbatim": "hallu_jax.claims.baselines.lexical:VerbatimDetector",
+    "claim_word_count": "hallu_jax.claims.baselines.lexical:WordCountDetector",
+    "claim_entities": "hallu_jax.claims.baselines.lexical:EntityDetector",
 }
 NAVIGATION_DETECTORS = {
     "navigation_airbert": "hallu_jax.navigation.airbert.detector:AirbertDetector",
@@ -28,29 +28,29 @@ NAVIGATION_DETECTORS = {
 }
 # Detectors that need no folder; each function returns a `ModelFolder`.
 BUILT_IN_MODELS = {
-    "default": "hallu_jax.claims.one_pass.shipped:shipped_folder",
-    "nli-features": "hallu_jax.claims.nli_features.init:support_folder",
-    "verbatim": "hallu_jax.claims.baselines.init:verbatim",
-    "word-count": "hallu_jax.claims.baselines.init:word_count",
-    "entity-overlap": "hallu_jax.claims.baselines.init:entity_overlap",
-    "nli-document": "hallu_jax.claims.baselines.init:nli_document",
-    "summac-zs": "hallu_jax.claims.baselines.init:summac_zs",
-    "summac-conv": "hallu_jax.claims.baselines.summac.init:summac_conv",
-    "qa-overlap": "hallu_jax.claims.baselines.qa.init:qa_overlap",
-    "llm-judge": "hallu_jax.claims.judge.init:zero_shot",
-    "llm-judge-cot": "hallu_jax.claims.judge.init:chain_of_thought",
+    "default": "hallu_jax.claims.spans.detector:shipped_folder",
+    "nli-features": "hallu_jax.claims.nli.detector:support_folder",
+    "verbatim": "hallu_jax.claims.baselines.lexical:verbatim",
+    "word-count": "hallu_jax.claims.baselines.lexical:word_count",
+    "entity-overlap": "hallu_jax.claims.baselines.lexical:entity_overlap",
+    "nli-document": "hallu_jax.claims.baselines.entailment:nli_document",
+    "summac-zs": "hallu_jax.claims.baselines.entailment:summac_zs",
+    "summac-conv": "hallu_jax.claims.baselines.summac.detector:summac_conv",
+    "qa-overlap": "hallu_jax.claims.baselines.qa:qa_overlap",
+    "llm-judge": "hallu_jax.claims.baselines.judge:zero_shot",
+    "llm-judge-cot": "hallu_jax.claims.baselines.judge:chain_of_thought",
     "every-word": "hallu_jax.navigation.baselines.detectors:every_word",
     "random-words": "hallu_jax.navigation.baselines.detectors:random_words",
     "path-blind": "hallu_jax.navigation.baselines.detectors:unfitted",
 }
 # By a config's `task`.
 TASKS = {
-    "claim_classifier": "hallu_jax.claims.gaze.task:ClassifierTask",
-    "claim_one_pass": "hallu_jax.claims.one_pass.task:OnePassTask",
-    "claim_close_reader": "hallu_jax.claims.one_pass.task:CloseReaderTask",
-    "summac_conv": "hallu_jax.claims.baselines.summac.task:SummacTask",
-    "word_saliency": "hallu_jax.claims.one_pass.saliency_task:WordSaliencyTask",
-    "saliency": "hallu_jax.claims.gaze.saliency_task:SaliencyTask",
+    "claim_classifier": "hallu_jax.claims.gaze.train:ClassifierTask",
+    "claim_one_pass": "hallu_jax.claims.spans.train:WideReaderTask",
+    "claim_close_reader": "hallu_jax.claims.spans.train:CloseReaderTask",
+    "summac_conv": "hallu_jax.claims.baselines.summac.train:SummacTask",
+    "word_saliency": "hallu_jax.claims.gaze.train_saliency:WordSaliencyTask",
+    "saliency": "hallu_jax.claims.gaze.train_saliency:SaliencyTask",
     "navigation_pairs": "hallu_jax.navigation.airbert.train:AirbertTask",
     "navigation_one_pass": "hallu_jax.navigation.tagger.train:TaggerTask",
     "navigation_speaker": "hallu_jax.navigation.speaker.train:SpeakerTask",
@@ -60,13 +60,12 @@ TASKS = {
 # TFDS builders, by the name that `hallu-jax prepare` takes.
 DATASETS = {
     "factcc": "hallu_jax.claims.datasets.factcc:Factcc",
-    "synthetic_claims": "hallu_jax.claims.datasets.synthetic_claims:SyntheticClaims",
-    "synthetic_answers": "hallu_jax.claims.datasets.synthetic_answers:SyntheticAnswers",
-    "synthetic_news": "hallu_jax.claims.datasets.synthetic_answers:SyntheticNews",
+    "synthetic_claims": "hallu_jax.claims.datasets.synthetic:SyntheticClaims",
+    "synthetic_news": "hallu_jax.claims.datasets.synthetic:SyntheticNews",
     "ragtruth": "hallu_jax.claims.datasets.ragtruth:Ragtruth",
-    "provo": "hallu_jax.claims.datasets.provo:Provo",
-    "geco": "hallu_jax.claims.datasets.geco:Geco",
-    "zuco": "hallu_jax.claims.datasets.zuco:Zuco",
+    "provo": "hallu_jax.claims.datasets.reading_times:Provo",
+    "geco": "hallu_jax.claims.datasets.reading_times:Geco",
+    "zuco": "hallu_jax.claims.datasets.reading_times:Zuco",
     "iitb_hgc": "hallu_jax.claims.datasets.iitb_hgc:IitbHgc",
     "r2r_pairs": "hallu_jax.navigation.datasets:R2rPairs",
     "r2r_buildings": "hallu_jax.navigation.datasets:R2rBuildings",
@@ -74,8 +73,8 @@ DATASETS = {
 _AIRBERT = "hallu_jax.navigation.airbert.detector:converted_airbert"
 # By the kind of folder that a converter gives. Each takes that folder and the `--set` options.
 DETECTOR_SETTINGS = {
-    "encoder": "hallu_jax.claims.converted.init:converted_classifier",
-    "claim_classifier": "hallu_jax.claims.gaze.init:converted_classifier",
+    "encoder": "hallu_jax.claims.baselines.converted:converted_classifier",
+    "claim_classifier": "hallu_jax.claims.gaze.detector:converted_classifier",
     "navigation_speaker": "hallu_jax.navigation.speaker.detector:converted_speaker",
     **dict.fromkeys(["navigation_airbert", "airbert_type_classifier", "airbert"], _AIRBERT),
 }

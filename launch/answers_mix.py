@@ -23,7 +23,7 @@ def main() -> None:
     parser.add_argument("--held-out", type=Path, nargs="+", required=True, metavar="TEST_FILE")
     arguments = parser.parse_args()
     configure_process()
-    names = [*MIX_SETS, "synthetic_answers", "synthetic_news"]
+    names = [*MIX_SETS, "synthetic_news"]
     files = {name: arguments.inputs / f"{name}.jsonl" for name in names}
     files["factcc_test"] = arguments.inputs / "factcc_test.csv"
     write_mix(files, arguments.held_out, arguments.output)

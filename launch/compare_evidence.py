@@ -7,9 +7,8 @@ FILE is the gaze paper's FactCC test file, with `most_voted_sent`, or Fool Me Tw
 
 import sys
 
-from hallu_jax.claims.evidence.init import evidence_parts
-from hallu_jax.claims.evidence.selector import EvidenceSelector
-from hallu_jax.claims.nli_features.development_sets import LAYOUTS
+from hallu_jax.claims.evidence import EvidenceSelector, evidence_parts
+from hallu_jax.claims.nli.development_sets import LAYOUTS
 from hallu_jax.claims.rows import Case, read_case
 from hallu_jax.claims.text.lexical import is_verbatim
 from hallu_jax.claims.text.sentences import split_passages

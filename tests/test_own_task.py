@@ -15,7 +15,7 @@ import pytest
 
 import hallu_jax
 from hallu_jax import extend
-from hallu_jax.claims.classifier_task import ClassifierTask
+from hallu_jax.claims.gaze.train import ClassifierTask
 from hallu_jax.cli.main import main
 from hallu_jax.errors import HalluError
 from hallu_jax.models.gaze import GazeClassifier

@@ -5,8 +5,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from hallu_jax.claims.contexts import as_json, passage_texts, with_keys
-from hallu_jax.claims.deepeval import saved_passages
+from hallu_jax.claims.contexts import as_json, passage_texts, saved_passages, with_keys
 from hallu_jax.errors import RowError
 from hallu_jax.io.cells import is_missing
 from hallu_jax.io.messages import Block

@@ -1,10 +1,10 @@
-"""A context as tools store it: a list of passages, a cell that spells one, or a record."""
+"""Reads a context as tools store it: a list of passages, a cell that spells one, or a record."""
 
 import ast
 import contextlib
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from hallu_jax.errors import RowError
@@ -22,6 +22,9 @@ _SHORTEST_VECTOR = 64
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _NUMPY_STRINGS = re.compile(rf"\s*\[(?:(?:{_QUOTED})\s*)++\]\s*", re.DOTALL)
+_SOURCE = re.compile(r"\Adeepeval_source=.*?,deepeval_context=")
+_BAR = re.compile(r"(?<! )\||\|(?! )")  # With a space on both sides, it is text: "Home | About".
+_TABLE_RULE = re.compile(r"(?=.*-)(?=.*\|)[\s|:-]+")
 
 
 def passage_texts(context: Any) -> tuple[str, ...] | None:
@@ -115,3 +118,32 @@ def _printed(node: ast.expr) -> Any:
         return ast.literal_eval(node)
     except (TypeError, ValueError):
         return ast.unparse(node)
+
+
+def saved_passages(context: Any) -> Any:
+    """The passages without their sources. A cell with one passage stays a text."""
+    if is_missing(context):
+        return context
+    if (passages := passage_texts(context)) is not None:
+        return [_SOURCE.sub("", passage) for passage in passages]
+    if not isinstance(context, str) or spelled_value(context) is not context:
+        return context
+    in_tables = set(_table_bars(context))
+    bars = [bar.start() for bar in _BAR.finditer(context) if bar.start() not in in_tables]
+    bounds = zip([-1, *bars], [*bars, len(context)], strict=True)
+    parts = [_SOURCE.sub("", context[before + 1 : end]) for before, end in bounds]
+    return parts if bars else parts[0]
+
+
+def _table_bars(text: str) -> Iterator[int]:
+    """A Markdown table's rule says how many bars are its own in each line. Any more join other passages."""
+    above: list[int] = []
+    width = 0
+    for line in re.finditer(r"(?m)^.*$", text):
+        bars = [line.start() + bar.start() for bar in re.finditer(r"\|", line[0])]
+        if not width and _TABLE_RULE.fullmatch(line[0]):
+            width = len(bars)
+            yield from above[-width:]
+        if len(bars) >= width:
+            yield from bars[:width]
+        above, width = bars, width if len(bars) == width else 0

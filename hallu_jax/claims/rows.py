@@ -1,4 +1,4 @@
-"""A claim with its context and question, from an input record."""
+"""Reads a record's claim, context and question, in our layout, an evaluation tool's or a chat log's."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -6,22 +6,185 @@ from dataclasses import dataclass
 from numbers import Integral, Number
 from typing import Any
 
-from hallu_jax.claims.contexts import as_json, passage_texts
-from hallu_jax.claims.layouts import CLAIM_NAMES as CLAIM_NAMES
-from hallu_jax.claims.layouts import COLUMNS as COLUMNS
-from hallu_jax.claims.layouts import CONTEXT_NAMES as CONTEXT_NAMES
-from hallu_jax.claims.layouts import find_parts
+from hallu_jax.claims.chats import as_passages, read_given
+from hallu_jax.claims.contexts import as_json, passage_texts, saved_passages
 from hallu_jax.errors import RowError
 from hallu_jax.io.cells import is_missing, spelled_value
-from hallu_jax.io.chat_logs import CHAT_NAMES
+from hallu_jax.io.chat_logs import (
+    ANSWER_NAMES,
+    CHAT_NAMES,
+    RUN_PARTS,
+    Log,
+    is_logged,
+    nested,
+    read_log,
+    with_runs_flat,
+)
 from hallu_jax.io.header import missing_columns
-from hallu_jax.io.record import Record
+from hallu_jax.io.output import as_text
+from hallu_jax.io.record import Record, plain_name
 
+FULL_PROMPT = "full_prompt"  # The column with all that the answer's writer was given, its context included.
+CLAIM_NAMES = ("claim",)
+CONTEXT_NAMES = ("context", "text", "document", "article")
+# DeepEval's data sets and its test runs spell them differently.
+_DEEPEVAL_ANSWERS = ("actual_output", "actualoutput")
+_DEEPEVAL_RETRIEVALS = ("retrieval_context", "retrievalcontext")
+RETRIEVAL_NAMES = ("retrieved_contexts", "contexts", *_DEEPEVAL_RETRIEVALS, "documents", "source_documents")
+QUESTION_NAMES = ("question", "user_input", "input", "query")
+
+_CONTEXTS = (*CONTEXT_NAMES, *RETRIEVAL_NAMES)
+# Never read unless they are named, but beside one of these an `answer` may well be the reference.
+_RIVAL_ANSWER = re.compile(
+    r"(generated|predicted|pred|model|llm|ai|bot|rag|actual|system|assistant|candidate)"
+    r"[ _-]?(answer|output|response)|(answer|response)[ _-]?(generated|predicted|pred|llm)"
+    r"|generated[ _-]?text|prediction|completion|generation"
+)
+# The answer, context and question of ragas and of LangChain's RetrievalQA.
+_LAYOUTS = (
+    ("response", "retrieved_contexts", "user_input"),
+    ("result", "source_documents", "query"),
+)
+
+# The columns that a file needs, each as its accepted names.
+COLUMNS = ((*nested(*ANSWER_NAMES), *CHAT_NAMES, "outputs"), (*nested(*_CONTEXTS), *CHAT_NAMES, *RUN_PARTS))
 MAX_CLAIM_CHARACTERS = 50_000
 MAX_CONTEXT_CHARACTERS = 5_000_000
 PASSAGE_SEPARATOR = "\n\n"
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+class CompetingColumnsError(RowError):
+    """Several columns could be the claim, or the context, and no known layout decides."""
+
+    def __init__(self, field: str, names: list[str]) -> None:
+        listed = " and ".join(f"'{name}'" for name in names)
+        advice = f"choose one with --{field}-column, or name it '{field}'"
+        super().__init__(f"the columns {listed} could each be the {field}; {advice}")
+
+
+@dataclass(frozen=True)
+class Parts:
+    """A record's values, not yet validated. `others` is what a result keeps under `input`."""
+
+    claim: Any
+    context: Any
+    question: Any
+    others: dict[str, Any]
+
+
+def find_parts(record: Record) -> Parts:
+    is_ours = record.name_of("claim") is not None
+    is_whole = is_ours and record.name_of(*CONTEXT_NAMES) and not _only_claim_is_chosen(record)
+    if not is_whole or record.item is not None:
+        record = with_runs_flat(record)
+        if log := read_log(record):
+            return _chat_parts(record, log)
+    if (claim := _claim_column(record)) is None and record.name_of(*CHAT_NAMES):
+        raise RowError("the messages must be a list of objects with a role and a content")
+    if claim is None:
+        raise RowError("the row has no claim; name its field claim")
+    if (name := _context_column(record)) is None:
+        raise RowError(f"the row has no context; name its field {' or '.join(CONTEXT_NAMES)}")
+    context = record.fields[name]
+    if plain_name(claim) in _DEEPEVAL_ANSWERS or plain_name(name) in _DEEPEVAL_RETRIEVALS:
+        context = saved_passages(context)
+    names = ("question",) if is_ours and plain_name(name) in CONTEXT_NAMES else nested(*QUESTION_NAMES)
+    return Parts(
+        record.fields[claim], context, record.get(*names), record.without(record.name_of("id"), name)
+    )
+
+
+def _only_claim_is_chosen(record: Record) -> bool:
+    """Returns whether only `--claim-column` was given, which says nothing of the context."""
+    return "claim" in record.chosen and "context" not in record.chosen
+
+
+def _claim_column(record: Record, taken: tuple[str, ...] = ()) -> str | None:
+    """Returns the column of the answer. An empty one competes too, or a failed generation would pass."""
+    if ours := record.name_of("claim"):
+        return ours
+    names = [name for name in map(record.name_of, nested(*ANSWER_NAMES)) if name and name not in taken]
+    if not (names or taken):
+        return None
+    rivals = [name for name in record.fields if _RIVAL_ANSWER.fullmatch(_bare(name)) and name not in names]
+    if not names and rivals:
+        raise CompetingColumnsError("claim", [taken[0], *rivals])
+    names = [name for name in names + rivals if not isinstance(record.fields[name], bool)] or names
+    names = [name for name in names if not plain_name(name).startswith("inputs.")] or names
+    known = [name for name in names if _bare(name) in _DEEPEVAL_ANSWERS] or _in_layout(record, names)
+    return _only_one(record, "claim", known or names)
+
+
+def _context_column(record: Record) -> str | None:
+    ours = record.name_of("context")
+    if "context" in record.chosen or (ours and record.name_of("claim") and not _only_claim_is_chosen(record)):
+        return ours
+    present = [name for name in map(record.name_of, nested(*_CONTEXTS)) if name]
+    # Tools write a column for each kind of context that they know, and leave the unused ones empty.
+    names = [name for name in present if not is_missing(record.fields[name])] or present[:1]
+    if "context" in map(_bare, names):
+        names = [name for name in names if _bare(name) not in CONTEXT_NAMES[1:]]
+    # DeepEval's `context` is the ideal one.
+    known = [name for name in names if _bare(name) in _DEEPEVAL_RETRIEVALS] or _in_layout(record, names)
+    return _only_one(record, "context", known or names)
+
+
+def _in_layout(record: Record, names: list[str]) -> list[str]:
+    whole = [layout for layout in _LAYOUTS if all(record.name_of(*nested(name)) for name in layout)]
+    return [name for name in names if any(_bare(name) in layout for layout in whole)]
+
+
+def _only_one(record: Record, field: str, names: list[str]) -> str | None:
+    if len(names) > 1 and len({as_text(record.fields[name]) for name in names}) > 1:
+        raise CompetingColumnsError(field, names)
+    return names[0] if names else None
+
+
+def _bare(name: object) -> str:
+    return plain_name(name).removeprefix("inputs.").removeprefix("outputs.")
+
+
+def _chat_parts(record: Record, log: Log) -> Parts:
+    column = _claim_column(record, tuple(log.columns))
+    answer, end = _chat_answer(record, log, column)
+    given = read_given(log.blocks[:end])
+    own = _context_column(record)
+    context = None if own is None else record.fields[own]
+    is_ideal = _bare(own) == "context" and any(
+        block.kind == "retrieved" for block in log.blocks
+    )  # DeepEval's.
+    if is_ideal and "context" not in record.chosen:
+        context = None
+    if given.passages or is_missing(context):
+        context = [*as_passages(context), *given.passages]
+    question = record.get(
+        *(name for name in nested(*QUESTION_NAMES) if record.name_of(name) not in log.columns)
+    )
+    if not isinstance(question, str) or is_missing(question) or record.item is not None:
+        question = given.question or question
+    others = record.without(record.name_of("id"), record.name_of("question"), own, column, *log.columns)
+    return Parts(answer, context, question, others | {"question": question or "", "claim": answer})
+
+
+def _chat_answer(record: Record, log: Log, column: str | None) -> tuple[Any, int]:
+    """Returns the answer that the record's `item` names, or else the last, and the blocks that lead to it."""
+    answers = log.answers()
+    if record.item is not None and record.item < len(answers):
+        return answers[record.item]
+    rest = log.blocks[answers[-1].end :] if answers else log.blocks
+    if column and not is_missing(answer := record.fields[column]):
+        if rest or not answers or plain_name(column) == "claim":
+            return answer, len(log.blocks)
+        if not is_logged(answer, log):
+            raise CompetingColumnsError("claim", [log.columns[0], column])
+    # A last word from the user, such as thanks, needs no answer. An empty column or a lone call lacks one.
+    since_user = [place for place, block in enumerate(rest) if block.role == "user"]
+    is_cut = since_user and (column or any(block.kind == "call" for block in rest[since_user[0] :]))
+    if not answers or is_cut:
+        raise RowError("the messages have no answer from the assistant to the user's last turn")
+    return answers[-1]
 
 
 @dataclass(frozen=True)

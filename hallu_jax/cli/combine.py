@@ -23,8 +23,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from hallu_jax.claims.gaze.init import starting_point
-    from hallu_jax.claims.one_pass.combine import combine, left_out_figures
+    from hallu_jax.claims.spans.combine import combine, left_out_figures
+    from hallu_jax.claims.train import starting_point
     from hallu_jax.convert.pretrained import named_model
     from hallu_jax.io.model_folder import check_destination, save_model_folder
     from hallu_jax.report.tables import Table

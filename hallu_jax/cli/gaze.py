@@ -53,10 +53,8 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _analyse(arguments: argparse.Namespace) -> dict[str, Any]:
     from hallu_jax.claims.datasets.trials import read_trials
-    from hallu_jax.claims.evidence.init import evidence_parts, parse_evidence
-    from hallu_jax.claims.evidence.selector import EvidenceSelector
-    from hallu_jax.claims.gaze.analysis.ensembles import selection_accuracy
-    from hallu_jax.claims.gaze.analysis.fixations import fixated_histogram, reading_figures
+    from hallu_jax.claims.evidence import EvidenceSelector, evidence_parts, parse_evidence
+    from hallu_jax.claims.gaze.analysis import fixated_histogram, reading_figures, selection_accuracy
     from hallu_jax.io.output import check_output
     from hallu_jax.report.gaze import analysis_tables, write_heat_maps
     from hallu_jax.report.terminal import plain_console
@@ -84,7 +82,7 @@ def _analyse(arguments: argparse.Namespace) -> dict[str, Any]:
 
 def _score(arguments: argparse.Namespace) -> dict[str, Any]:
     from hallu_jax.api import load_model
-    from hallu_jax.claims.gaze.analysis.correlation import score_saliency
+    from hallu_jax.claims.gaze.analysis import score_saliency
     from hallu_jax.report.gaze import correlation_table
     from hallu_jax.report.terminal import plain_console
 

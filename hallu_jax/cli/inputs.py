@@ -8,7 +8,7 @@ from pathlib import Path
 
 from hallu_jax.claims import rows as claim_rows
 from hallu_jax.claims.labels import read_label
-from hallu_jax.claims.layouts import CONTEXT_NAMES, RETRIEVAL_NAMES, CompetingColumnsError, find_parts
+from hallu_jax.claims.rows import CONTEXT_NAMES, RETRIEVAL_NAMES, CompetingColumnsError, find_parts
 from hallu_jax.cli.options import RENAMABLE
 from hallu_jax.errors import HalluError, RowError, or_error
 from hallu_jax.io.header import Columns, missing_columns, no_header

@@ -25,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from hallu_jax.claims.datasets.answer_examples import AnswerBuilder, jsonl_text
+    from hallu_jax.claims.datasets.answers import AnswerBuilder, jsonl_text
     from hallu_jax.training.datasets import data_folder, prepare
     from hallu_jax.training.settings import unknown_key
 

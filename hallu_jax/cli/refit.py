@@ -32,10 +32,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from hallu_jax.claims.nli_features.development_sets import held_out_documents, read_set
-    from hallu_jax.claims.nli_features.fit import FOLDS, refit
-    from hallu_jax.claims.nli_features.init import support_folder
-    from hallu_jax.claims.nli_features.word_sets import read_word_set
+    from hallu_jax.claims.nli.detector import support_folder
+    from hallu_jax.claims.nli.development_sets import held_out_documents, read_set, read_word_set
+    from hallu_jax.claims.nli.fit import FOLDS, refit
     from hallu_jax.io.model_folder import check_destination, save_model_folder
     from hallu_jax.report.tables import Table
     from hallu_jax.report.terminal import plain_console

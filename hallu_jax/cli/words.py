@@ -14,9 +14,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from hallu_jax.claims.nli_features.development_sets import held_out_documents
-    from hallu_jax.claims.nli_features.word_figures import METRICS, word_figures
-    from hallu_jax.claims.nli_features.word_sets import read_word_set
+    from hallu_jax.claims.nli.development_sets import held_out_documents, read_word_set
+    from hallu_jax.claims.nli.word_figures import METRICS, word_figures
     from hallu_jax.report.tables import Table
     from hallu_jax.report.terminal import plain_console
 

@@ -17,11 +17,11 @@ from hallu_jax.benchmark.plan import Options
 from hallu_jax.benchmark.plot import write_plot
 from hallu_jax.benchmark.runner import SECTIONS
 from hallu_jax.benchmark.tables import tables
-from hallu_jax.claims.nli_features.init import default_recipe
+from hallu_jax.claims.nli.detector import default_recipe
 from hallu_jax.errors import HalluError, RunError
 from hallu_jax.models.encoder_config import EncoderConfig
 from hallu_jax.models.layers import BlockConfig
-from tests.claims.one_pass.networks import tiny_folder
+from tests.claims.spans.networks import tiny_folder
 from tests.convert.pytorch_models import build, publish
 from tests.navigation.scenes import tiny_config
 

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from hallu_jax.claims.datasets.provo import Provo
+from hallu_jax.claims.datasets.reading_times import Provo
 from hallu_jax.cli.main import main
 from hallu_jax.io.model_folder import Component, ModelFolder, save_model_folder
 from hallu_jax.models.gaze import SaliencyConfig, SaliencyModel

@@ -3,8 +3,8 @@ import pkgutil
 import jax
 import pytest
 
-from hallu_jax.claims.evidence import init as evidence
-from hallu_jax.claims.gaze import init as starting_point
+from hallu_jax.claims import evidence
+from hallu_jax.claims import train as starting_point
 from hallu_jax.io.model_folder import Component
 from hallu_jax.models.encoder_config import EncoderConfig
 from hallu_jax.models.layers import BlockConfig

@@ -11,7 +11,7 @@ from jax._src.cudnn import fused_attention_stablehlo
 from hallu_jax.benchmark import sweep
 from hallu_jax.benchmark.made_up import configs, weights
 from hallu_jax.benchmark.plan import Point
-from hallu_jax.claims.gaze import init as starting_point
+from hallu_jax.claims import train as starting_point
 from hallu_jax.io.model_folder import Component
 from hallu_jax.models.text import TextConfig
 from hallu_jax.training import hosts

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import hallu_jax
-from hallu_jax.claims.gaze.init import starting_point
+from hallu_jax.claims.train import starting_point
 from hallu_jax.cli.main import main
 from hallu_jax.convert import encoder as encoder_tables
 from hallu_jax.convert.sentence_transformers import read_sentence_head

@@ -23,11 +23,10 @@ def files(tmp_path_factory):
     made_up.write_claims(data)
     obtain(absent(sets.values(), data), data)
     files = {name: data / item.path for name, item in sets.items()}
-    for name, copies in {"synthetic_answers": [], "synthetic_news": ["test", "qags"]}.items():
-        rows = [labelled(*each) for each in made_up.claims(name)]
-        rows += [labelled("It leaves.", made_up.document(each).upper(), False) for each in copies]
-        files[name] = data / f"{name}.jsonl"
-        write_rows(rows, files[name])
+    rows = [labelled(*each) for each in made_up.claims("synthetic_news")]
+    rows += [labelled("It leaves.", made_up.document(each).upper(), False) for each in ("test", "qags")]
+    files["synthetic_news"] = data / "synthetic_news.jsonl"
+    write_rows(rows, files["synthetic_news"])
     return files
 
 

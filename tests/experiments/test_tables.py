@@ -14,7 +14,7 @@ import pytest
 
 from hallu_jax import registry
 from hallu_jax.claims import written
-from hallu_jax.claims.baselines.init import word_count
+from hallu_jax.claims.baselines.lexical import word_count
 from hallu_jax.cli.main import main
 from hallu_jax.experiments import catalogue, workspace
 from hallu_jax.experiments.inputs import Published
@@ -50,12 +50,8 @@ def reproduce(request, tmp_path, server, monkeypatch):
     monkeypatch.setattr(written, "read_items", made_up.written_items)
     for name in {*gaze.BASELINES} - {"verbatim"}:
         monkeypatch.setitem(registry.BUILT_IN_MODELS, name, registry.BUILT_IN_MODELS["word-count"])
-    for builder, sizes in {
-        "r2r_pairs": {"pairs": 64, "val_pairs": 8},
-        "synthetic_answers": {"rows": 8},
-    }.items():
-        builder = pkgutil.resolve_name(registry.DATASETS[builder])
-        monkeypatch.setattr(builder, "defaults", builder.defaults | sizes)
+    builder = pkgutil.resolve_name(registry.DATASETS["r2r_pairs"])
+    monkeypatch.setattr(builder, "defaults", builder.defaults | {"pairs": 64, "val_pairs": 8})
     made_up.write_claims(server.folder)
     made_up.write_navigation(tmp_path / "data")
     make, is_whole = workspace.Workspace.make, request.config.getoption("--whole-flow")
@@ -138,7 +134,7 @@ def test_the_default_is_trained_on_every_set_and_on_no_test_document(reproduce, 
     rows = read_rows(tmp_path / "runs/cpu/ragtruth-retrained/answers/train.jsonl")
     assert {row["task"] for row in rows} == {
         *("ragtruth", "records", "llm_records", "llm_tables", "summedits", "ragbench", "diasumfact"),
-        *("defacto", "fool_me_twice", "infotabs", "factcheck_gpt", "synthetic_answers", "synthetic_news"),
+        *("defacto", "fool_me_twice", "infotabs", "factcheck_gpt", "synthetic_news"),
         *("written", "verbatim", "empty_contexts"),
     }  # The made-up CG2C is all in its development sample.
     assert not [row for row in rows if "test" in str(row["context"])]

@@ -17,9 +17,7 @@ from hallu_jax.benchmark.peers.answers import INPUTS, PeerDetector, exported
 from hallu_jax.benchmark.plan import Options
 from hallu_jax.benchmark.rows import parts_of
 from hallu_jax.benchmark.timing import alternate, timed
-from hallu_jax.claims.one_pass.detector import OnePassDetector
-from hallu_jax.claims.one_pass.settings import CLASSIFIER
-from hallu_jax.claims.one_pass.shipped import shipped_folder
+from hallu_jax.claims.spans.detector import CLASSIFIER, SpanDetector, shipped_folder
 from hallu_jax.inference.precision import at_precision
 from hallu_jax.io.model_folder import ModelFolder
 
@@ -36,9 +34,9 @@ def answers(options: Options, scratch: Path, folder: ModelFolder | None = None) 
     transformers_logging.disable_progress_bar()
     parts = parts_of(options, text.answer_rows, ROUNDS, ROWS_PER_ROUND)
     folder = folder or shipped_folder()
-    detectors = {OURS: OnePassDetector(folder)}
+    detectors = {OURS: SpanDetector(folder)}
     detectors |= {
-        name: OnePassDetector(at_precision(folder, precision))
+        name: SpanDetector(at_precision(folder, precision))
         for name, precision in ((OUR_INT8, "int8"), (OUR_BFLOAT16, "bfloat16"))
     }
     model = exported(folder.component(CLASSIFIER), scratch).to(pytorch.device())
@@ -91,11 +89,9 @@ def answers(options: Options, scratch: Path, folder: ModelFolder | None = None) 
 
 def _peers(
     model: torch.nn.Module, folder: ModelFolder, scratch: Path
-) -> tuple[dict[str, OnePassDetector], dict[str, str]]:
+) -> tuple[dict[str, SpanDetector], dict[str, str]]:
     """Those that can run here, and why the others cannot."""
-    peers: dict[str, OnePassDetector] = {
-        "PyTorch": PeerDetector(folder, lambda batch: model(**batch)["logits"])
-    }
+    peers: dict[str, SpanDetector] = {"PyTorch": PeerDetector(folder, lambda batch: model(**batch)["logits"])}
     if reason := onnx.why_unusable():
         logger.warning("%s is left out: %s", ONNX, reason)
         return peers, {ONNX: reason}

@@ -13,11 +13,8 @@ from hallu_jax.benchmark.peers.claims import TorchEncoder, TorchNli
 from hallu_jax.benchmark.plan import Options
 from hallu_jax.benchmark.rows import parts_of
 from hallu_jax.benchmark.timing import alternate, timed
-from hallu_jax.claims.evidence.init import parse_evidence
-from hallu_jax.claims.evidence.selector import EvidenceSelector
-from hallu_jax.claims.nli_features.detector import SupportDetector
-from hallu_jax.claims.nli_features.init import default_recipe, support_folder
-from hallu_jax.claims.nli_features.settings import SupportSettings
+from hallu_jax.claims.evidence import EvidenceSelector, parse_evidence
+from hallu_jax.claims.nli.detector import SupportDetector, SupportSettings, default_recipe, support_folder
 from hallu_jax.io import hub
 from hallu_jax.results import Result
 

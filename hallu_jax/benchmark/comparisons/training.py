@@ -14,7 +14,7 @@ from hallu_jax.benchmark.peers import pytorch
 from hallu_jax.benchmark.peers.bert import Classifier, Trainer
 from hallu_jax.benchmark.plan import Options
 from hallu_jax.benchmark.timing import alternate, timed
-from hallu_jax.claims.gaze.task import ClassifierTask
+from hallu_jax.claims.gaze.train import ClassifierTask
 from hallu_jax.convert.gaze import AUTHORS_LENGTH
 from hallu_jax.io.model_folder import Component, ModelFolder, save_model_folder
 from hallu_jax.models.base import Batch

@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Int
 from wordfreq import top_n_list
 
-from hallu_jax.claims.gaze.init import TINY_WORDS
+from hallu_jax.claims.train import TINY_WORDS
 
 SENTENCES, _SENTENCE_WORDS, _CLAIM_WORDS = 28, 19, 16
 _CLAIMS_PER_ARTICLE, _COPIED_SHARE = 3, 0.57

@@ -6,7 +6,7 @@ import jax
 import numpy as np
 from tokenizers import Tokenizer
 
-from hallu_jax.claims.gaze.init import starting_point
+from hallu_jax.claims.train import starting_point
 from hallu_jax.io.model_folder import Component, ModelFolder, save_model_folder
 from hallu_jax.models.base import Network, Params
 from hallu_jax.models.encoder_config import EncoderConfig

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from hallu_jax.benchmark.peers import pytorch
-from hallu_jax.claims.one_pass.detector import Logits, OnePassDetector, of_answer
-from hallu_jax.claims.one_pass.windows import Window
+from hallu_jax.claims.spans.detector import Logits, SpanDetector, of_answer
+from hallu_jax.claims.spans.windows import Window
 from hallu_jax.convert.export import export_component
 from hallu_jax.convert.pytorch import span_classifier
 from hallu_jax.io.model_folder import Component, ModelFolder
@@ -23,7 +23,7 @@ def exported(classifier: Component, scratch: Path) -> torch.nn.Module:
     return span_classifier.load(scratch / "classifier")
 
 
-class PeerDetector(OnePassDetector):
+class PeerDetector(SpanDetector):
     """It reads its windows with `run`, in length-sorted batches."""
 
     def __init__(self, folder: ModelFolder, run: Run) -> None:

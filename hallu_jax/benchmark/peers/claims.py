@@ -11,8 +11,7 @@ from torch.nn import functional
 from transformers import AutoModel, AutoModelForSequenceClassification
 
 from hallu_jax.benchmark.peers import pytorch
-from hallu_jax.claims.nli_features.nli import NliModel
-from hallu_jax.claims.nli_features.token_features import ATTENDING_LAYERS, PREMISE, STATEMENT
+from hallu_jax.claims.nli.model import ATTENDING_LAYERS, PREMISE, STATEMENT, NliModel
 from hallu_jax.inference.embedding import SentenceEncoder
 from hallu_jax.inference.tokens import Tokens
 from hallu_jax.io.model_folder import Component

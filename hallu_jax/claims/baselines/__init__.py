@@ -1,1 +1,1 @@
-"""Simple claim detectors to measure others against."""
+"""The claim detectors to compare with: simple rules, published methods and converted classifiers."""

@@ -1,4 +1,4 @@
-"""FactCC's generated training set, and its validation and test sets of real summary sentences."""
+"""FactCC's claims, whose features every data set of single claims shares."""
 
 import functools
 import logging
@@ -7,7 +7,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from hallu_jax.claims.datasets.claim_examples import claim_example, claim_features
+import numpy as np
+import tensorflow_datasets as tfds
+
 from hallu_jax.claims.datasets.tables import checked_records
 from hallu_jax.claims.rows import CLAIM_NAMES, CONTEXT_NAMES, read_case
 from hallu_jax.errors import HalluError, RowError
@@ -17,6 +19,7 @@ from hallu_jax.training.datasets import DatasetBuilder, Row
 
 SPLITS = ("train", "dev", "val", "test")
 _ROW_FILE = re.compile(r"[^.].*\.(jsonl?|csv|tsv|parquet)(\.gz)?", re.IGNORECASE)
+UNKNOWN = (-1, -1)
 
 logger = logging.getLogger(__name__)
 
@@ -95,3 +98,33 @@ def _without_test_articles(examples: Iterable[Row], test: Path) -> Iterator[Row]
             logger.warning("Left out row %d of val: its article is a near-copy of one in test", position)
         else:
             yield example
+
+
+def claim_features() -> dict[str, Any]:
+    texts = {name: tfds.features.Text() for name in ("id", "claim", "context", "operation")}
+    offsets = dict.fromkeys(("source_start", "source_end", "changed_start", "changed_end"), np.int32)
+    return {**texts, "label": np.int32, **offsets}
+
+
+def claim_example(
+    identifier: str,
+    claim: str,
+    context: str,
+    *,
+    hallucinated: bool,
+    operation: str,
+    source: tuple[int, int] = UNKNOWN,
+    changed: tuple[int, int] = UNKNOWN,
+) -> dict[str, Any]:
+    """`source` has offsets in the context, `changed` in the claim."""
+    return {
+        "id": identifier,
+        "claim": claim,
+        "context": context,
+        "label": int(hallucinated),
+        "operation": operation,
+        "source_start": source[0],
+        "source_end": source[1],
+        "changed_start": changed[0],
+        "changed_end": changed[1],
+    }

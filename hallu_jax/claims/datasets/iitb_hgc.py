@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import tensorflow_datasets as tfds
 
-from hallu_jax.claims.datasets.gaze_examples import GazeBuilder, gaze_example
+from hallu_jax.claims.datasets.reading_times import GazeBuilder, gaze_example
 from hallu_jax.claims.datasets.tables import checked_records
 from hallu_jax.claims.datasets.trials import read_trials
 from hallu_jax.claims.rows import CLAIM_NAMES

@@ -6,10 +6,9 @@ from typing import Any
 
 import tensorflow_datasets as tfds
 
-from hallu_jax.claims.converted.settings import FULL_PROMPT
-from hallu_jax.claims.datasets.answer_examples import AnswerBuilder
+from hallu_jax.claims.datasets.answers import AnswerBuilder
 from hallu_jax.claims.datasets.tables import CheckedRow, checked_records
-from hallu_jax.claims.rows import read_spans
+from hallu_jax.claims.rows import FULL_PROMPT, read_spans
 from hallu_jax.errors import HalluError, RowError
 from hallu_jax.io.record import Record
 from hallu_jax.training.datasets import Row

@@ -1,20 +1,18 @@
-"""Between words, which readers fixate, and the pieces that the saliency module scores."""
+"""Predicts each word's saliency, by aligning the words that readers fixate with a model's tokens."""
 
 from collections.abc import Sequence
 
 import numpy as np
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Float, Int
 
-from hallu_jax.claims.gaze.pairs import Window, WindowEncoder
-from hallu_jax.claims.one_pass.word_features import word_features
+from hallu_jax.claims.gaze.detector import Window, WindowEncoder
+from hallu_jax.claims.text.tokens import NO_WORD, mean_by_word, word_features, word_of_piece
 from hallu_jax.errors import HalluError
 from hallu_jax.inference.batching import run_bucketed
 from hallu_jax.inference.model import Model
 from hallu_jax.io.model_folder import Component
 from hallu_jax.models.gaze import SaliencyConfig
 from hallu_jax.models.span_classifier import WordSaliencyConfig
-
-NO_WORD = -1
 
 
 def word_saliency(
@@ -63,26 +61,6 @@ def align(
         of_claim = word_of_piece(window.offsets, window.in_second, claim_spans)
         aligned.append((window, np.where(of_rest == NO_WORD, of_claim, of_rest + claim_words)))
     return aligned
-
-
-def word_of_piece(
-    offsets: Int[np.ndarray, "T 2"], wanted: Bool[np.ndarray, "T"], words: Int[np.ndarray, "words 2"]
-) -> Int[np.ndarray, "T"]:
-    """The word that holds each wanted piece's last character: its first may be the space before."""
-    if not len(words):
-        return np.full(len(offsets), NO_WORD)
-    last = offsets[:, 1] - 1
-    index = np.searchsorted(words[:, 0], last, side="right") - 1
-    return np.where(wanted & (index >= 0) & (last < words[index, 1]), index, NO_WORD)
-
-
-def mean_by_word(
-    values: Float[np.ndarray, "T"], owners: Int[np.ndarray, "T"], count: int
-) -> Float[np.ndarray, "words"]:
-    """The mean over each word's pieces; 0 for a word that the tokenizer erases."""
-    owned = owners != NO_WORD
-    pieces = np.bincount(owners[owned], minlength=count)
-    return np.bincount(owners[owned], values[owned], minlength=count) / np.maximum(pieces, 1)
 
 
 def _joined_spans(words: Sequence[str]) -> Int[np.ndarray, "words 2"]:

@@ -1,18 +1,48 @@
-"""A claim while it is being edited: words that still know their place in the article's parse."""
+"""A draft is a claim whose words keep their place in the parse. This makes, shortens and renders one."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from random import Random
 from typing import TYPE_CHECKING
 
+from hallu_jax.claims.synthesis.article import (
+    NEGATIVE_WORDS,
+    SUBJECTS,
+    TIMES,
+    child,
+    is_negated,
+    is_noun,
+    is_plural,
+    is_reporting,
+    is_verb,
+    noun_phrase,
+    subtree,
+    word_set,
+)
+
 if TYPE_CHECKING:
-    from spacy.tokens import Token
+    from spacy.tokens import Span, Token
+
 
 SEPARATORS = frozenset({",", ";", ":", "--", "-", "\u2013", "\u2014", ".", "!", "..."})
 _QUOTES = frozenset('"\u201c\u201d')
 _JOINS_PREVIOUS = frozenset({",", ";", ":", ".", "!", "?", ")", "]", "%", "n't", "'s", "'re", "'ve", "'ll"})
+MIN_WORDS = 5
+# A clause after one of these is stated as a fact, unlike one after "if" or "until".
+_FACTUAL_LINKS = frozenset({"after", "because", "while", "although", "though", "since", "when", "as"})
+# A phrase with one of these words limits the statement, which would claim more without it.
+_LIMITING = NEGATIVE_WORDS | word_set(
+    "if unless until without except only almost nearly hardly barely rarely least most more less than few "
+    "former alleged allegedly suspected fake false falsely possible possibly potential perhaps likely "
+    "first last other same up attempted"
+)
+_FREE_ADVERBS = frozenset(
+    {"also", "now", "still", "then", "later", "already", "however", "meanwhile", "just"}
+)
+_BOUND_PREPOSITIONS = frozenset({"of", "to", "as", "into", "than", "between", "about", "vs."})
 
 
 @dataclass(frozen=True)
@@ -121,3 +151,169 @@ def _cased(word: DraftWord, *, first: bool) -> str:
         return word.text
     began = not any(each.is_alpha for each in token.doc[token.sent.start : token.i])
     return word.text.lower() if began else word.text
+
+
+def statements(sentence: Span) -> list[Draft]:
+    """The main clause, each other clause that is stated as a fact, and what appositives say."""
+    drafts: list[Draft] = []
+    for token in sentence:
+        if is_verb(token) and _is_asserted(token):
+            drafts += _clause(token)
+        elif token.dep_ == "appos":
+            drafts += _apposition(token)
+    return [draft for draft in drafts if is_long_enough(draft)]
+
+
+def is_long_enough(draft: Draft) -> bool:
+    return sum(word.text[0].isalnum() for word in draft) >= MIN_WORDS
+
+
+def says(speaker: Token) -> DraftWord:
+    return DraftWord("say" if is_plural(speaker) or speaker.lower_ in ("i", "you") else "says")
+
+
+def _is_asserted(verb: Token) -> bool:
+    if verb.dep_ == "ROOT":
+        return True
+    if verb.dep_ == "relcl":
+        return not any(each.lower_ in ("if", "no", "any") for each in verb.sent)
+    if not (is_verb(verb.head) and _is_asserted(verb.head)) or is_negated(verb.head):
+        return False
+    if verb.dep_ == "conj":
+        return not any(each.lower_ in ("or", "if", "unless") for each in verb.sent)
+    if verb.dep_ == "advcl":
+        past = "VBD" in {each.tag_ for each in (verb, *verb.lefts)}
+        return past and verb.left_edge.lower_ in _FACTUAL_LINKS
+    return verb.dep_ == "ccomp" and is_reporting(verb.head)
+
+
+def _clause(verb: Token) -> Iterator[Draft]:
+    subject = child(verb, *SUBJECTS, "expl")
+    if verb.dep_ == "relcl":
+        if subject is not None and subject.lower_ in ("who", "which", "that") and is_noun(verb.head):
+            yield words_of(noun_phrase(verb.head), subject=True) + words_of(subtree(verb, [subject]))
+    elif subject is not None:
+        if subject.tag_ in ("WDT", "WP"):  # "..., which critics say is unfair"
+            return
+        links = [each for each in verb.lefts if each.dep_ == "mark" or each.tag_ == "WRB"]
+        own = set(subject.subtree)
+        clause = tuple(replace(word, subject=word.token in own) for word in words_of(subtree(verb, links)))
+        yield clause
+        if verb.dep_ == "ccomp" and (speaker := child(verb.head, "nsubj")) is not None:
+            reported = tuple(replace(word, subject=False) for word in clause)
+            yield (*words_of(noun_phrase(speaker), subject=True), says(speaker), *reported)
+    elif verb.dep_ == "conj" and (shared := child(verb.head, *SUBJECTS)) is not None and is_noun(shared):
+        inherits = verb.tag_ not in ("VBD", "VBZ", "VBP") and child(verb, "aux", "auxpass") is None
+        if verb.head.dep_ == "ccomp" and not inherits:  # "Ruiz said help came and thanked them."
+            return
+        helpers = [each for each in verb.head.lefts if inherits and each.dep_ in ("aux", "auxpass")]
+        yield words_of(noun_phrase(shared), subject=True) + words_of([*helpers, *subtree(verb)])
+
+
+def _apposition(description: Token) -> Iterator[Draft]:
+    """From "Ana Ruiz, the mayor of Dorne," the statement "Ana Ruiz is the mayor of Dorne"."""
+    name = description.head
+    if name.pos_ != "PROPN" or name.ent_type_ in TIMES or description.pos_ != "NOUN":
+        return
+    if description.left_edge.lower_ in ("a", "an", "the") and not is_plural(description):
+        yield (*words_of(noun_phrase(name), subject=True), DraftWord("is"), *words_of(subtree(description)))
+
+
+def shorten(draft: Draft, rng: Random, target: int) -> Draft:
+    """Drops optional phrases at random until the draft has `target` words or none is left to drop."""
+    heads = [token for _, token in editable(draft) if is_optional(token)]
+    # Long phrases tend to go first, as they do in summaries.
+    heads.sort(key=lambda head: rng.random() * (1 + head.right_edge.i - head.left_edge.i), reverse=True)
+    for head in heads:
+        if len(draft) <= target:
+            break
+        shorter = _without(draft, head)
+        if is_long_enough(shorter):
+            draft = shorter
+    return draft
+
+
+def is_optional(token: Token) -> bool:
+    """Whether the statement is still true without the phrase that `token` heads."""
+    head, relation = token.head, token.dep_
+    if relation == "cc":
+        return token.is_sent_start or token.i == head.left_edge.i
+    if _is_hyphenated(token):
+        return False
+    if relation == "appos" or (relation == "relcl" and _is_set_off(token)):
+        return True
+    if any(each.lower_ in _LIMITING for each in (token, token.left_edge, *token.children)):
+        return False
+    if any(is_negated(verb) for verb in token.ancestors if is_verb(verb)) or _is_ranked(head):
+        return _is_set_off(token) and relation in ("advcl", "prep", "advmod")
+    match relation:
+        case "advcl" | "parataxis":
+            return not _follows_verb(token)
+        case "relcl" | "acl":
+            return head.dep_ in ("dobj", "pobj") and token.left_edge.lower_ not in ("to", "that")
+        case "conj":
+            paired = head.head.lower_ == "between" or head.dep_ in SUBJECTS
+            return not paired and (link := child(head, "cc")) is not None and link.lower_ in ("and", "but")
+        case "amod":
+            return head.pos_ == "NOUN" and head.left_edge.lower_ != "an"
+        case "compound":
+            return head.ent_type_ == "PERSON"
+        case "advmod":
+            return token.lower_ in _FREE_ADVERBS or (token.lower_.endswith("ly") and is_verb(head))
+        case "npadvmod":
+            return token.ent_type_ in TIMES and is_verb(head)
+        case "prep":
+            bound = token.lower_ in _BOUND_PREPOSITIONS or _follows_verb(token)
+            return not bound and (is_verb(head) or head.dep_ in ("dobj", "pobj"))
+    return False
+
+
+def _is_set_off(token: Token) -> bool:
+    start = token.left_edge
+    return bool(start.is_sent_start) or start.text in SEPARATORS or start.nbor(-1).text in SEPARATORS
+
+
+def _is_hyphenated(token: Token) -> bool:
+    start, end = token.left_edge.i, token.right_edge.i
+    beside = [*token.doc[max(start - 1, 0) : start], *token.doc[end + 1 : end + 2]]
+    return any(each.text == "-" for each in beside)
+
+
+def _follows_verb(token: Token) -> bool:
+    """A phrase straight after its verb usually completes it."""
+    verb, start = token.head, token.left_edge.i
+    return is_verb(verb) and start > verb.i and all(each.is_quote for each in token.doc[verb.i + 1 : start])
+
+
+def _is_ranked(noun: Token) -> bool:
+    """As in "the first woman in space", where every modifier limits the ranking."""
+    return any(each.tag_ == "JJS" or each.lower_ in ("first", "only", "last", "most") for each in noun.lefts)
+
+
+def _without(draft: Draft, head: Token) -> Draft:
+    tokens = subtree(head)
+    if head.dep_ == "conj":
+        tokens += [each for each in head.head.children if each.dep_ == "cc"]
+    place = locate(draft, tokens)
+    # The draft may have been made from this very phrase, or have its subject there.
+    if not place or place == range(len(draft)) or _holds_main_clause(draft, place, head):
+        return draft
+    before, after = draft[: place.start], draft[place.stop :]
+    opening, closing = before[-1].text if before else ",", after[0].text if after else "."
+    # Of two commas, the second stays where it opens a clause of its own, as in ", police said".
+    enclosed = opening in SEPARATORS and closing == opening and not (after[1:] and _starts_clause(after[1]))
+    if enclosed or (opening, closing) == ("(", ")"):
+        before, after = before[:-1], after[1:]
+    return (*before, *after)
+
+
+def _starts_clause(word: DraftWord) -> bool:
+    token = word.token
+    return token is not None and (token.tag_ == "VBG" or token.pos_ not in ("VERB", "AUX", "ADP", "ADV"))
+
+
+def _holds_main_clause(draft: Draft, place: range, head: Token) -> bool:
+    if all(word.token != head.head for word in draft):
+        return True
+    subject = [at for at, word in enumerate(draft) if word.subject]
+    return bool(subject) and subject[0] in place and subject[-1] in place

@@ -1,44 +1,47 @@
-"""Pairs of claims from an article: one faithful, one hallucinated, alike in every other way."""
+"""Generates pairs of claims from articles: one faithful, one hallucinated, alike in every other way."""
 
 from __future__ import annotations
 
+import pkgutil
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from random import Random
 from typing import TYPE_CHECKING
 
-from hallu_jax.claims.synthesis import splices, swaps
-from hallu_jax.claims.synthesis.article import Article
-from hallu_jax.claims.synthesis.clauses import is_long_enough, statements
-from hallu_jax.claims.synthesis.draft import Draft, render
+from hallu_jax.claims.synthesis import corruptions
+from hallu_jax.claims.synthesis.article import Article, parseable
+from hallu_jax.claims.synthesis.draft import Draft, is_long_enough, render, shorten, statements
 from hallu_jax.claims.synthesis.rephrase import add_noise, rephrase
-from hallu_jax.claims.synthesis.shorten import shorten
+from hallu_jax.errors import HalluError
+from hallu_jax.inference.spacy_model import load_english
 
 if TYPE_CHECKING:
     from spacy.tokens import Span
+
 
 Operation = Callable[[Draft, Article], Iterator[Draft]]
 Operations = Mapping[str, tuple[Operation, float]]
 
 # With how often each is tried first. Summarisers misjoin phrases far more often than they negate.
 OPERATIONS: Operations = {
-    "wrong_subject": (splices.wrong_subject, 4),
-    "splice": (splices.splice, 2.5),
-    "wrong_object": (splices.wrong_object, 2),
-    "cut": (splices.cut, 4),
-    "lost_head": (splices.lost_head, 2),
-    "wrong_speaker": (splices.wrong_speaker, 0.7),
-    "entity_swap": (swaps.entity_swap, 2),
-    "number_swap": (swaps.number_swap, 2),
-    "date_swap": (swaps.date_swap, 1),
-    "pronoun_swap": (swaps.pronoun_swap, 0.7),
-    "negation": (swaps.negation, 0.7),
+    "wrong_subject": (corruptions.wrong_subject, 4),
+    "splice": (corruptions.splice, 2.5),
+    "wrong_object": (corruptions.wrong_object, 2),
+    "cut": (corruptions.cut, 4),
+    "lost_head": (corruptions.lost_head, 2),
+    "wrong_speaker": (corruptions.wrong_speaker, 0.7),
+    "entity_swap": (corruptions.entity_swap, 2),
+    "number_swap": (corruptions.number_swap, 2),
+    "date_swap": (corruptions.date_swap, 1),
+    "pronoun_swap": (corruptions.pronoun_swap, 0.7),
+    "negation": (corruptions.negation, 0.7),
 }
 FAITHFUL = "faithful"
 TARGET_WORDS = (8, 24)
 REWORDINGS = (0, 0, 1, 1, 2)  # How many a claim gets, drawn evenly.
 NOISE_RATE = 0.1
+Paraphraser = Callable[[list[str]], Sequence[str]]
 
 
 @dataclass(frozen=True)
@@ -118,3 +121,40 @@ def _finish(draft: Draft, operation: str, sentence: Span, article: Article, rng:
 
 def _letters(text: str) -> str:
     return re.sub(r"\W", "", text.lower())
+
+
+def generate(
+    texts: Iterable[str], *, pairs: int, seed: int, opening: int, paraphrase: Paraphraser | None = None
+) -> Iterator[list[Claim]]:
+    """The claims of each text, drawn from the sentences in its first `opening` characters."""
+    for doc in load_english().pipe((parseable(opening_of(text, opening)) for text in texts), batch_size=32):
+        article = Article(doc)
+        paraphrases = _paraphrases(article, paraphrase) if paraphrase and article.sentences else None
+        yield make_claims(article, pairs=pairs, seed=seed, paraphrases=paraphrases)
+
+
+def load_paraphraser(name: str) -> Paraphraser:
+    try:
+        function = pkgutil.resolve_name(name)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise HalluError(
+            f"cannot import the back-translation '{name}' ({error}); give MODULE:FUNCTION, "
+            "with the module installed or on PYTHONPATH"
+        ) from error
+    if not callable(function):
+        raise HalluError(f"the back-translation '{name}' is not a function; give MODULE:FUNCTION")
+    return function
+
+
+def opening_of(text: str, characters: int) -> str:
+    """Cut after a full stop, so that half a sentence is not taken for a whole one."""
+    return text if len(text) <= characters else text[: text.rfind(". ", 0, characters) + 1]
+
+
+def _paraphrases(article: Article, paraphrase: Paraphraser) -> list[Span]:
+    sentences = [sentence.text for sentence in article.sentences]
+    texts = paraphrase(sentences)
+    whole = isinstance(texts, list | tuple) and len(texts) == len(sentences)
+    if not whole or not all(isinstance(text, str) for text in texts):
+        raise HalluError("the back-translation must return a list with one string for each that it is given")
+    return [doc[:] for doc in load_english().pipe(texts)]

@@ -6,9 +6,16 @@ from collections.abc import Callable, Iterator
 from random import Random
 from typing import TYPE_CHECKING
 
-from hallu_jax.claims.synthesis.article import Article
+from hallu_jax.claims.synthesis.article import (
+    SUBJECTS,
+    Article,
+    child,
+    is_plural,
+    is_reporting,
+    noun_phrase,
+    word_set,
+)
 from hallu_jax.claims.synthesis.draft import Draft, DraftWord, editable, locate, respell, substitute, words_of
-from hallu_jax.claims.synthesis.grammar import SUBJECTS, child, is_plural, is_reporting, noun_phrase, word_set
 
 if TYPE_CHECKING:
     from spacy.tokens import Token

@@ -1,4 +1,4 @@
-"""Cutting text into sentences, and sentences into pieces that a model can read."""
+"""Cuts text into sentences, and long sentences into pieces that a model can read."""
 
 import functools
 import re
@@ -109,3 +109,8 @@ def _sentencizer() -> Any:
         for form in (f"{word}.", f"{word.capitalize()}."):
             nlp.tokenizer.add_special_case(form, [{"ORTH": form}])
     return nlp
+
+
+def whole(text: str) -> Span:
+    """All of a text but the white space around it."""
+    return Span(len(text) - len(text.lstrip()), len(text.rstrip()), text.strip())

@@ -12,7 +12,7 @@ from pathlib import Path
 import ftfy
 
 from hallu_jax.claims.datasets.ragtruth import read_splits
-from hallu_jax.claims.nli_features.development_sets import held_out_documents
+from hallu_jax.claims.nli.development_sets import held_out_documents
 from hallu_jax.experiments.recipes.rows import Row, labelled, read_rows
 
 # In Quintd and d2t-eval: contradicted by the data, and not checkable from it.

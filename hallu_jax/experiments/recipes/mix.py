@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from hallu_jax.claims import written
-from hallu_jax.claims.nli_features.development_sets import held_out_documents, read_set
+from hallu_jax.claims.nli.development_sets import held_out_documents, read_set
 from hallu_jax.claims.rows import PASSAGE_SEPARATOR, read_case
 from hallu_jax.claims.text.sentences import split_statements
 from hallu_jax.errors import HalluError, RowError

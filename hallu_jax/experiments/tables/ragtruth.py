@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from hallu_jax import api
-from hallu_jax.claims.datasets.answer_examples import write_jsonl
-from hallu_jax.claims.one_pass.shipped import WEIGHTS
+from hallu_jax.claims.datasets.answers import write_jsonl
 from hallu_jax.claims.rows import COLUMNS
+from hallu_jax.claims.spans.detector import WEIGHTS
 from hallu_jax.evaluation.seeds import Runs
 from hallu_jax.evaluation.summary import flagged_whole
 from hallu_jax.experiments.figures import Cell, Figure, ResultTable, percent
@@ -32,7 +32,7 @@ QUOTED = {
     "GPT-4-turbo, prompted": ((63.4, 45.6, 47.6, 78.3), 28.3),
 }
 HEADER = ["Model", "F1 of answers", "AUC", "Faithful answers flagged, %", "F1 of spans"]
-SYNTHETIC = (Prepared("synthetic_answers"), Prepared("synthetic_news", (ARTICLES,)))
+NEWS = Prepared("synthetic_news", (ARTICLES,))
 
 logger = logging.getLogger(__name__)
 
@@ -48,7 +48,7 @@ def shipped(size: str) -> Experiment:
 
 
 def retrained(size: str) -> Experiment:
-    sets = {**MIX_SETS, **MIX_TESTS, **{each.name: each for each in SYNTHETIC}}
+    sets = {**MIX_SETS, **MIX_TESTS, NEWS.name: NEWS}
     gaze = (Prepared("provo", (PROVO,)), Prepared("geco", (GECO,)))
     settings = {
         "data.train": Written(f"answers/{TRAIN_FILE}", _write_mix, settings=sets),
@@ -66,10 +66,9 @@ def retrained(size: str) -> Experiment:
 def _write_mix(destination: Path, sets: Mapping[str, Path]) -> None:
     folder = destination.parent
     folder.mkdir(parents=True, exist_ok=True)
-    synthetic = {each.name: folder / f"{each.name}.jsonl" for each in SYNTHETIC}
-    for name, file in synthetic.items():
-        write_jsonl(f"{name}:train", sets[name].parent, file)
-    write_mix({**sets, **synthetic}, [sets[name] for name in MIX_TESTS], folder)
+    news = folder / f"{NEWS.name}.jsonl"
+    write_jsonl(f"{NEWS.name}:train", sets[NEWS.name].parent, news)
+    write_mix({**sets, NEWS.name: news}, [sets[name] for name in MIX_TESTS], folder)
 
 
 def _tabulate(title: str, model: str | Path, workspace: Workspace) -> list[ResultTable]:

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import hallu_jax
-from hallu_jax.claims.baselines import init
+from hallu_jax.claims.baselines import entailment
 from hallu_jax.convert.pretrained import pretrained
 from hallu_jax.inference import spacy_model
 from hallu_jax.io.record import Record
@@ -62,7 +62,7 @@ def test_entity_overlap_seeks_whole_names_and_spelled_numbers(claim, absent):
 
 def test_a_built_in_name_gives_its_network_to_start_from(monkeypatch):
     network = tiny_component(labels=("contradiction", "entailment"))
-    monkeypatch.setattr(init, "pretrained", lambda _: network)
+    monkeypatch.setattr(entailment, "pretrained", lambda _: network)
     assert pretrained("summac-zs") is network
     with pytest.raises(hallu_jax.HalluError, match="no network"):
         pretrained("verbatim")
@@ -70,7 +70,7 @@ def test_a_built_in_name_gives_its_network_to_start_from(monkeypatch):
 
 def test_summac_takes_the_best_passage_for_each_sentence_and_then_the_mean(monkeypatch):
     network = tiny_component(labels=("contradiction", "neutral", "entailment"))
-    monkeypatch.setattr(init, "pretrained", lambda _: network)
+    monkeypatch.setattr(entailment, "pretrained", lambda _: network)
     claims, passages = ["The ferry leaves.", "A bridge opened."], ["The museum is closed.", "The river."]
     rows = [{"claim": claim, "context": passage} for claim in claims for passage in passages]
     alone = [result.p_hallucinated for result in hallu_jax.load("nli-document").check(rows, batch_size=4)]

@@ -3,9 +3,8 @@ import dataclasses
 import pytest
 
 import hallu_jax
-from hallu_jax.claims.baselines.qa import init
-from hallu_jax.claims.baselines.qa.detector import QaDetector, answer_f1
-from hallu_jax.claims.baselines.qa.generator import Generator
+from hallu_jax.claims.baselines import qa
+from hallu_jax.claims.baselines.qa import Generator, QaDetector, answer_f1
 from hallu_jax.inference import spacy_model
 from tests.convert.pytorch_models import build, publish, torch
 from tests.tiny import tiny_component, tiny_tokenizer
@@ -23,8 +22,8 @@ def folder(t5, tmp_path_factory):
     source = publish(t5, tmp_path_factory.mktemp("t5"))
     tiny_tokenizer().save(str(source / "tokenizer.json"))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(init, "TEXT_TO_TEXT", source)
-        return init.qa_overlap()
+        patch.setattr(qa, "TEXT_TO_TEXT", source)
+        return qa.qa_overlap()
 
 
 def test_replies_are_those_of_pytorch_and_a_long_prompt_is_not_cut(t5, folder):

@@ -5,8 +5,8 @@ import pytest
 from scipy.special import expit
 
 import hallu_jax
-from hallu_jax.claims.baselines import init as baselines
-from hallu_jax.claims.baselines.summac import init, task
+from hallu_jax.claims.baselines.summac.detector import summac_conv
+from hallu_jax.claims.baselines.summac.train import SummacTask
 from hallu_jax.io.model_folder import load_model_folder
 from hallu_jax.training.config import load_config
 from hallu_jax.training.loop import train
@@ -24,8 +24,8 @@ LABELLED = [
 
 @pytest.fixture(autouse=True)
 def tiny_nli(monkeypatch):
-    for module in (baselines, init, task):
-        monkeypatch.setattr(module, "pretrained", lambda _: NLI)
+    for module in ("entailment", "summac.detector", "summac.train"):
+        monkeypatch.setattr(f"hallu_jax.claims.baselines.{module}.pretrained", lambda _: NLI)
 
 
 def task_on(tmp_path, rows, *overrides):
@@ -33,7 +33,7 @@ def task_on(tmp_path, rows, *overrides):
     path.write_text("".join(json.dumps(row) + "\n" for row in rows))
     settings = [f"data.train={path}", f"data.dev={path}", "num_devices=1", "batch_size=2", *overrides]
     config = load_config("summac_conv", [f"--config.{setting}" for setting in settings])
-    return task.SummacTask(config), config
+    return SummacTask(config), config
 
 
 def test_a_sentence_is_scored_by_the_bin_of_every_passage():
@@ -60,15 +60,15 @@ def test_training_gives_a_detector_with_a_fitted_threshold_and_the_weights_to_sh
     assert faithful < hallucinated
     assert detector.threshold == pytest.approx((faithful + hallucinated) / 2, abs=1e-5)
 
-    monkeypatch.setattr(init, "FITTED", model / "fitted.json")
-    shipped, exported = init.summac_conv(), load_model_folder(model)
+    monkeypatch.setattr("hallu_jax.claims.baselines.summac.detector.FITTED", model / "fitted.json")
+    shipped, exported = summac_conv(), load_model_folder(model)
     assert shipped.threshold == exported.threshold
     np.testing.assert_equal(shipped.component("conv").params, exported.component("conv").params)
 
 
 def test_the_loss_is_that_of_the_mean_score_and_ignores_padding(tmp_path):
     trained, _ = task_on(tmp_path, [])
-    params = init.summac_conv().component("conv").params
+    params = summac_conv().component("conv").params
     examples = [{"entailment": np.array([[0.1, 0.99], [0.5, 0.0]]), "label": label} for label in (0, 1)]
     losses, outputs = trained.loss(params, trained.collate(examples, 2), None)
     score = outputs["score"][0]

@@ -4,7 +4,6 @@ import pytest
 
 from hallu_jax.claims.datasets.ragtruth import Ragtruth
 from hallu_jax.claims.rows import read_case, read_spans
-from hallu_jax.claims.synthesis.answers.generator import synthetic_answers
 from hallu_jax.cli.main import main
 from hallu_jax.errors import HalluError
 from hallu_jax.training.datasets import prepare
@@ -91,11 +90,6 @@ def test_bad_sources_are_named(tmp_path):
         prepare(Ragtruth, published(tmp_path / "qa", sources=[SOURCES[0] | {"source_info": "a"}]), tmp_path)
 
 
-def test_the_prepared_synthetic_answers_are_those_of_the_iterator(tmp_path):
-    assert run(tmp_path, "synthetic_answers", "--set", "rows=60", "seed=3") == 0
-    assert written(tmp_path, "synthetic_answers.jsonl") == list(synthetic_answers(60, seed=3))
-
-
 @needs_english
 def test_synthetic_news_uses_each_distinct_article_once(tmp_path):
     articles = write_lines(tmp_path / "articles.jsonl", [{"text": text} for text in TEXTS * 2])
@@ -104,17 +98,9 @@ def test_synthetic_news_uses_each_distinct_article_once(tmp_path):
     assert groups == ["news-0"] * 3 + ["news-1"] * 3
 
 
-@pytest.mark.parametrize(
-    ("arguments", "message"),
-    [
-        (["zuco"], "--jsonl is for data sets of answers"),
-        (["synthetic_answers", "--source", "."], "takes no --source"),
-        (["synthetic_answers", "--set", "rows=0"], "rows must be at least 1"),
-    ],
-)
-def test_a_request_that_cannot_be_met_is_refused(tmp_path, capsys, arguments, message):
-    assert run(tmp_path, *arguments) == 2
-    assert message in capsys.readouterr().err
+def test_only_a_data_set_of_answers_is_written_as_rows(tmp_path, capsys):
+    assert run(tmp_path, "zuco") == 2
+    assert "--jsonl is for data sets of answers" in capsys.readouterr().err
 
 
 def test_the_written_rows_do_not_replace_the_articles(tmp_path, capsys):

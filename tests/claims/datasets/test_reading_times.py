@@ -5,10 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hallu_jax.claims.datasets.gaze_examples import Reading, gaze_examples, split_by_text
-from hallu_jax.claims.datasets.geco import Geco
-from hallu_jax.claims.datasets.provo import Provo
-from hallu_jax.claims.datasets.zuco import Zuco
+from hallu_jax.claims.datasets.reading_times import Geco, Provo, Reading, Zuco, gaze_examples, split_by_text
 from hallu_jax.errors import HalluError
 from hallu_jax.training.datasets import open_split, prepare
 from tests.claims.datasets.made_up import write_csv

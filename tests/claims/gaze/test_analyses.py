@@ -2,10 +2,15 @@ import numpy as np
 import pytest
 
 from hallu_jax.claims.datasets.trials import Trial
-from hallu_jax.claims.evidence.selector import Search
-from hallu_jax.claims.gaze.analysis.correlation import LengthAndFrequency, correlate
-from hallu_jax.claims.gaze.analysis.ensembles import selection_accuracy
-from hallu_jax.claims.gaze.analysis.fixations import fixated_histogram, fleiss_kappa, reading_figures
+from hallu_jax.claims.evidence import Search
+from hallu_jax.claims.gaze.analysis import (
+    LengthAndFrequency,
+    correlate,
+    fixated_histogram,
+    fleiss_kappa,
+    reading_figures,
+    selection_accuracy,
+)
 from hallu_jax.claims.text.sentences import split_sentences
 
 CONTEXT = ["It", "rained.", "The", "ferry", "left.", "We", "all", "went", "back", "home."]

@@ -5,9 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hallu_jax.claims.gaze.detector import ClassifierDetector
-from hallu_jax.claims.gaze.init import classifier_parts
-from hallu_jax.claims.gaze.pairs import WindowEncoder
+from hallu_jax.claims.gaze.detector import ClassifierDetector, WindowEncoder, classifier_parts
 from hallu_jax.errors import RowError
 from hallu_jax.io.model_folder import Component, ModelFolder
 from hallu_jax.models.gaze import ClassifierConfig, GazeClassifier, SaliencyConfig

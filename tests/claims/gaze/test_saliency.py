@@ -8,10 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import hallu_jax
-from hallu_jax.claims.gaze.pairs import WindowEncoder
-from hallu_jax.claims.gaze.saliency import NO_WORD, align, word_saliency
-from hallu_jax.claims.gaze.saliency_task import SaliencyTask
-from hallu_jax.claims.one_pass.word_features import word_features
+from hallu_jax.claims.gaze.detector import WindowEncoder
+from hallu_jax.claims.gaze.saliency import align, word_saliency
+from hallu_jax.claims.gaze.train_saliency import SaliencyTask
+from hallu_jax.claims.text.tokens import NO_WORD, word_features
 from hallu_jax.errors import HalluError
 from hallu_jax.inference.model import Model
 from hallu_jax.io.model_folder import Component

@@ -8,9 +8,9 @@ import pytest
 from flax.traverse_util import flatten_dict
 
 import hallu_jax
-from hallu_jax.claims.gaze import init as starting_point
-from hallu_jax.claims.gaze.pairs import PairFinder
-from hallu_jax.claims.gaze.task import ClassifierTask
+from hallu_jax.claims import train as starting_point
+from hallu_jax.claims.gaze.detector import PairFinder
+from hallu_jax.claims.gaze.train import ClassifierTask
 from hallu_jax.errors import HalluError
 from hallu_jax.io.model_folder import Component
 from hallu_jax.io.rows import read_records

@@ -5,7 +5,7 @@ import functools
 import pytest
 
 from hallu_jax.claims.synthesis.article import Article, parseable
-from hallu_jax.claims.synthesis.clauses import statements
+from hallu_jax.claims.synthesis.draft import statements
 from hallu_jax.inference.spacy_model import MISSING, is_installed, load_english
 
 needs_english = pytest.mark.skipif(not is_installed(), reason=MISSING)

@@ -4,9 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hallu_jax.claims.datasets.synthetic_claims import SyntheticClaims
-from hallu_jax.claims.synthesis.generator import make_claims
-from hallu_jax.claims.synthesis.pipeline import generate
+from hallu_jax.claims.datasets.synthetic import SyntheticClaims
+from hallu_jax.claims.synthesis.generator import generate, make_claims
 from hallu_jax.errors import HalluError
 from hallu_jax.inference import spacy_model
 from hallu_jax.training.datasets import open_split, prepare
@@ -99,7 +98,7 @@ def test_bad_options_are_refused(articles, tmp_path, options, message):
 def test_a_missing_parser_says_how_to_get_it(articles, tmp_path, monkeypatch):
     monkeypatch.setattr(spacy_model, "is_installed", lambda: False)
     monkeypatch.setattr(
-        "hallu_jax.claims.synthesis.pipeline.load_english", spacy_model.load_english.__wrapped__
+        "hallu_jax.claims.synthesis.generator.load_english", spacy_model.load_english.__wrapped__
     )
     with pytest.raises(HalluError, match="spacy download en_core_web_sm"):
         prepare(SyntheticClaims, articles, tmp_path)

@@ -6,11 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hallu_jax.claims.synthesis import rephrase, splices, swaps
-from hallu_jax.claims.synthesis.clauses import statements
-from hallu_jax.claims.synthesis.draft import render
+from hallu_jax.claims.synthesis import corruptions, rephrase
+from hallu_jax.claims.synthesis.draft import render, shorten, statements
 from hallu_jax.claims.synthesis.generator import OPERATIONS
-from hallu_jax.claims.synthesis.shorten import shorten
 from tests.claims.synthesis.articles import TEXTS, all_statements, main_clause, needs_english, parsed
 
 pytestmark = needs_english
@@ -51,9 +49,9 @@ def test_every_operation_makes_one_marked_change(name):
 @pytest.mark.parametrize(
     ("operation", "types"),
     [
-        (swaps.entity_swap, swaps.NAME_TYPES),
-        (swaps.number_swap, swaps.NUMBER_TYPES),
-        (swaps.date_swap, swaps.DATE_TYPES),
+        (corruptions.entity_swap, corruptions.NAME_TYPES),
+        (corruptions.number_swap, corruptions.NUMBER_TYPES),
+        (corruptions.date_swap, corruptions.DATE_TYPES),
     ],
 )
 @given(seed=seeds)
@@ -67,18 +65,18 @@ def test_a_swap_takes_another_entity_of_the_group_from_the_article(operation, ty
 
 @given(seeds)
 def test_a_pronoun_keeps_its_case(seed):
-    for _, _, _, [old], [new] in results(swaps.pronoun_swap, seed):
-        assert new.text in swaps.PRONOUNS[swaps.pronoun_case(old.token)]
+    for _, _, _, [old], [new] in results(corruptions.pronoun_swap, seed):
+        assert new.text in corruptions.PRONOUNS[corruptions.pronoun_case(old.token)]
         assert new.text.lower() != old.text.lower()
 
 
 def test_pronouns_are_told_from_look_alikes():
-    assert not texts(swaps.pronoun_swap, "The workers walked out of the hall at noon.")
+    assert not texts(corruptions.pronoun_swap, "The workers walked out of the hall at noon.")
     assert "The crew painted our boat in May." in texts(
-        swaps.pronoun_swap, "The crew painted her boat in May."
+        corruptions.pronoun_swap, "The crew painted her boat in May."
     )
-    assert "The crew thanked him in May." in texts(swaps.pronoun_swap, "The crew thanked her in May.")
-    assert "The boy hurt herself in May." in texts(swaps.pronoun_swap, "The boy hurt himself in May.")
+    assert "The crew thanked him in May." in texts(corruptions.pronoun_swap, "The crew thanked her in May.")
+    assert "The boy hurt herself in May." in texts(corruptions.pronoun_swap, "The boy hurt himself in May.")
 
 
 @given(seeds)
@@ -87,7 +85,7 @@ def test_negation_adds_or_removes_exactly_one_not(seed):
         text = render(draft)[0]
         return text.count(" not") + text.count("n't")
 
-    for draft, _, result, _, _ in results(swaps.negation, seed):
+    for draft, _, result, _, _ in results(corruptions.negation, seed):
         assert abs(count(result) - count(draft)) == 1
 
 
@@ -110,11 +108,11 @@ def test_negation_adds_or_removes_exactly_one_not(seed):
     ],
 )
 def test_negation_leaves_whole_words(text, expected):
-    assert texts(swaps.negation, text) == expected
+    assert texts(corruptions.negation, text) == expected
 
 
 @pytest.mark.parametrize(
-    ("operation", "same_sentence"), [(splices.wrong_subject, True), (splices.splice, False)]
+    ("operation", "same_sentence"), [(corruptions.wrong_subject, True), (corruptions.splice, False)]
 )
 @given(seed=seeds)
 def test_a_misjoined_subject_replaces_the_subject_alone(operation, same_sentence, seed):
@@ -125,12 +123,12 @@ def test_a_misjoined_subject_replaces_the_subject_alone(operation, same_sentence
 
 @given(seeds)
 def test_a_wrong_object_is_a_noun_that_the_claim_lacked(seed):
-    for draft, _, _, removed, added in results(splices.wrong_object, seed):
+    for draft, _, _, removed, added in results(corruptions.wrong_object, seed):
         assert {"dobj", "pobj", "attr"} & {word.token.dep_ for word in removed}
         assert {word.text for word in added if word.token.pos_ in ("NOUN", "PROPN")} - {w.text for w in draft}
 
 
-@pytest.mark.parametrize("operation", [splices.cut, splices.lost_head])
+@pytest.mark.parametrize("operation", [corruptions.cut, corruptions.lost_head])
 @given(seed=seeds)
 def test_a_deletion_only_removes_words(operation, seed):
     for draft, _, result, _, _ in results(operation, seed):
@@ -141,7 +139,7 @@ def test_a_deletion_only_removes_words(operation, seed):
 
 @given(seeds)
 def test_a_wrong_speaker_is_nobody_whom_the_article_quotes(seed):
-    for draft, _, result, _, added in results(splices.wrong_speaker, seed):
+    for draft, _, result, _, added in results(corruptions.wrong_speaker, seed):
         assert render(result[len(added) :]) == render(draft)
         assert added[-1].text in ("say", "says")
         assert not {"Lund", "Walsh"} & {word.text for word in added}
@@ -149,13 +147,15 @@ def test_a_wrong_speaker_is_nobody_whom_the_article_quotes(seed):
 
 def test_misjoins_read_as_summarisers_write_them():
     assert "The boy has left the country." in texts(
-        splices.wrong_subject, "The mother of the boy has left the country."
+        corruptions.wrong_subject, "The mother of the boy has left the country."
     )
-    assert texts(splices.lost_head, "Police arrested the mayor's driver on Monday.") == {
+    assert texts(corruptions.lost_head, "Police arrested the mayor's driver on Monday.") == {
         "Police arrested the mayor on Monday."
     }
-    assert "The curator gave the mayor." in texts(splices.cut, "The curator gave a painting to the mayor.")
-    assert not texts(splices.wrong_subject, "Maria Lund, the captain, was very tired.")
+    assert "The curator gave the mayor." in texts(
+        corruptions.cut, "The curator gave a painting to the mayor."
+    )
+    assert not texts(corruptions.wrong_subject, "Maria Lund, the captain, was very tired.")
 
 
 def test_a_sentence_yields_what_it_states_and_nothing_it_only_supposes():

@@ -1,6 +1,6 @@
 import pytest
 
-from hallu_jax.claims.synthesis.penn import detokenise
+from hallu_jax.claims.synthesis.article import detokenise
 
 
 @pytest.mark.parametrize(

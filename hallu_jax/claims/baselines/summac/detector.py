@@ -1,19 +1,66 @@
-"""SummaC-Conv as a claim detector."""
+"""The SummaC-Conv detector: a convolution over each sentence's entailment by every passage."""
 
+import json
 from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
+from jaxtyping import Float
 from scipy.special import expit
 
-from hallu_jax.claims.baselines.summac.columns import Column, read_columns
-from hallu_jax.claims.baselines.summac.settings import CONV, NLI, SummacSettings
 from hallu_jax.claims.detector import Assessment, ClaimDetector, Finding
-from hallu_jax.claims.nli_features.nli import NliModel
+from hallu_jax.claims.nli.model import UNREADABLE, NliModel, nli_pair
 from hallu_jax.claims.rows import Case
+from hallu_jax.claims.text.sentences import split_passages, split_statements
+from hallu_jax.convert.pretrained import pretrained
 from hallu_jax.errors import RowError
 from hallu_jax.inference.model import Model
-from hallu_jax.io.model_folder import ModelFolder
-from hallu_jax.models.summac import histograms_of
+from hallu_jax.io.hub import public_name
+from hallu_jax.io.model_folder import Component, ModelFolder, Threshold
+from hallu_jax.io.output import write_whole
+from hallu_jax.models.base import Params
+from hallu_jax.models.summac import SummacConfig, SummacConv, histograms_of
+from hallu_jax.results import Span
+
+KIND, CONV, NLI = "claim_summac_conv", "conv", "nli"
+FITTED = Path(__file__).with_name("fitted.json")  # As the config `summac_conv` writes it.
+
+
+@dataclass(frozen=True)
+class SummacSettings:
+    """Which class of the inference model is binned."""
+
+    supported_label: str = "entailment"
+    aggregation: str = "mean"
+
+
+class Column(NamedTuple):
+    """One sentence's column of the matrix."""
+
+    sentence: Span
+    entailment: Float[np.ndarray, "passages"]  # Probabilities.
+    best_passage: Span
+
+
+def read_columns(
+    nli: NliModel, cases: Sequence[Case], batch_size: int | None = None
+) -> list[list[Column] | RowError]:
+    passages_of = cache(split_passages)
+    sentences = [(case, span) for case in dict.fromkeys(cases) for span in split_statements(case.claim)]
+    pairs = [nli_pair([passage], span) for case, span in sentences for passage in passages_of(case.context)]
+    entailment = expit(-nli.read(pairs, batch_size)[0].not_entailed)
+    columns: dict[Case, list[Column]] = {case: [] for case in cases}
+    unread, start = set(), 0
+    for case, span in sentences:
+        passages = passages_of(case.context)
+        scores, start = entailment[start : start + len(passages)], start + len(passages)
+        if np.isnan(scores).any():
+            unread.add(case)
+        columns[case].append(Column(span, scores, passages[scores.argmax()]))
+    return [RowError(UNREADABLE) if case in unread else columns[case] for case in cases]
 
 
 class SummacDetector(ClaimDetector):
@@ -32,3 +79,23 @@ class SummacDetector(ClaimDetector):
         histograms = histograms_of(column.entailment[None], self._conv.config.bins)
         logit = np.asarray(self._conv({"histograms": histograms[None]})).item()
         return Finding(column.sentence, expit(logit), (column.best_passage,))
+
+
+def summac_conv() -> ModelFolder:
+    fitted = json.loads(FITTED.read_bytes())
+    conv = {
+        "kernel": np.array(fitted["kernel"], "float32")[:, None],
+        "bias": np.array([fitted["bias"]], "float32"),
+    }
+    return summac_folder({"conv": conv}, pretrained(fitted["nli"]), Threshold(**fitted["threshold"]))
+
+
+def summac_folder(params: Params, nli: Component, threshold: Threshold) -> ModelFolder:
+    conv = Component.of(SummacConv(SummacConfig(bins=len(params["conv"]["kernel"]))), params)
+    return ModelFolder(KIND, {CONV: conv, NLI: nli}, asdict(SummacSettings()), threshold)
+
+
+def write_fitted(params: Params, nli: str, threshold: Threshold, folder: Path) -> None:
+    weights = {"bias": params["conv"]["bias"].item(), "kernel": params["conv"]["kernel"][:, 0].tolist()}
+    fitted = {"nli": public_name(nli), "threshold": asdict(threshold), **weights}
+    write_whole(folder / FITTED.name, json.dumps(fitted, indent=2) + "\n")

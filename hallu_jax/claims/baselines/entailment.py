@@ -1,0 +1,127 @@
+"""The detectors that are one NLI model: nli-document, summac-zs and converted sequence classifiers."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass
+from functools import cache
+from typing import Literal
+
+import numpy as np
+from pydantic import PositiveInt
+from scipy.special import expit
+
+from hallu_jax.claims.baselines.prompts import PromptTokenizer
+from hallu_jax.claims.detector import Assessment, ClaimDetector, Finding
+from hallu_jax.claims.evidence import EvidenceSelector, EvidenceSettings, evidence_parts
+from hallu_jax.claims.nli.model import UNREADABLE, NliInput, NliModel, WindowOutput, nli_pair
+from hallu_jax.claims.rows import Case
+from hallu_jax.claims.text.sentences import split_passages, split_statements, whole
+from hallu_jax.convert.pretrained import pretrained
+from hallu_jax.errors import RowError
+from hallu_jax.io.model_folder import Component, ModelFolder, Threshold
+from hallu_jax.results import Span
+
+Premise = Literal["evidence", "sentences", "document"]
+ClaimUnit = Literal["sentences", "whole"]
+# Small, because these baselines read the whole context for every claim.
+BASELINE_NLI = "cross-encoder/nli-deberta-v3-xsmall"
+_EVEN_ODDS = Threshold(0.5, "not fitted: entailment is no more likely than not")
+
+
+@dataclass(frozen=True)
+class NliSettings:
+    """Which premises the model reads, and which of its classes means that the claim is supported."""
+
+    premise: Premise  # The selected evidence, each sentence of the context, or all of it.
+    supported_label: str
+    evidence: EvidenceSettings
+    aggregation: str = "max"
+    claim: ClaimUnit = "sentences"  # Each sentence apart, or all of the claim at once.
+    template: str | None = None  # One text with a `{premise}` and a `{claim}`, in place of a pair.
+    max_length: PositiveInt | None = None  # Of a window, in place of the encoder's own.
+
+
+class NliDetector(ClaimDetector):
+    """One minus the probability of entailment, given the most supportive premise."""
+
+    def __init__(self, folder: ModelFolder) -> None:
+        super().__init__(folder)
+        self._settings = settings = folder.settings_as(NliSettings)
+        network, label = folder.component("classifier"), settings.supported_label
+        self._nli = (
+            TemplateModel(network, label, settings.template, settings.max_length)
+            if settings.template
+            else NliModel(network, label, settings.max_length)
+        )
+        self._selector = EvidenceSelector(self._settings.evidence, folder.components)
+        self.reads_raw_context = settings.template is not None  # As the template's makers run their model.
+
+    def assess(self, cases: Sequence[Case], batch_size: int | None) -> list[Assessment]:
+        split = split_statements if self._settings.claim == "sentences" else lambda text: [whole(text)]
+        statements = [(case, span) for case in cases for span in split(case.claim)]
+        premises = self._premises(statements, batch_size)
+        pairs = [
+            # A template's maker gives the model the text as it is.
+            (premise.text, span.text) if self._settings.template else nli_pair([premise], span)
+            for (_, span), offered in zip(statements, premises, strict=True)
+            for premise in offered
+        ]
+        ends = np.cumsum([len(offered) for offered in premises])
+        not_entailed = np.split(self._nli.read(pairs, batch_size)[0].not_entailed, ends[:-1])
+        findings: dict[Case, list[Finding]] = {case: [] for case in cases}
+        for (case, span), offered, logits in zip(statements, premises, not_entailed, strict=True):
+            evidence = () if self._settings.premise == "document" else (offered[logits.argmin()],)
+            findings[case].append(Finding(span, expit(logits.min()), evidence))
+        unread = {case for case in cases if np.isnan([each.p_hallucinated for each in findings[case]]).any()}
+        return [RowError(UNREADABLE) if case in unread else findings[case] for case in cases]
+
+    def _premises(self, statements: Sequence[tuple[Case, Span]], batch_size: int | None) -> list[list[Span]]:
+        contexts = [case.context for case, _ in statements]
+        if self._settings.premise == "evidence":
+            texts = [span.text for _, span in statements]
+            return [[best] for best in self._selector.select(texts, contexts, batch_size)]
+        split = cache(split_passages) if self._settings.premise == "sentences" else lambda text: [whole(text)]
+        return [split(context) for context in contexts]
+
+
+class TemplateModel(NliModel):
+    """`template` has a `{premise}` and a `{claim}`."""
+
+    def __init__(
+        self, component: Component, supported_label: str, template: str, max_length: int | None
+    ) -> None:
+        super().__init__(component, supported_label, max_length)
+        self._template, self._prompts = template, PromptTokenizer(component.tokenizer)
+
+    def _read_windows(
+        self, pairs: Sequence[NliInput], batch_size: int | None, per_token: bool
+    ) -> Iterator[tuple[NliInput, WindowOutput]]:
+        prompts = {pair: self._prompts.encode(self._template, pair[0], claim=pair[1]) for pair in pairs}
+        windows = [
+            (pair, prompt.window(kept))
+            for pair, prompt in prompts.items()
+            for kept in prompt.windows(self._max_length)
+        ]
+        outputs = self._logits_and_features([tokens for _, tokens in windows], batch_size, False)
+        for (pair, _), scores in zip(windows, self._scores(outputs), strict=True):
+            yield pair, WindowOutput(scores, None)
+
+
+def nli_document() -> ModelFolder:
+    return nli_folder(pretrained(BASELINE_NLI), "document")
+
+
+def summac_zs() -> ModelFolder:
+    return nli_folder(pretrained(BASELINE_NLI), "sentences")
+
+
+def nli_folder(
+    network: Component,
+    premise: Premise,
+    supported_label: str = "entailment",
+    evidence: str = "lexical",
+    threshold: Threshold = _EVEN_ODDS,
+) -> ModelFolder:
+    """Reading every sentence and averaging over the claim is SummaC's zero-shot aggregation."""
+    selector, encoders = evidence_parts(evidence)
+    settings = NliSettings(premise, supported_label, selector, "mean" if premise == "sentences" else "max")
+    return ModelFolder("claim_nli", {"classifier": network, **encoders}, asdict(settings), threshold)

@@ -1,1 +1,0 @@
-"""A claim checker that asks questions, after FEQA (Durmus et al. 2020)."""

@@ -1,3 +1,0 @@
-"""The path at which users' tasks first subclassed `ClassifierTask`."""
-
-from hallu_jax.claims.gaze.task import ClassifierTask as ClassifierTask

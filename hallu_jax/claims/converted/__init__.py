@@ -1,1 +1,0 @@
-"""Claim detectors made of other people's classifiers, run as their makers run them."""

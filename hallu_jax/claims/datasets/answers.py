@@ -1,0 +1,57 @@
+"""The base class of data sets of answers with labelled spans, and their export as JSON Lines."""
+
+import abc
+import json
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import tensorflow_datasets as tfds
+
+from hallu_jax.io.cells import spelled_value
+from hallu_jax.io.output import write_whole
+from hallu_jax.training.datasets import DatasetBuilder, Row, open_split
+
+FIELDS = ("claim", "context", "question", "label", "spans", "group", "task")
+
+
+class AnswerBuilder(DatasetBuilder, skip_registration=True):  # type: ignore[call-arg]
+    """A data set of answers. Every field is stored as text: lists and records as JSON."""
+
+    @abc.abstractmethod
+    def rows(self, source: Path) -> Mapping[str, Iterable[Row]]:
+        """Each split's rows, with the `FIELDS` as plain Python values."""
+
+    def features(self) -> Mapping[str, Any]:
+        return {name: tfds.features.Text() for name in FIELDS}
+
+    def splits(self, source: Path) -> Mapping[str, Iterable[Row]]:
+        names = list(self.features())
+        return {split: (_example(row, names) for row in rows) for split, rows in self.rows(source).items()}
+
+
+def jsonl_text(spec: str, data_dir: Path) -> str:
+    """Returns the prepared split `NAME:SPLIT` as the rows that it was made from, in JSON Lines."""
+    rows = map(_row, open_split(spec, data_dir))
+    return "".join(f"{json.dumps(row, ensure_ascii=False)}\n" for row in rows)
+
+
+def write_jsonl(spec: str, data_dir: Path, path: Path) -> None:
+    write_whole(path, jsonl_text(spec, data_dir))
+
+
+def _row(example: Row) -> dict[str, Any]:
+    context = spelled_value(example["context"])
+    return {name: example[name] for name in (*FIELDS, *example)} | {
+        "context": context if isinstance(context, list | dict) else example["context"],
+        "question": example["question"] or None,
+        "spans": json.loads(example["spans"]),
+    }
+
+
+def _example(row: Row, names: Iterable[str]) -> dict[str, str]:
+    values = {name: "" if row[name] is None else row[name] for name in names}
+    return {
+        name: value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        for name, value in values.items()
+    }

@@ -1,1 +1,0 @@
-"""The global attention bias: which passages of a context are read."""

@@ -1,0 +1,289 @@
+"""Trains a classifier of (evidence, claim) pairs: the gaze paper's second phase, or plain fine-tuning."""
+
+import itertools
+import logging
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import NamedTuple, get_args
+
+import jax
+import numpy as np
+import optax
+from jaxtyping import Array, Float
+from ml_collections import ConfigDict
+
+from hallu_jax.claims.detector import PreparedCase
+from hallu_jax.claims.gaze.detector import (
+    CLASSIFIER,
+    KIND,
+    PairFinder,
+    Window,
+    WindowEncoder,
+    classifier_parts,
+)
+from hallu_jax.claims.gaze.train_saliency import checked_length, saliency_start
+from hallu_jax.claims.labels import read_label
+from hallu_jax.claims.rows import COLUMNS as ROW_COLUMNS
+from hallu_jax.claims.rows import Case, claim_text, read_case
+from hallu_jax.claims.train import encoder_for_training, starting_point, subtrees, used_by
+from hallu_jax.errors import HalluError, RowError
+from hallu_jax.evaluation.metrics import all_metrics
+from hallu_jax.inference.batching import pad_batch
+from hallu_jax.io.cells import is_missing, spelled_value
+from hallu_jax.io.hub import is_hub_name
+from hallu_jax.io.model_folder import Component, ModelFolder, Threshold, save_model_folder
+from hallu_jax.io.record import Record
+from hallu_jax.models.base import Batch, Params
+from hallu_jax.models.gaze import ClassifierConfig, GazeClassifier, Head, SaliencyConfig
+from hallu_jax.training.cache import cached_examples
+from hallu_jax.training.sources import Source, open_source
+from hallu_jax.training.task import Example, Examples, Task
+
+EXAMPLES_VERSION = 2
+EVIDENCE = "evidence"
+COLUMNS = (ROW_COLUMNS[0], (EVIDENCE, *ROW_COLUMNS[1]), ("label", "spans"))
+THRESHOLD = Threshold(0.5, "not fitted; `hallu-jax calibrate` fits one")
+CLASSES = ("faithful", "hallucinated")
+CHUNK_ROWS = 512
+
+logger = logging.getLogger(__name__)
+
+
+class ClassifierTask(Task):
+    """Binary cross-entropy on the logit of "hallucinated". The saliency module, if any, learns with it."""
+
+    classes = CLASSES
+    export_needs_data = False
+
+    def __init__(self, config: ConfigDict) -> None:
+        super().__init__(config)
+        model = config.model
+        _check_choices(model)
+        self._start = starting_point(config.init_from)
+        encoder = encoder_for_training(self._start.config.encoder, layers=model.layers, **self.dropout_rates)
+        saliency, self._saliency_params = self._saliency() if model.saliency else (None, {})
+        network_config = ClassifierConfig(
+            encoder=encoder,
+            saliency=saliency,
+            head=model.head,
+            max_length=checked_length(model.max_length, encoder, saliency.encoder if saliency else encoder),
+            mark_overlap=model.mark_overlap,
+        )
+        self.network = GazeClassifier(
+            network_config, self.dtype, self.remat, attention_kernel=self.attention_kernel
+        )
+        self._settings, self._selectors = classifier_parts(model.evidence, split_claims=model.split_claims)
+
+    def _saliency(self) -> tuple[SaliencyConfig, Params]:
+        model, start = self.config.model, self._start
+        if model.saliency_from:
+            on_hub = "/" in model.saliency_from and is_hub_name(model.saliency_from)
+            if not (Path(model.saliency_from).expanduser().exists() or on_hub):
+                raise HalluError(
+                    f"model.saliency_from: there is nothing at {model.saliency_from}; "
+                    "train a saliency config first, and give its WORKDIR/model"
+                )
+            start = starting_point(model.saliency_from)
+            if _vocabulary(start) != _vocabulary(self._start):
+                raise HalluError(
+                    "model.saliency_from and init_from have different vocabularies, "
+                    "but both encoders read the same tokens"
+                )
+        return saliency_start(start, layers=model.saliency_layers, **self.dropout_rates)
+
+    def pretrained_params(self) -> Params:
+        before, now = self._start.config, self.network.config
+        kept = ["encoder", "pooler"]
+        if isinstance(before, ClassifierConfig):
+            kept.append("overlap")
+            if before.head == now.head and (now.head != "flat" or before.max_length == now.max_length):
+                kept.append("classifier")
+        return used_by(
+            self.network, {**subtrees(self._start.params, *kept), "saliency": self._saliency_params}
+        )
+
+    def examples(self, source: str) -> Examples:
+        data, network = self.config.data, self.network.config
+        rows = open_source(source, data.dir, columns=COLUMNS)
+        is_file = Path(source).expanduser().is_file()
+        if is_file and any(record.name_of("spans") for record in rows):
+            logger.warning(
+                "%s has `spans`, but this config learns only whether a whole row is hallucinated; "
+                "the config answers_finetune learns from spans.",
+                source,
+            )
+        # In a prepared data set, 1 is always a hallucination.
+        label = (data.hallucinated_label or None) if is_file else "1"
+        tokenizer = self._start.tokenizer
+        finder = PairFinder(self._settings, self._selectors)
+        encoder = WindowEncoder(tokenizer, network.max_length)
+        encoding = [
+            tokenizer,
+            network.max_length,
+            asdict(self._settings),
+            self._selectors,
+            label,
+            data.skip_bad_rows,
+        ]
+        return cached_examples(
+            key=["claim_classifier", EXAMPLES_VERSION, rows.identity, *encoding],
+            generate=lambda: LabelledPairs(rows, finder, encoder, label, data.skip_bad_rows),
+            length_of=lambda example: len(example["input_ids"]),
+        )
+
+    def collate(self, examples: Sequence[Example], length: int) -> Batch:
+        config = self.network.config
+        length = config.max_length if config.head == "flat" else length
+        tokens = [{name: example[name] for name in ("input_ids", "token_type_ids")} for example in examples]
+        labels = np.array([example["label"] for example in examples], np.float32)
+        return {**pad_batch(tokens, len(examples), length, config.encoder.pad_id), "label": labels}
+
+    def loss(
+        self, params: Params, batch: Batch, dropout_key: jax.Array | None
+    ) -> tuple[Float[Array, "B"], dict[str, Array]]:
+        logit = self.network.run(params, batch, dropout_key, logit_only=True).logit
+        loss = self.weighted(optax.sigmoid_binary_cross_entropy(logit, batch["label"]), batch["label"])
+        return loss, {"score": jax.nn.sigmoid(logit), "label": batch["label"]}
+
+    def metrics(self, outputs: Sequence[Mapping[str, np.ndarray]]) -> dict[str, float]:
+        labels, scores = ([output[name] for output in outputs] for name in ("label", "score"))
+        metrics = all_metrics(labels=labels, scores=scores, threshold=THRESHOLD.value)
+        return {name: metrics[name] for name in ("balanced_accuracy", "roc_auc")}
+
+    def export(self, params: Params, path: Path) -> None:
+        components = {
+            CLASSIFIER: Component.of(self.network, params, self._start.tokenizer),
+            **self._selectors,
+        }
+        folder = ModelFolder(KIND, components, asdict(self._settings), THRESHOLD)
+        save_model_folder(folder, path, replace=True)
+
+
+def _check_choices(model: ConfigDict) -> None:
+    if model.head not in get_args(Head):
+        raise HalluError(f"model.head must be one of {', '.join(get_args(Head))}, not '{model.head}'")
+    if model.saliency and model.head == "first_token":
+        raise HalluError("model.head=first_token makes no use of saliency; choose pooled or flat")
+    if model.saliency_from and not model.saliency:
+        raise HalluError("model.saliency_from has no effect without model.saliency=true")
+
+
+def _vocabulary(component: Component) -> dict[str, int]:
+    return component.tokenizer.get_vocab() if component.tokenizer else {}
+
+
+class _Row(NamedTuple):
+    """A usable row of the source."""
+
+    number: int
+    case: Case  # As `check` gives it to the classifier.
+    has_evidence: bool  # The case's context is then the row's own evidence.
+    label: str
+
+
+@dataclass
+class LabelledPairs:
+    """Iterating, once, gives one example for each row of the source."""
+
+    source: Source
+    finder: PairFinder
+    encoder: WindowEncoder
+    hallucinated_label: str | None
+    skip_bad_rows: bool
+    _kept: Counter[str] = field(default_factory=Counter)  # By label.
+    _skipped: Counter[str] = field(default_factory=Counter)
+    _reasons: Counter[str] = field(default_factory=Counter)
+
+    def __iter__(self) -> Iterator[Example]:
+        rows, windowed = self._rows(), 0
+        while chunk := list(itertools.islice(rows, CHUNK_ROWS)):
+            for row, evidence in zip(chunk, self._evidence(chunk), strict=True):
+                try:
+                    windows = self.encoder.pair(evidence, row.case.claim)
+                except RowError as error:
+                    self._refuse(row.number, error)
+                    self._skip(row.label, "the claim is too long for model.max_length")
+                    continue
+                self._kept[row.label] += 1
+                windowed += len(windows) > 1
+                yield {**max(windows, key=_shared_pieces).tokens, "label": CLASSES.index(row.label)}
+        self._report(windowed)
+
+    def _rows(self) -> Iterator[_Row]:
+        for record in self.source:
+            label = "unlabelled"
+            try:
+                label = self._label(record)
+                given = _with_evidence(record)
+                prepared = PreparedCase(given or read_case(record), whole=False)
+            except RowError as error:
+                self._refuse(record.row, error)
+                self._skip(label, str(error))
+                continue
+            if prepared.has_claim and prepared.has_context:
+                yield _Row(record.row, prepared.case, given is not None, label)
+            else:
+                self._skip(label, "it asserts nothing or has no context, so `check` would not run the model")
+
+    def _label(self, record: Record) -> str:
+        if record.error:
+            raise RowError(record.error)
+        try:
+            return CLASSES[read_label(record, self.hallucinated_label).hallucinated]
+        except HalluError as error:
+            message = str(error).replace("--hallucinated-label", "--config.data.hallucinated_label")
+            raise type(error)(message) from error
+
+    def _evidence(self, rows: Sequence[_Row]) -> Iterator[str]:
+        """The label is of the whole claim, so the evidence of its sentences is joined."""
+        found = iter(self.finder.find([row.case for row in rows if not row.has_evidence]))
+        for row in rows:
+            texts = [row.case.context] if row.has_evidence else [pair.evidence.text for pair in next(found)]
+            yield " ".join(dict.fromkeys(texts))
+
+    def _refuse(self, row: int, error: RowError) -> None:
+        if not self.skip_bad_rows:
+            raise HalluError(
+                f"{self.source.name}, row {row} (from 0): {error}; "
+                "--config.data.skip_bad_rows=true leaves such rows out"
+            ) from error
+
+    def _skip(self, label: str, reason: str) -> None:
+        self._skipped[label] += 1
+        self._reasons[reason] += 1
+
+    def _report(self, windowed: int) -> None:
+        name, kept, skipped = self.source.name, self._kept, self._skipped
+        if skipped:
+            shares = ", ".join(f"{n} of {n + kept[label]} {label}" for label, n in sorted(skipped.items()))
+            reasons = "; ".join(f"{count}: {reason}" for reason, count in self._reasons.most_common(5))
+            logger.warning("%s: left out %d rows: %s (%s).", name, skipped.total(), shares, reasons)
+        if windowed:
+            logger.warning(
+                "%s: %d of %d pairs exceed model.max_length; each keeps the window of its evidence "
+                "that has most of the claim.",
+                *(name, windowed, kept.total()),
+            )
+        if not kept:
+            raise HalluError(f"{name} has no usable rows")
+        if len(kept) == 1:  # With a misspelt data.hallucinated_label, every label is read as faithful.
+            logger.warning("%s: every row is %s; check its labels and data.hallucinated_label.", name, *kept)
+
+
+def _with_evidence(record: Record) -> Case | None:
+    evidence = record.get(EVIDENCE)
+    sentences = spelled_value(evidence)
+    if isinstance(sentences, list) and all(isinstance(sentence, str) for sentence in sentences):
+        evidence = " ".join(sentences)
+    if is_missing(evidence):
+        return None
+    try:
+        return read_case(Record(record.row, {"claim": claim_text(record), "context": evidence}))
+    except RowError as error:
+        raise RowError(str(error).replace("the context", "the evidence")) from error
+
+
+def _shared_pieces(window: Window) -> int:
+    return int(np.isin(window.input_ids[window.in_second], window.input_ids[window.in_first]).sum())

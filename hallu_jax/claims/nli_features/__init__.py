@@ -1,1 +1,0 @@
-"""An inference model's readings of selected evidence, combined by logistic regression."""

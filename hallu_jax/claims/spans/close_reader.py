@@ -1,0 +1,100 @@
+"""The close reader: an inference model that reads one sentence beside the passages that best cover it."""
+
+import dataclasses
+from collections.abc import Sequence
+
+import jax
+import numpy as np
+from jaxtyping import Bool, Float
+
+from hallu_jax.claims.evidence import Search
+from hallu_jax.claims.nli.model import class_names, log_odds, unsupported_classes
+from hallu_jax.claims.spans.windows import Searched
+from hallu_jax.claims.text.lexical import terms, words
+from hallu_jax.inference.batching import fixed_shapes, next_power_of_two, pad_batch, run_in_fixed_shapes
+from hallu_jax.inference.model import Model
+from hallu_jax.inference.tokens import TextTokenizer, Tokens, token_arrays
+from hallu_jax.io.model_folder import Component
+from hallu_jax.models.stack import stacked
+
+MAX_LENGTH = 384  # Tokens.
+PREMISE_CHARACTERS = 900  # About 150 words.
+COVERING_PASSAGES = 3
+SHORT_ANSWER_WORDS = 6  # A first sentence of no more, such as "No.", is read after its question.
+
+
+class PairEncoder:
+    """Builds `[CLS] passages [SEP] sentence [SEP]`, for training and checking alike."""
+
+    def __init__(self, reader: Component) -> None:
+        self._tokenizer = TextTokenizer(reader.tokenizer)
+        self.max_length = min(MAX_LENGTH, reader.config.encoder.max_length)
+
+    def encode(self, searched: Searched, index: int) -> Tokens | None:
+        """Returns None for a sentence that would leave the passages less than a third of the room."""
+        case, search = searched.case, searched.searches[index]
+        sentence, overlap = " ".join(searched.statements[index].text.split()), search.overlap
+        if searched.for_question and index == 0 and len(words(sentence)) <= SHORT_ANSWER_WORDS:
+            sentence, overlap = f"{case.question} {sentence}", overlap + searched.for_question.overlap
+        if len(self._tokenizer.encode([sentence])[0]) > self.max_length * 2 // 3:
+            return None
+        premise = _premise(sentence, case.context, search, overlap)
+        return token_arrays(self._tokenizer.windows(premise, self.max_length, second=sentence)[0])
+
+
+class CloseReader:
+    """Gives the log-odds that a sentence's passages do not entail it."""
+
+    def __init__(self, reader: Component) -> None:
+        self.encoder, self._pad_id = PairEncoder(reader), reader.config.encoder.pad_id
+        self._unsupported = not_entailed(reader)
+        self._run = Model(with_stacked_layers(reader)).compiled(lambda output: output.logits)
+
+    def read(self, pairs: Sequence[Tokens], batch_size: int | None) -> Float[np.ndarray, "pairs"]:
+        if not pairs:
+            return np.zeros(0)
+        shapes = fixed_shapes(
+            self.encoder.max_length, batch_size and min(batch_size, next_power_of_two(len(pairs)))
+        )
+        logits = run_in_fixed_shapes(self._run, pairs, pad_id=self._pad_id, shapes=shapes)
+        return log_odds(np.array(logits), self._unsupported)
+
+    def warm_up(self) -> None:
+        pair = dict.fromkeys(("input_ids", "token_type_ids"), np.zeros(1, np.int32))
+        for length, count in fixed_shapes(self.encoder.max_length).items():
+            jax.block_until_ready(self._run(pad_batch([pair], count, length, self._pad_id)))
+
+
+def not_entailed(reader: Component) -> Bool[np.ndarray, "C"]:
+    """Returns which of the reader's classes mean that a sentence is not supported."""
+    return unsupported_classes(class_names(reader.config), "entailment")
+
+
+def with_stacked_layers(reader: Component) -> Component:
+    """Returns the same network, in the form that compiles soonest."""
+    if reader.own_class:  # It may read any layer's states or parameters.
+        return reader
+    encoder = stacked(reader.params["encoder"], reader.config.encoder)
+    return dataclasses.replace(reader, params={**reader.params, "encoder": encoder})
+
+
+def _premise(sentence: str, context: str, search: Search, overlap: Float[np.ndarray, "passages"]) -> str:
+    """Returns the passages that cover the sentence, their neighbours and the next best, in order."""
+    passages, covering = search.passages, [int(overlap.argmax())]
+    uncovered = terms(sentence) - terms(passages[covering[0]].text)
+    while len(covering) < COVERING_PASSAGES and (added := search.index.count(uncovered)).any():
+        covering.append(int((added + overlap / 2).argmax()))
+        uncovered -= terms(passages[covering[-1]].text)
+    # A neighbour often names the subject, or holds the exception or the denial.
+    beside = [covering[0] - 1, covering[0] + 1, *(place - 1 for place in covering[1:])]
+    ranked = np.argsort(-overlap, kind="stable")[:PREMISE_CHARACTERS].tolist()
+    chosen, room = list[int](), PREMISE_CHARACTERS
+    for place in dict.fromkeys([*covering, *beside, *ranked]):
+        if 0 <= place < len(passages) and (not chosen or len(passages[place].text) <= room):
+            chosen.append(place)
+            room -= len(passages[place].text)
+    parts, end = [], 0
+    for passage in (passages[place] for place in sorted(chosen)):
+        parts += context[max(passage.start, end) : passage.end].split()  # A long sentence's windows overlap.
+        end = passage.end
+    return " ".join(parts)

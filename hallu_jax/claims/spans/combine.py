@@ -1,0 +1,123 @@
+"""Joins a wide and a close reader into one detector, by fitting a layer on development sets."""
+
+import dataclasses
+import logging
+import random
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit
+
+from hallu_jax.claims.labels import read_label
+from hallu_jax.claims.rows import COLUMNS, read_case
+from hallu_jax.claims.spans.detector import (
+    CLOSE_READER,
+    KIND,
+    PerSentence,
+    SpanDetector,
+    doubtful,
+    layer_inputs,
+)
+from hallu_jax.errors import HalluError, RowError
+from hallu_jax.evaluation.intervals import Interval, metric_intervals
+from hallu_jax.evaluation.logistic import Logistic, fit_on_worst_parts
+from hallu_jax.io.model_folder import Component, ModelFolder, Threshold
+from hallu_jax.io.rows import read_records
+
+logger = logging.getLogger(__name__)
+
+
+class ReadAnswer(NamedTuple):
+    """What both readers made of a labelled answer."""
+
+    wide: PerSentence
+    close: PerSentence
+    absent_words: int
+    hallucinated: bool
+    context: str
+
+
+Sets = Mapping[str, Sequence[ReadAnswer]]
+
+
+def combine(
+    wide: ModelFolder, close: Component, files: Sequence[Path], rows: int
+) -> tuple[ModelFolder, Sets]:
+    """Returns the detector, and its readings of a seeded sample of `rows` answers from each file."""
+    if wide.kind != KIND:
+        raise HalluError(f"{wide.source} is not a model of answers_default or answers_finetune")
+    if len({path.stem for path in files}) < max(len(files), 2):
+        raise HalluError("give two or more development files, each with a name of its own")
+    folder = dataclasses.replace(wide, components={**wide.components, CLOSE_READER: close})
+    detector = SpanDetector(folder)
+    sets = {path.stem: read_set(detector, path, rows) for path in files}
+    settings = {**wide.settings, "layer": dataclasses.asdict(fit_layer(sets))}
+    threshold = Threshold(
+        0.5, f"even odds on {len(sets)} development sets, with their classes weighted equally"
+    )
+    return dataclasses.replace(folder, settings=settings, threshold=threshold), sets
+
+
+def read_set(detector: SpanDetector, path: Path, rows: int) -> list[ReadAnswer]:
+    """Reads a seeded sample of a file, with as many answers of each class as it has, up to half of `rows`."""
+    by_label: dict[bool, list] = {False: [], True: []}
+    for record in read_records(path, columns=COLUMNS):
+        try:
+            by_label[read_label(record).hallucinated].append(detector.prepare(read_case(record)).case)
+        except RowError as error:
+            logger.warning("warning: row %d of %s is left out: %s", record.row, path.name, error)
+    if not all(by_label.values()):
+        raise HalluError(f"{path} needs both faithful and hallucinated rows")
+    logger.info("Reading %s", path.name)
+    answers = []
+    for label, cases in by_label.items():
+        sample = random.Random(0).sample(cases, min(len(cases), max(rows // 2, 1)))
+        detector.read_closely(readings := detector.skim(sample, None), None, None)
+        for case, reading in zip(sample, readings, strict=True):
+            answers.append(ReadAnswer(reading.wide, reading.close, reading.absent_words, label, case.context))
+    return answers
+
+
+def fit_layer(sets: Sets) -> Logistic:
+    """Returns the layer under which each set, and each of its two classes, counts equally."""
+    answers = [answer for each in sets.values() for answer in each]
+    weights = [
+        1 / sum(other.hallucinated == answer.hallucinated for other in each)
+        for each in sets.values()
+        for answer in each
+    ]
+    inputs = [layer_inputs(each.wide, each.close, each.absent_words) for each in answers]
+    return fit_on_worst_parts(
+        {name: np.concatenate([each[name] for each in inputs]) for name in inputs[0]},
+        np.cumsum([0, *(len(each.wide) for each in answers[:-1])]),
+        np.array([each.hallucinated for each in answers]),
+        np.array(weights),
+    )
+
+
+def left_out_figures(sets: Sets) -> dict[str, dict[str, Interval]]:
+    """Returns each set's figures under a layer that was fitted on the other sets alone."""
+    figures = {}
+    for name, answers in sets.items():
+        layer = fit_layer({other: each for other, each in sets.items() if other != name})
+        both = _metrics(answers, [score(answer, layer) for answer in answers])
+        figures[name] = {
+            "balanced accuracy": both["balanced_accuracy"],
+            "AUC": both["roc_auc"],
+            "AUC of the wide reader": _metrics(answers, [expit(a.wide.max()) for a in answers])["roc_auc"],
+            "AUC of counting words": _metrics(answers, [a.absent_words for a in answers])["roc_auc"],
+        }
+    return figures
+
+
+def score(answer: ReadAnswer, layer: Logistic) -> float:
+    """Returns the score that `check` gives the answer, which does without the readings that it skips."""
+    close = np.where(doubtful(answer.wide, answer.absent_words, layer), answer.close, np.nan)
+    return float(layer.probability(layer_inputs(answer.wide, close, answer.absent_words)).max())
+
+
+def _metrics(answers: Sequence[ReadAnswer], scores: Sequence[float]) -> dict[str, Interval]:
+    labels, groups = [each.hallucinated for each in answers], [each.context for each in answers]
+    return metric_intervals(labels=labels, scores=scores, threshold=0.5, groups=groups)

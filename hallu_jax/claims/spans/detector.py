@@ -1,0 +1,246 @@
+"""The default detector: it skims a whole answer, then reads the doubtful sentences closely."""
+
+import dataclasses
+import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Any
+
+import jax
+import numpy as np
+from flax.traverse_util import flatten_dict, unflatten_dict
+from jaxtyping import Bool, Float
+from pydantic import Field
+from safetensors.numpy import load_file
+from scipy.special import expit, logsumexp
+
+from hallu_jax.claims.detector import Assessment, ClaimDetector, Finding
+from hallu_jax.claims.evidence import EvidenceSelector, EvidenceSettings
+from hallu_jax.claims.rows import Case
+from hallu_jax.claims.spans.close_reader import CloseReader, with_stacked_layers
+from hallu_jax.claims.spans.windows import AnswerEncoder, EncodedAnswer, Indices, Window
+from hallu_jax.claims.text.lexical import absent_stems
+from hallu_jax.convert.pretrained import pretrained
+from hallu_jax.errors import RowError
+from hallu_jax.evaluation.logistic import Logistic
+from hallu_jax.inference.batching import (
+    fixed_shapes,
+    next_power_of_two,
+    pad_batch,
+    run_in_fixed_shapes,
+    usual_rows,
+)
+from hallu_jax.inference.model import Model, scoring_devices
+from hallu_jax.io.frames import as_records
+from hallu_jax.io.model_folder import ADAPTER_FILE, Component, ModelFolder, Threshold
+from hallu_jax.models.adapters import merged
+from hallu_jax.models.span_classifier import (
+    SHARPNESS,
+    SpanClassifier,
+    SpanClassifierConfig,
+    WordSaliencyConfig,
+)
+from hallu_jax.results import Word
+
+KIND, CLASSIFIER, CLOSE_READER = "claim_one_pass", "classifier", "close_reader"
+
+Share = Annotated[float, Field(ge=0, le=1)]
+CLOSE_READINGS = 2  # The most sentences of one answer that are read again.
+CLOSE_LIMIT = 6.0  # The close reader's log-odds are clipped to this, so that their reach is known beforehand.
+_CHARACTERS_PER_TOKEN, _BATCHES_PER_CHUNK = 4, 16
+_ANY_ROW: dict[str, Any] = {"claim": "It is red.", "context": "It is blue."}
+
+# For each token, the log-odds that it is hallucinated and that it asserts nothing.
+Logits = Float[np.ndarray, "T 2"]
+PerSentence = Float[np.ndarray, "sentences"]
+WEIGHTS = Path(__file__).with_name("weights")
+
+
+@dataclass(frozen=True, kw_only=True)
+class SpanSettings:
+    """How windows are filled, and how the readers' logits become scores."""
+
+    evidence: EvidenceSettings
+    # It weighs `detector.layer_inputs` into a sentence's log-odds. Unfitted, it passes `wide` on.
+    layer: Logistic = field(default_factory=lambda: Logistic(0.0, {"wide": 1.0}))
+    word_threshold: Share = 0.3  # A flagged sentence lists the words that reach it, and always its worst.
+    aggregation: str = "max"
+
+
+@dataclass
+class Reading:
+    """What the two readers make of one answer."""
+
+    encoded: EncodedAnswer
+    logits: Logits
+    tokens: list[Indices]  # Of each sentence.
+    wide: PerSentence  # The smooth maximum of its tokens' logits.
+    close: PerSentence  # NaN where it was not read again.
+    absent_words: int  # The content words of the whole answer that the context lacks.
+
+
+def layer_inputs(wide: PerSentence, close: PerSentence, absent_words: int) -> dict[str, PerSentence]:
+    """Returns what the fitted layer weighs, for each sentence of an answer.
+
+    A sentence of a long answer draws on more than a few passages, so its close reading may count for less.
+    """
+    is_read, close = ~np.isnan(close), np.nan_to_num(close).clip(-CLOSE_LIMIT, CLOSE_LIMIT)
+    return {
+        "wide": wide,
+        "close": close,
+        "close_per_sentence": close / len(wide),
+        "read": is_read,
+        "read_per_sentence": is_read / len(wide),
+        "absent_words": np.full(len(wide), np.log1p(absent_words)),
+        "sentences": np.full(len(wide), np.log(len(wide))),
+    }
+
+
+def doubtful(wide: PerSentence, absent_words: int, layer: Logistic | None) -> Bool[np.ndarray, "sentences"]:
+    """Returns which of the worst sentences a close reading could move across a score of 0.5.
+
+    Before a layer is fitted, that is all of them.
+    """
+    worst = np.isin(np.arange(len(wide)), np.argsort(-wide, kind="stable")[:CLOSE_READINGS])
+    if layer is None:
+        return worst
+    outcomes = (np.full(len(wide), close) for close in (np.nan, -CLOSE_LIMIT, CLOSE_LIMIT))
+    flags = np.array([layer.log_odds(layer_inputs(wide, close, absent_words)) >= 0 for close in outcomes])
+    return worst & flags.any(axis=0) & ~flags.all(axis=0)
+
+
+class SpanDetector(ClaimDetector):
+    """Scores a word by its worst token, and a sentence by a fitted layer over both readers."""
+
+    reads_whole_answers = True
+
+    def __init__(self, folder: ModelFolder) -> None:
+        super().__init__(folder)
+        self._settings = folder.settings_as(SpanSettings)
+        model = Model(with_stacked_layers(folder.component(CLASSIFIER)))
+        self._config, self._run = model.config, model.compiled(lambda each: (each.logits, each.aside_logits))
+        self._selector = EvidenceSelector(self._settings.evidence, folder.components)
+        self._encoder = AnswerEncoder(model.tokenizer, model.config.max_length, self._selector)
+        self._close_reader = CloseReader(reader) if (reader := folder.components.get(CLOSE_READER)) else None
+        batches = _BATCHES_PER_CHUNK * len(scoring_devices())
+        self.chunk_characters = batches * usual_rows(1) * _CHARACTERS_PER_TOKEN
+
+    def warm_up(self, rows: Iterable[Mapping[str, Any]] = ()) -> None:
+        super().warm_up([each.fields for each in as_records(rows)] or [_ANY_ROW])
+        with self._scoring:
+            (answer,) = self._encoder.encode([Case(**_ANY_ROW)])
+            for length, count in fixed_shapes(self._config.max_length).items():
+                batch = pad_batch([answer.windows[0].inputs], count, length, self._config.encoder.pad_id)
+                jax.block_until_ready(self._run(batch))
+            if self._close_reader:
+                self._close_reader.warm_up()
+
+    def assess(self, cases: Sequence[Case], batch_size: int | None) -> list[Assessment]:
+        readings = self.skim(cases, batch_size)
+        self.read_closely(readings, self._settings.layer, batch_size)
+        return [self._findings(reading) for reading in readings]
+
+    def skim(self, cases: Sequence[Case], batch_size: int | None) -> list[Reading]:
+        """Runs the wide reader over every token of each answer."""
+        answers = list(self._encoder.encode(cases, batch_size))
+        outputs = iter(self.read([window for answer in answers for window in answer.windows], batch_size))
+        return [_reading(answer, outputs) for answer in answers]
+
+    def read(self, windows: Sequence[Window], batch_size: int | None) -> list[Logits]:
+        """Returns the logits of each window's part of its answer."""
+        outputs = run_in_fixed_shapes(
+            self._run,
+            [window.inputs for window in windows],
+            pad_id=self._config.encoder.pad_id,
+            shapes=fixed_shapes(
+                self._config.max_length, batch_size and min(batch_size, next_power_of_two(len(windows)))
+            ),
+        )
+        return [of_answer(window, *output) for window, output in zip(windows, outputs, strict=True)]
+
+    def read_closely(
+        self, readings: Sequence[Reading], layer: Logistic | None, batch_size: int | None
+    ) -> None:
+        """Fills in `close` for the sentences that are `doubtful` under this layer."""
+        if self._close_reader is None:
+            return
+        places, pairs = [], []
+        for reading in readings:
+            for index in np.flatnonzero(doubtful(reading.wide, reading.absent_words, layer)):
+                if pair := self._close_reader.encoder.encode(reading.encoded.searched, index):
+                    places.append((reading, index))
+                    pairs.append(pair)
+        for (reading, index), log_odds in zip(
+            places, self._close_reader.read(pairs, batch_size), strict=True
+        ):
+            reading.close[index] = log_odds
+            if np.isnan(log_odds):  # It must not pass for a sentence that was not read.
+                reading.wide[index] = np.nan
+
+    def _findings(self, reading: Reading) -> Assessment:
+        searched, answer, method = reading.encoded.searched, reading.encoded.answer, self._selector.method
+        if not all(map(len, reading.tokens)):
+            return RowError("the model's tokenizer cannot read a sentence of the claim")
+        scores = self._settings.layer.probability(
+            layer_inputs(reading.wide, reading.close, reading.absent_words)
+        )
+        by_word = np.full(len(answer.words) + 1, -np.inf)  # The last is for tokens of no word.
+        np.maximum.at(by_word, answer.word_of_token, reading.logits[:, 0])
+        findings = []
+        for statement, tokens, search, score in zip(
+            searched.statements, reading.tokens, searched.searches, scores.tolist(), strict=True
+        ):
+            telling = search if search.scores(method).any() else searched.for_question or search
+            words = {answer.words[word]: float(expit(by_word[word])) for word in answer.words_of(tokens)}
+            least = min(self._settings.word_threshold, max(words.values(), default=0))
+            findings.append(
+                Finding(
+                    statement,
+                    score,
+                    (search.passages[telling.best(method)],),
+                    suspects=tuple(
+                        Word(w.start, w.end, w.text, p, True) for w, p in words.items() if p >= least
+                    ),
+                    checkable=bool(reading.logits[answer.within(statement), 1].min(initial=np.inf) < 0),
+                )
+            )
+        return findings
+
+
+def of_answer(
+    window: Window, logits: Float[np.ndarray, "T"], asides: Float[np.ndarray, "T"] | None
+) -> Logits:
+    """Returns both heads' logits of the answer's tokens. Without the second head, every token asserts."""
+    return np.stack(np.broadcast_arrays(logits, -np.inf if asides is None else asides), 1)[window.positions]
+
+
+def _reading(encoded: EncodedAnswer, outputs: Iterator[Logits]) -> Reading:
+    logits, tokens = np.zeros((len(encoded.answer.ids), 2)), encoded.tokens_of_statements()
+    for window in encoded.windows:
+        logits[window.answer_tokens] = next(outputs)
+    wide = np.array([logsumexp(SHARPNESS * logits[own, 0]) / SHARPNESS if len(own) else 0 for own in tokens])
+    absent = absent_stems(encoded.answer.text, encoded.searched.searches[0].index.stems)
+    return Reading(encoded, logits, tokens, wide, np.full(len(wide), np.nan), len(absent))
+
+
+def shipped_folder() -> ModelFolder:
+    recipe = json.loads((WEIGHTS / "recipe.json").read_bytes())
+    base = _aligned(pretrained(recipe["encoder"]))
+    config = SpanClassifierConfig(
+        encoder=base.config.encoder, saliency=WordSaliencyConfig(), **recipe["network"]
+    )
+    params = flatten_dict({"encoder": base.params["encoder"]}, sep="/")
+    params |= {name: array.astype("float32") for name, array in load_file(WEIGHTS / ADAPTER_FILE).items()}
+    classifier = Component.of(SpanClassifier(config), merged(unflatten_dict(params, sep="/")), base.tokenizer)
+    components = {CLASSIFIER: classifier, CLOSE_READER: _aligned(pretrained(recipe["close_reader"]))}
+    return ModelFolder(KIND, components, recipe["settings"], Threshold(**recipe["threshold"]))
+
+
+def _aligned(network: Component) -> Component:
+    """Moves the embeddings, which are most of the weights, to memory that a CPU device need not copy."""
+    encoder = network.params["encoder"]
+    embeddings = jax.device_get(jax.device_put(encoder["embeddings"]))
+    return dataclasses.replace(
+        network, params={**network.params, "encoder": {**encoder, "embeddings": embeddings}}
+    )

@@ -1,1 +1,0 @@
-"""Answers with labelled spans, generated from templates and from news articles."""
