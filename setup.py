@@ -45,12 +45,12 @@ setup(
         "pandas",  # Without it, PyArrow cannot read a timestamp with nanoseconds.
         "platformdirs",
         "pillow",
-        "py360convert>=1.0.4",
         "py3langid",
         "pyarrow",
         "pybase64",  # Region features are base64, and `base64` would take most of their reading time.
         "pydantic>=2",
         "regex",
+        "requests",
         "rich",
         "sacrebleu",
         "safetensors",
@@ -72,7 +72,8 @@ setup(
         "serve": ["fastapi", "uvicorn"],
         "wandb": ["wandb"],
         "torch": TORCH,
-        "images": [*TORCH, "opencv-python-headless"],  # py360convert samples with OpenCV where it can.
+        # py360convert samples with OpenCV where it can.
+        "images": [*TORCH, "opencv-python-headless", "py360convert>=1.0.4"],
         "benchmark": [*TORCH, "onnx", "onnxruntime", "onnxscript"],
         "test": ["hypothesis", "import-linter", "mypy", "playwright", "pytest", "pytest-xdist", "ruff"],
     },

@@ -25,7 +25,7 @@ from hallu_jax.io.model_folder import Threshold
 from hallu_jax.io.output import as_text
 from hallu_jax.io.record import Record, plain_name
 from hallu_jax.navigation.rows import texts_and_paths
-from hallu_jax.report.rates import column_value
+from hallu_jax.report.tables import column_value
 from hallu_jax.report.terminal import printable, row_name
 from hallu_jax.results import Result
 

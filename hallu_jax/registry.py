@@ -1,7 +1,17 @@
-"""The tables of detectors, built-in models, tasks and data sets.
+"""Lists the detectors, built-in models, tasks and data sets.
 
-They hold import paths, so that a command imports only what it uses.
+The tables hold import paths, so that a command imports only what it uses.
 """
+
+from __future__ import annotations
+
+import pkgutil
+from typing import TYPE_CHECKING
+
+from hallu_jax.errors import HalluError
+
+if TYPE_CHECKING:
+    from hallu_jax.training.task import Task
 
 # By the `kind` in a model folder's manifest.
 CLAIM_DETECTORS = {
@@ -78,3 +88,22 @@ DETECTOR_SETTINGS = {
     "navigation_speaker": "hallu_jax.navigation.speaker.detector:converted_speaker",
     **dict.fromkeys(["navigation_airbert", "airbert_type_classifier", "airbert"], _AIRBERT),
 }
+
+
+def task_class(name: str) -> type[Task]:
+    """Returns the class that a config's `task` names."""
+    from hallu_jax.training.task import Task
+
+    if name in TASKS:
+        return pkgutil.resolve_name(TASKS[name])
+    if ":" not in name:
+        raise HalluError(f"task must be module:Class or one of {', '.join(TASKS)}, not '{name}'")
+    try:
+        found = pkgutil.resolve_name(name)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise HalluError(f"cannot import the task {name} ({error}); is it on PYTHONPATH?") from error
+    if not (isinstance(found, type) and issubclass(found, Task)):
+        raise HalluError(f"{name} is not a subclass of hallu_jax.extend.Task")
+    if missing := sorted(found.__abstractmethods__):
+        raise HalluError(f"the task {name} lacks the method(s) {', '.join(missing)}")
+    return found

@@ -28,7 +28,6 @@ OFTEN = ("--config.checkpoint_every=8", "--config.eval_every=12", "--config.log_
 # Each start is forked from a process that has imported these, since a kill among imports shows nothing.
 PRELOADED = [
     "__main__",
-    "hallu_jax.tasks",
     "hallu_jax.training.loop",
     "grain",
     "tensorboardX",

@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from tests.file_server import server  # noqa: F401
+
 # Parallel workers inherit the settings below, so the first process hands on the user's own.
 _USER_ENVIRONMENT = json.loads(os.environ.setdefault("HALLU_JAX_TESTS_USER", json.dumps(dict(os.environ))))
 # Before JAX is imported: virtual devices, no network, and nothing written to the user's cache.

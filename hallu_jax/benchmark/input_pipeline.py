@@ -12,7 +12,7 @@ from hallu_jax.benchmark.made_up.configs import make_self_contained
 from hallu_jax.benchmark.plan import Options
 from hallu_jax.navigation.scene.formats import open_observations, write_mapped
 from hallu_jax.navigation.training import task as navigation_task
-from hallu_jax.tasks import task_class
+from hallu_jax.registry import task_class
 from hallu_jax.training.batches import TrainingPlans, open_examples, read_batches
 from hallu_jax.training.config import load_config
 

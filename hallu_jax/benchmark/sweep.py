@@ -20,8 +20,7 @@ from hallu_jax.benchmark.plan import Point
 from hallu_jax.benchmark.timing import spread, timed
 from hallu_jax.errors import HalluError
 from hallu_jax.models.base import Batch
-from hallu_jax.registry import TASKS
-from hallu_jax.tasks import task_class
+from hallu_jax.registry import TASKS, task_class
 from hallu_jax.training import hosts
 from hallu_jax.training.batches import Plan, TrainingPlans, open_examples, read_batches
 from hallu_jax.training.config import PREFIX, check_has_data, flat_settings, load_config, shipped_configs

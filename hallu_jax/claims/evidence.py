@@ -11,10 +11,10 @@ from jaxtyping import Float
 
 from hallu_jax.claims.text.lexical import TermIndex, terms
 from hallu_jax.claims.text.sentences import split_passages
-from hallu_jax.convert.pretrained import pretrained
 from hallu_jax.errors import HalluError
 from hallu_jax.inference.embedding import SentenceEncoder
 from hallu_jax.io.model_folder import Component
+from hallu_jax.io.model_names import pretrained
 from hallu_jax.results import Span
 
 # Documents are kept for later rows until their passages number this many.

@@ -6,9 +6,9 @@ import string
 from flax.traverse_util import flatten_dict, unflatten_dict
 from tokenizers import BertWordPieceTokenizer, Tokenizer
 
-from hallu_jax.convert.pretrained import pretrained
 from hallu_jax.errors import HalluError
 from hallu_jax.io.model_folder import Component
+from hallu_jax.io.model_names import pretrained
 from hallu_jax.models.base import Network, Params
 from hallu_jax.models.encoder_config import EncoderConfig
 from hallu_jax.models.layers import BlockConfig

@@ -19,7 +19,7 @@ _WIDTH = 150  # Of tables in a log file.
 logger = logging.getLogger(__name__)
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_benchmark_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "names",
         metavar="NAME",
@@ -57,7 +57,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(overrides=[])
 
 
-def run(arguments: argparse.Namespace) -> int:
+def run_benchmark(arguments: argparse.Namespace) -> int:
     # Before JAX is imported, and for the processes that measure. PyTorch needs room on a GPU too.
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     if arguments.devices:

@@ -17,17 +17,16 @@ from hallu_jax.io.output import check_output, encoded, writing
 from hallu_jax.io.record import Record
 
 if TYPE_CHECKING:
-    from hallu_jax.report.rates import Rate, Tally
+    from hallu_jax.report.tables import Rate, Tally
     from hallu_jax.results import Result
 
 logger = logging.getLogger(__name__)
 
-_STANDARD_OUTPUT = Path("-")
 _TOO_MANY_FLAGGED, _SOME_UNSCORED = 3, 1
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", metavar="FILE", nargs="?", help=options.FILE_HELP)
+def add_check_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", metavar="FILE", nargs="?", help=options.SPLIT_HELP)
     parser.add_argument(
         "--output", metavar="FILE", type=Path, help="write rows as .jsonl or .csv; - prints JSON Lines"
     )
@@ -63,10 +62,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_input_options(parser, labelled=False)
 
 
-def run(arguments: argparse.Namespace) -> int:
+def run_check(arguments: argparse.Namespace) -> int:
     from hallu_jax.cli.inputs import Input
     from hallu_jax.evaluation.thresholds import threshold_origin
-    from hallu_jax.report.rates import Tally
+    from hallu_jax.report.tables import Tally
 
     _check_flags(arguments)
     spare_spacy_pytorch()
@@ -84,7 +83,7 @@ def run(arguments: argparse.Namespace) -> int:
         (record for record in records if record.row % shards == first),
         threshold=threshold,
         batch_size=arguments.batch_size,
-        output=None if arguments.output == _STANDARD_OUTPUT else arguments.output,
+        output=None if arguments.output == options.STANDARD_OUTPUT else arguments.output,
         resume=arguments.resume,
         every_turn=arguments.every_turn,
     )
@@ -127,7 +126,7 @@ def _check_flags(arguments: argparse.Namespace) -> None:
     if arguments.file and arguments.question is not None:
         raise HalluError("--question goes with --claim; for a file, there is --question-column")
     inputs = [arguments.file, arguments.context_file]
-    if arguments.output not in (None, _STANDARD_OUTPUT):
+    if arguments.output not in (None, options.STANDARD_OUTPUT):
         check_output(arguments.output, flag="--output", suffixes=list(FORMATS), inputs=inputs)
     elif arguments.resume:
         raise HalluError("--resume needs the --output file of the interrupted run")
@@ -157,7 +156,7 @@ def _shown(results: Iterator[Result], total: int | None, arguments: argparse.Nam
             with _printing():
                 if arguments.output is None:
                     view.print(terminal.result_view(result, all_evidence=not arguments.file), soft_wrap=True)
-                elif arguments.output == _STANDARD_OUTPUT:
+                elif arguments.output == options.STANDARD_OUTPUT:
                     sys.stdout.buffer.write(encoded(JsonLines().encode(result)))
                     sys.stdout.buffer.flush()
             if result.row != row:
@@ -178,18 +177,18 @@ def _printing() -> Iterator[None]:
 
 
 def _print_summary(tally: Tally, threshold: float, arguments: argparse.Namespace) -> None:
-    from hallu_jax.report import summary, terminal
-    from hallu_jax.report.rates import NO_VALUE
+    from hallu_jax.report import tables, terminal
+    from hallu_jax.report.tables import NO_VALUE
 
     console = terminal.plain_console(stderr=arguments.output is not None)
     with _printing():
-        console.print(summary.closing_count(tally.overall, threshold), soft_wrap=True)
-        for line in summary.warning_lines(tally):
+        console.print(tables.closing_count(tally.overall, threshold), soft_wrap=True)
+        for line in tables.warning_lines(tally):
             console.print(f"warning: {terminal.printable(line)}", style="yellow", soft_wrap=True)
         if list(tally.by_value) == [NO_VALUE]:  # A pipe's columns cannot be checked beforehand.
             logger.warning("warning: no row has a value in the --group-by column %r", tally.column)
         elif tally.by_value:
-            summary.rates_table(tally).print(console)
+            tables.rates_table(tally).print(console)
 
 
 def _exit_status(rate: Rate, fail_above: float | None) -> int:

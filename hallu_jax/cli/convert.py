@@ -1,13 +1,14 @@
-"""`hallu-jax convert`."""
+"""`hallu-jax convert` reads a PyTorch checkpoint, and `export` writes one."""
 
 import argparse
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
-from hallu_jax.errors import HalluError, RunError
+from hallu_jax.cli import options
+from hallu_jax.errors import RunError
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_convert_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "source", metavar="SOURCE", help="a checkpoint file, a folder with one, or a hub name"
     )
@@ -27,11 +28,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--verify", action="store_true", help="compare each layer with PyTorch")
 
 
-def run(arguments: argparse.Namespace) -> int:
-    from hallu_jax.converting import convert_model
+def run_convert(arguments: argparse.Namespace) -> int:
+    from hallu_jax.api import convert_model
     from hallu_jax.io.model_folder import check_destination, save_model_folder
 
-    settings = _parse_settings(arguments.settings)
+    settings = options.parse_settings(arguments.settings)
     check_destination(arguments.destination)
     conversion = convert_model(
         arguments.source, config=arguments.config, tokenizer=arguments.tokenizer, settings=settings
@@ -59,12 +60,6 @@ def run(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _parse_settings(settings: Sequence[str]) -> dict[str, str]:
-    if malformed := [setting for setting in settings if "=" not in setting]:
-        raise HalluError(f"--set takes KEY=VALUE, not '{malformed[0]}'")
-    return dict(setting.split("=", 1) for setting in settings)
-
-
 def _report_differences(differences: Mapping[str, float]) -> None:
     from hallu_jax.convert.verify import TOLERANCE
 
@@ -74,3 +69,27 @@ def _report_differences(differences: Mapping[str, float]) -> None:
     if failed := [name for name, difference in differences.items() if not difference <= TOLERANCE]:
         raise RunError(f"{failed[0]} differs from PyTorch by more than {TOLERANCE:g}; nothing was written")
     print(f"Verified: all of these are within {TOLERANCE:g}. Dropped tensors are not compared.")
+
+
+def add_export_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "model", metavar="MODEL", help="a model folder, a run's checkpoint, a built-in name or a hub name"
+    )
+    parser.add_argument("destination", metavar="DEST", help="the folder to write")
+    parser.add_argument(
+        "--component", metavar="NAME", help="one network of the model, or a part of it, as classifier.encoder"
+    )
+
+
+def run_export(arguments: argparse.Namespace) -> int:
+    from hallu_jax.convert.export import export_model
+
+    export = export_model(arguments.model, arguments.destination, component=arguments.component)
+    print(
+        f"Wrote {arguments.destination} in the layout of {export.layout}; its README.md shows how to run it"
+    )
+    for note in export.notes:
+        print(note)
+    if export.settings:
+        print("To convert it back, pass --set", *(f"{key}={value}" for key, value in export.settings.items()))
+    return 0

@@ -1,4 +1,4 @@
-"""`hallu-jax evaluate`: measure a detector on a labelled file."""
+"""`hallu-jax evaluate` measures a detector on a labelled file, and `calibrate` fits its threshold on one."""
 
 from __future__ import annotations
 
@@ -16,8 +16,8 @@ if TYPE_CHECKING:
     from hallu_jax.navigation.observe.pictures import Pictures
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", metavar="FILE", help=options.FILE_HELP)
+def add_evaluate_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", metavar="FILE", help=options.SPLIT_HELP)
     parser.add_argument("--dev", metavar="FILE", help="fit the threshold on this other labelled file")
     parser.add_argument(
         "--against",
@@ -28,13 +28,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--output", metavar="FILE.json", type=Path, help="write all figures and scores")
     options.add_report_options(parser)
-    parser.add_argument("--by", dest="group_by", metavar="COLUMN", help="the same as --group-by")
     options.add_model_options(parser, several=True)
     options.add_input_options(parser, labelled=True)
 
 
-def run(arguments: argparse.Namespace) -> int:
-    from hallu_jax.cli.labelled import scoring
+def run_evaluate(arguments: argparse.Namespace) -> int:
+    from hallu_jax.cli.inputs import scoring
     from hallu_jax.evaluating import evaluate
 
     models = arguments.model or ["default"]
@@ -43,9 +42,9 @@ def run(arguments: argparse.Namespace) -> int:
     loaded = [(name, options.load_detector(name, arguments)) for name in (*models, *arguments.against)]
     detectors = [(options.model_title(name, detector), detector) for name, detector in loaded]
     total = len(detectors) * sum(len(rows.records) for rows in (scored, dev) if rows)
-    with scoring(arguments, total) as judging:
+    with scoring(arguments, total) as scoring_options:
         runs = [
-            evaluate(detector, scored, dev=dev, by=arguments.group_by, name=name, **judging)
+            evaluate(detector, scored, dev=dev, by=arguments.group_by, name=name, **scoring_options)
             for name, detector in detectors
         ]
     _show(arguments, scored.name, runs[: len(models)], runs[len(models) :], detectors[0][1], pictures)
@@ -54,7 +53,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _read_files(arguments: argparse.Namespace) -> tuple[LabelledRows, LabelledRows | None]:
     """Whatever is wrong with them comes out before a model is loaded."""
-    from hallu_jax.cli.labelled import read_labelled
+    from hallu_jax.cli.inputs import read_labelled
     from hallu_jax.evaluating import check_column
 
     inputs = [arguments.file, arguments.dev]
@@ -114,3 +113,32 @@ def _show(
         shown = tables.comparison_tables(evaluation, comparison)
         shown += [tables.disagreements_table(evaluation, comparison)] if comparison.disagreements else []
         tables.show(other_lines, shown)
+
+
+def add_calibrate_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", metavar="FILE", help=f"development data: {options.SPLIT_HELP}")
+    parser.add_argument("--save", metavar="DIR", type=Path, required=True, help="the new model folder")
+    options.add_model_options(parser)
+    options.add_input_options(parser, labelled=True)
+
+
+def run_calibrate(arguments: argparse.Namespace) -> int:
+    from hallu_jax.cli.inputs import read_labelled, scoring
+    from hallu_jax.evaluating import calibrate
+    from hallu_jax.io.model_folder import check_destination, save_model_folder
+    from hallu_jax.report import tables
+
+    check_destination(arguments.save)
+    dev = read_labelled(arguments.file, arguments)
+    detector = options.load_detector(arguments.model, arguments)
+    before = detector.threshold
+    with scoring(arguments, len(dev.records)) as scoring_options:
+        fitted = calibrate(
+            detector, dev, name=options.model_title(arguments.model, detector), **scoring_options
+        )
+    save_model_folder(detector.folder, arguments.save)
+
+    table = tables.metrics_table("On the fitted rows, which flatters the model", fitted.overall)
+    tables.show(tables.evaluation_lines(fitted), [table])
+    tables.show(["", f"Saved to {arguments.save}; the threshold was {before:.4g}."])
+    return 1 if fitted.error_rows else 0

@@ -5,10 +5,12 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from hallu_jax.cli import options
+
 FORMAT_VERSION = 1  # Of the JSON that --output writes.
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_gaze_arguments(parser: argparse.ArgumentParser) -> None:
     commands = parser.add_subparsers(dest="action", required=True, metavar="ACTION")
 
     summary = "how people read claims in IITB-HGC, and which encoders find the sentence they fixate most"
@@ -34,13 +36,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="NAME:SPLIT,...",
         help="what the baseline is fitted on (default: %(default)s)",
     )
-    score.add_argument("--data-dir", metavar="DIR", help="where data sets are kept (default: the cache)")
+    options.add_data_dir_option(score)
 
     for command in (analyse, score):
         command.add_argument("--output", type=Path, metavar="FILE.json", help="also write the figures")
 
 
-def run(arguments: argparse.Namespace) -> int:
+def run_gaze(arguments: argparse.Namespace) -> int:
     from hallu_jax.io.output import check_output, to_json, write_whole
 
     if output := arguments.output:
@@ -57,7 +59,7 @@ def _analyse(arguments: argparse.Namespace) -> dict[str, Any]:
     from hallu_jax.claims.gaze.analysis import fixated_histogram, reading_figures, selection_accuracy
     from hallu_jax.io.output import check_output
     from hallu_jax.report.gaze import analysis_tables, write_heat_maps
-    from hallu_jax.report.terminal import plain_console
+    from hallu_jax.report.tables import show
 
     if report := arguments.report:
         check_output(report, flag="--report", suffixes=[".html"], inputs=[arguments.file])
@@ -66,10 +68,8 @@ def _analyse(arguments: argparse.Namespace) -> dict[str, Any]:
     accuracy = selection_accuracy(trials, selector, parse_evidence(arguments.evidence)[1])
     figures, histogram = reading_figures(trials), fixated_histogram(trials)
 
-    console, tables = plain_console(), analysis_tables(figures, histogram, accuracy)
-    console.print(f"{len(trials):,} trials, {sum(histogram):,} readings")
-    for table in tables:
-        table.print(console)
+    tables = analysis_tables(figures, histogram, accuracy)
+    show([f"{len(trials):,} trials, {sum(histogram):,} readings"], tables)
     if report:
         write_heat_maps(report, arguments.file.name, tables, trials)
     return {
@@ -84,11 +84,10 @@ def _score(arguments: argparse.Namespace) -> dict[str, Any]:
     from hallu_jax.api import load_model
     from hallu_jax.claims.gaze.analysis import score_saliency
     from hallu_jax.report.gaze import correlation_table
-    from hallu_jax.report.terminal import plain_console
 
     held_out, fit = _specs(*arguments.data), _specs(arguments.fit)
     results = score_saliency(lambda: load_model(arguments.model), held_out, fit, arguments.data_dir)
-    correlation_table(results, arguments.fit).print(plain_console())
+    correlation_table(results, arguments.fit).print()
     spearman = {spec: asdict(result) for spec, result in results.items()}
     return {"model": arguments.model, "fit": arguments.fit, "spearman": spearman}
 

@@ -1,21 +1,27 @@
-"""A command's input file. Whatever is wrong with it as a whole comes out before a model is loaded."""
+"""Reads a command's input file. Whatever is wrong with it as a whole comes out before a model is loaded."""
 
 import argparse
+import contextlib
 import itertools
 import logging
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 from hallu_jax.claims import rows as claim_rows
 from hallu_jax.claims.labels import read_label
 from hallu_jax.claims.rows import CONTEXT_NAMES, RETRIEVAL_NAMES, CompetingColumnsError, find_parts
 from hallu_jax.cli.options import RENAMABLE
 from hallu_jax.errors import HalluError, RowError, or_error
+from hallu_jax.evaluating import labelled_rows
+from hallu_jax.evaluation.leakage import LabelledRows
 from hallu_jax.io.header import Columns, missing_columns, no_header
 from hallu_jax.io.messages import holds_messages
 from hallu_jax.io.record import Record, plain_name
 from hallu_jax.io.rows import STANDARD_INPUT, display_name, read_records
 from hallu_jax.navigation import rows as navigation_rows
+from hallu_jax.report import terminal
+from hallu_jax.training.sources import PREPARED, open_source
 
 logger = logging.getLogger(__name__)
 
@@ -37,8 +43,8 @@ class Input:
             raise HalluError("two of the --...-column flags name the same column")
 
     def stream(self, group_by: str | None) -> tuple[Iterator[Record], int | None]:
-        """The records and their number. A pipe can be read only once, so its length is unknown."""
-        if self.path != STANDARD_INPUT and Path(self.path).is_file():
+        """Returns the records and their number. A pipe can be read only once, so its length is unknown."""
+        if is_prepared(self.path) or (self.path != STANDARD_INPUT and Path(self.path).is_file()):
             total = self._survey(self._read(), group_by)
             return self._read(), total
         records = self._read()
@@ -56,9 +62,21 @@ class Input:
 
     def _read(self, *, warn: bool = False) -> Iterator[Record]:
         encoding, sheet, rename = self._arguments.encoding, self._arguments.sheet, self._rename
+        if is_prepared(self.path):
+            if encoding or sheet or rename:
+                raise HalluError(f"{self.name} is prepared, and takes no --encoding, --sheet or --...-column")
+            return map(self._with_label_in_words, open_source(self.path, self._arguments.data_dir))
         return read_records(
             self.path, columns=self._columns, encoding=encoding, sheet=sheet, rename=rename, warn=warn
         )
+
+    def _with_label_in_words(self, record: Record) -> Record:
+        """Spells out a prepared claim's label, where 1 is hallucinated whatever the flags say of files."""
+        if self._navigation or record.fields.get("label") not in (0, 1, "hallucinated"):
+            return record
+        hallucinated = getattr(self._arguments, "hallucinated_label", None) or "hallucinated"
+        label = hallucinated if record.fields["label"] else "supported"
+        return Record(record.row, {**record.fields, "label": label})
 
     def _survey(self, records: Iterable[Record], group_by: str | None) -> int:
         names: dict[str, None] = {}
@@ -106,6 +124,28 @@ class Input:
             logger.warning("warning: no row of %s has the label %r", self.name, chosen)
 
 
+def is_prepared(name: str) -> bool:
+    """Returns whether a FILE argument is a prepared `NAME:SPLIT`. A file of that name comes first."""
+    return bool(PREPARED.fullmatch(name)) and not Path(name).exists()
+
+
 def _competing_columns(record: Record) -> CompetingColumnsError | None:
     found = or_error(find_parts, record)
     return found if isinstance(found, CompetingColumnsError) else None
+
+
+def read_labelled(path: str, arguments: argparse.Namespace, group_by: str | None = None) -> LabelledRows:
+    source = Input(path, arguments, labelled=True)
+    navigation = bool(arguments.connectivity or arguments.observations)
+    return labelled_rows(source.name, source.labelled_records(group_by), navigation=navigation)
+
+
+@contextlib.contextmanager
+def scoring(arguments: argparse.Namespace, total: int) -> Iterator[dict[str, Any]]:
+    """Shows a progress bar, and gives the options of `Detector.judge`."""
+    with terminal.progress("Scoring", total) as advance:
+        yield {
+            "hallucinated_label": arguments.hallucinated_label,
+            "batch_size": arguments.batch_size,
+            "advance": advance,
+        }

@@ -1,10 +1,10 @@
-"""The entry point. Command modules import nothing heavy until they run, so `--help` is instant."""
+"""Runs `hallu-jax`. Command modules import nothing heavy until they run, so `--help` is instant."""
 
 import argparse
 import importlib
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from hallu_jax import __version__
 from hallu_jax.cli.process import configure_process
@@ -12,28 +12,31 @@ from hallu_jax.errors import HalluError
 from hallu_jax.io.locations import cache_explained
 from hallu_jax.io.output import holding_outputs
 
-# Each is a module here with `add_arguments(parser)` and `run(arguments) -> exit status`.
-COMMANDS = {
-    "check": "score each claim or instruction in a file",
-    "serve": "check claims over HTTP",
-    "evaluate": "measure a detector on a labelled file",
-    "calibrate": "fit a threshold on a labelled file and save the model with it",
-    "convert": "turn a PyTorch checkpoint into a model folder",
-    "export": "write a model's network as a PyTorch checkpoint",
-    "observe": "turn panoramas into view features, regions or captions",
-    "prepare": "build a data set, or list them",
-    "train": "train a model from a config",
-    "save": "write a run's best or latest checkpoint as a model folder",
-    "reproduce": "rebuild a published table from its inputs, or list the tables",
-    "benchmark": "measure throughput, of any config or beside PyTorch",
-    "describe": "write instructions for paths with a speaker",
-    "follow": "walk buildings by each instruction of a file, with followers",
-    "gaze": "analyse eye-tracking data, or score a saliency model on it",
-    "probe": "test whether a navigation model reads the path",
-    "words": "measure how well a claim detector finds the wrong words",
-    "combine": "join a wide and a close reader into a detector like the default",
-    "refit": "fit the numbers of nli-features on development sets",
+# Each command's module and summary. It has `add_NAME_arguments(parser)` and `run_NAME(arguments) -> status`.
+EVERYDAY_COMMANDS = {
+    "check": ("check", "score each claim or instruction in a file"),
+    "evaluate": ("evaluate", "measure a detector on a labelled file"),
+    "calibrate": ("evaluate", "fit a threshold on a labelled file and save the model with it"),
+    "train": ("train", "train a model from a config"),
+    "convert": ("convert", "turn a PyTorch checkpoint into a model folder"),
+    "export": ("convert", "write a model's network as a PyTorch checkpoint"),
+    "benchmark": ("benchmark", "measure throughput, of any config or beside PyTorch"),
+    "serve": ("serve", "check claims over HTTP"),
 }
+OTHER_COMMANDS = {
+    "prepare": ("prepare", "build a data set, or list them"),
+    "save": ("train", "write a run's best or latest checkpoint as a model folder"),
+    "reproduce": ("reproduce", "rebuild a published table from its inputs, or list the tables"),
+    "gaze": ("gaze", "analyse eye-tracking data, or score a saliency model on it"),
+    "words": ("development", "measure how well a claim detector finds the wrong words"),
+    "combine": ("development", "join a wide and a close reader into a detector like the default"),
+    "refit": ("development", "fit the numbers of nli-features on development sets"),
+    "observe": ("observe", "turn panoramas into view features, regions or captions"),
+    "describe": ("instructions", "write instructions for paths with a speaker"),
+    "follow": ("instructions", "walk buildings by each instruction of a file, with followers"),
+    "probe": ("probe", "test whether a navigation model reads the path"),
+}
+COMMANDS = EVERYDAY_COMMANDS | OTHER_COMMANDS
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -58,15 +61,22 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _parse(argv: Sequence[str]) -> argparse.Namespace:
-    parser = argparse.ArgumentParser(prog="hallu-jax", description="Find hallucinations in generated text.")
+    listing = _listing("commands", EVERYDAY_COMMANDS), _listing("more commands", OTHER_COMMANDS)
+    parser = argparse.ArgumentParser(
+        prog="hallu-jax",
+        description="\n\n".join(["Find hallucinations in generated text.", *listing]),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
     parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
-    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    for name, summary in COMMANDS.items():
-        command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+    commands = parser.add_subparsers(
+        dest="command", required=True, metavar="COMMAND", help="one of the above; each has its own --help"
+    )
+    for name, (module_name, summary) in COMMANDS.items():
+        command = commands.add_parser(name, description=summary, allow_abbrev=False)
         if name in argv[:1]:
-            module = importlib.import_module(f"hallu_jax.cli.{name}")
-            module.add_arguments(command)
-            command.set_defaults(run=module.run)
+            module = importlib.import_module(f"hallu_jax.cli.{module_name}")
+            getattr(module, f"add_{name}_arguments")(command)
+            command.set_defaults(run=getattr(module, f"run_{name}"))
     arguments, unknown = parser.parse_known_args(argv)
     # A command with a default for `overrides` takes flags that only its config knows.
     if hasattr(arguments, "overrides"):
@@ -74,3 +84,7 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
     elif unknown:
         parser.error(f"unrecognized arguments: {' '.join(unknown)}")
     return arguments
+
+
+def _listing(title: str, commands: Mapping[str, tuple[str, str]]) -> str:
+    return "\n".join([f"{title}:", *(f"  {name:<12}{summary}" for name, (_, summary) in commands.items())])

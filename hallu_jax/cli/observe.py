@@ -18,7 +18,7 @@ logger = logging.getLogger(__name__)
 _VIEW_HEIGHTS = range(16, 2049)
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_observe_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "folder", metavar="FOLDER", help="holds SCAN/VIEWPOINT.jpg, equirectangular, or Matterport's skyboxes"
     )
@@ -44,7 +44,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def run(arguments: argparse.Namespace) -> int:
+def run_observe(arguments: argparse.Namespace) -> int:
+    options.require_extra("images", "observe", "py360convert")
+
     from hallu_jax.navigation.graph import Buildings
     from hallu_jax.navigation.observe.pictures import find_pictures, in_graphs
 
@@ -80,7 +82,7 @@ def run(arguments: argparse.Namespace) -> int:
     started, used = time.perf_counter(), time.process_time()
     statuses = observe(pictures, model, camera, store, buildings=buildings, batch_size=arguments.batch_size)
     try:
-        with terminal.progress("Observing", len(pictures), terminal.plain_console(stderr=True)) as advance:
+        with terminal.progress("Observing", len(pictures)) as advance:
             for status in statuses:
                 counts[status] += 1
                 advance()

@@ -1,9 +1,11 @@
-"""The flags that `check`, `evaluate` and `calibrate` share."""
+"""Defines and reads the flags that several commands share."""
 
 from __future__ import annotations
 
 import argparse
+import importlib.util
 import math
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -16,7 +18,8 @@ if TYPE_CHECKING:
 
 RENAMABLE = ("claim", "context", "question", "instruction", "label", "id")
 FILE_HELP = "JSON Lines, JSON, CSV, TSV, Parquet or Excel; - reads standard input"
-ENCODING_HELP = "such as cp1251 (default: UTF-8, or as Excel saves text)"
+SPLIT_HELP = f"{FILE_HELP}; or a prepared NAME:SPLIT"
+STANDARD_OUTPUT = Path("-")
 
 
 def add_model_options(parser: argparse.ArgumentParser, *, scene: bool = True, several: bool = False) -> None:
@@ -52,8 +55,18 @@ def add_input_options(parser: argparse.ArgumentParser, *, labelled: bool) -> Non
             metavar="VALUE",
             help="the label of a hallucination; needed for 0/1 labels",
         )
-    group.add_argument("--encoding", metavar="NAME", help=ENCODING_HELP)
-    group.add_argument("--sheet", metavar="NAME", help="the sheet of an Excel file")
+    add_format_options(group)
+    add_data_dir_option(group)
+
+
+def add_format_options(parser: argparse._ActionsContainer) -> None:
+    add = parser.add_argument
+    add("--encoding", metavar="NAME", help="such as cp1251 (default: UTF-8, or as Excel saves text)")
+    add("--sheet", metavar="NAME", help="the sheet of an Excel file")
+
+
+def add_data_dir_option(parser: argparse._ActionsContainer) -> None:
+    parser.add_argument("--data-dir", metavar="DIR", help="where data sets are kept (default: the cache)")
 
 
 def add_report_options(parser: argparse.ArgumentParser) -> None:
@@ -67,6 +80,7 @@ def report_pictures(arguments: argparse.Namespace) -> Pictures | None:
         return None
     if not (arguments.report and arguments.connectivity):
         raise HalluError("--panoramas goes with --report and a navigation model")
+    require_extra("images", "--panoramas", "py360convert")
 
     from hallu_jax.navigation.observe.pictures import find_pictures
 
@@ -75,11 +89,30 @@ def report_pictures(arguments: argparse.Namespace) -> Pictures | None:
 
 def load_detector(model: str, arguments: argparse.Namespace) -> Detector:
     scene = {name: getattr(arguments, name, None) for name in ("connectivity", "observations")}
-    return api.load(model, **scene, precision=arguments.precision)
+    try:
+        return api.load(model, **scene, precision=arguments.precision)
+    except api.MissingSceneError as error:
+        if "connectivity" in arguments:
+            raise
+        verb = "serves" if arguments.command == "serve" else "takes"
+        raise HalluError(
+            f"`hallu-jax {arguments.command}` {verb} claim detectors, and {model} is a navigation model"
+        ) from error
+
+
+def require_extra(extra: str, needed_by: str, *packages: str) -> None:
+    if missing := [package for package in packages if not importlib.util.find_spec(package)]:
+        raise HalluError(f"{needed_by} needs the extra [{extra}]: pip install {' '.join(missing)}")
+
+
+def parse_settings(settings: Sequence[str]) -> dict[str, str]:
+    if malformed := [setting for setting in settings if "=" not in setting]:
+        raise HalluError(f"--set takes KEY=VALUE, not '{malformed[0]}'")
+    return dict(setting.split("=", 1) for setting in settings)
 
 
 def model_title(model: str, detector: Detector) -> str:
-    """The model as results name it."""
+    """Returns the name that results give the model."""
     return model if detector.precision == "float32" else f"{model} ({detector.precision})"
 
 

@@ -5,6 +5,7 @@ import pkgutil
 from pathlib import Path
 from typing import Any
 
+from hallu_jax.cli import options
 from hallu_jax.errors import HalluError
 from hallu_jax.io.output import check_output, encoded, write_whole
 from hallu_jax.registry import DATASETS
@@ -12,19 +13,19 @@ from hallu_jax.registry import DATASETS
 REGIONS = "regions"  # Observations, not examples, so it has no builder.
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_prepare_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "dataset", nargs="?", metavar="DATASET", help=f"one of: {', '.join(DATASETS)}, {REGIONS}"
     )
     parser.add_argument("--source", metavar="PATH", help="a local copy of the published files")
-    parser.add_argument("--data-dir", metavar="DIR", help="where data sets are kept (default: the cache)")
+    options.add_data_dir_option(parser)
     parser.add_argument(
         "--set", action="extend", nargs="+", default=[], metavar="KEY=VALUE", help="an option of the data set"
     )
     parser.add_argument("--jsonl", metavar="DIR", help="also write a data set of answers there as JSON Lines")
 
 
-def run(arguments: argparse.Namespace) -> int:
+def run_prepare(arguments: argparse.Namespace) -> int:
     from hallu_jax.claims.datasets.answers import AnswerBuilder, jsonl_text
     from hallu_jax.training.datasets import data_folder, prepare
     from hallu_jax.training.settings import unknown_key
@@ -44,8 +45,7 @@ def run(arguments: argparse.Namespace) -> int:
         return _prepare_regions(arguments, Path(folder) / REGIONS)
     if name not in DATASETS:
         raise unknown_key(arguments.dataset, [*DATASETS, REGIONS], "a data set")
-    if malformed := [setting for setting in arguments.set if "=" not in setting]:
-        raise HalluError(f"--set takes KEY=VALUE, not '{malformed[0]}'")
+    settings = options.parse_settings(arguments.set)
     builder = pkgutil.resolve_name(DATASETS[name])
     if arguments.jsonl and not issubclass(builder, AnswerBuilder):
         raise HalluError(f"--jsonl is for data sets of answers, and {name} is not one")
@@ -53,9 +53,7 @@ def run(arguments: argparse.Namespace) -> int:
         raise HalluError(f"{name} takes no --source")
     if arguments.jsonl:
         Path(arguments.jsonl).expanduser().mkdir(parents=True, exist_ok=True)
-    sizes = prepare(
-        builder, arguments.source, folder, dict(setting.split("=", 1) for setting in arguments.set)
-    )
+    sizes = prepare(builder, arguments.source, folder, settings)
     print(f"Prepared in {folder}\n\n{_describe(builder, folder)}")
     files = {
         split: Path(arguments.jsonl, f"{name}{f'_{split}' if len(sizes) > 1 else ''}.jsonl").expanduser()
@@ -93,12 +91,12 @@ def _describe(builder: Any, folder: Any) -> str:
         status = f"out of date (version {facts['version']}, now {builder.VERSION}); prepare it again"
     else:
         status = "ready: " + ", ".join(f"{split} {size:,}" for split, size in facts["sizes"].items())
-    options = facts["options"] if facts else builder.defaults
+    chosen = facts["options"] if facts else builder.defaults
     lines = {
         "status": status,
         "published": builder.homepage,
         "--source": builder.source_help + ("; downloaded if not given" if builder.downloads else ""),
-        "--set": " ".join(f"{key}={value}" for key, value in options.items()),
+        "--set": " ".join(f"{key}={value}" for key, value in chosen.items()),
         "terms": builder.terms,
         "credit": builder.credit,
     }

@@ -8,21 +8,21 @@ from hallu_jax.errors import HalluError
 _SYNTHETIC_PAIRS = 5_000
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_probe_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "pairs",
         metavar="PAIRS",
         help="a prepared NAME:SPLIT, a file of pairs, or a file of correct instructions to corrupt",
     )
-    parser.add_argument("--data-dir", metavar="DIR", help="where `hallu-jax prepare` wrote")
+    options.add_data_dir_option(parser)
     options.add_model_options(parser)
 
 
-def run(arguments: argparse.Namespace) -> int:
+def run_probe(arguments: argparse.Namespace) -> int:
     from hallu_jax.navigation.baselines.wrong_path import probe
     from hallu_jax.navigation.settings import DetectorSettings
     from hallu_jax.navigation.synthesis.pair_rows import ROUTE_COLUMNS, read_pairs
-    from hallu_jax.report import tables, terminal
+    from hallu_jax.report import tables
     from hallu_jax.training.sources import open_source
 
     if not arguments.connectivity:
@@ -39,5 +39,5 @@ def run(arguments: argparse.Namespace) -> int:
     ]
     header = ["Corruption", "Pairs", "Right path", "Wrong path", "Paired difference"]
     note = "Chance is 0.5. A wrong path is another in the same building; 95% intervals resample paths."
-    tables.Table("ROC AUC of pooled scores", header, rows, note).print(terminal.plain_console())
+    tables.Table("ROC AUC of pooled scores", header, rows, note).print()
     return 0

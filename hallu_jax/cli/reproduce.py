@@ -7,7 +7,7 @@ from hallu_jax.errors import HalluError
 from hallu_jax.experiments.catalogue import SIZES, TABLES, experiment
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_reproduce_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("tables", nargs="*", metavar="TABLE", help=f"{', '.join(TABLES)}; none lists their inputs and costs")
     add("--data", metavar="DIR", type=_folder, default="data", help="holds the inputs (default: data)")
@@ -17,13 +17,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(overrides=[])
 
 
-def run(arguments: argparse.Namespace) -> int:
+def run_reproduce(arguments: argparse.Namespace) -> int:
     overrides = dict(map(_override, arguments.overrides))
     if not arguments.tables:
         if overrides:
             raise HalluError(f"name the tables to reproduce: {', '.join(TABLES)}")
 
-        from hallu_jax.experiments.listing import describe
+        from hallu_jax.experiments.reproduce import describe
 
         print(f"Tables at --size {arguments.size}, with their inputs in {arguments.data}")
         for name in TABLES:

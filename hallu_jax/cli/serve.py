@@ -1,15 +1,13 @@
 """`hallu-jax serve`: check claims over HTTP."""
 
 import argparse
-import importlib.util
 
 from hallu_jax import api
 from hallu_jax.cli import options
 from hallu_jax.cli.process import spare_spacy_pytorch
-from hallu_jax.errors import HalluError
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_serve_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--model", metavar="MODEL", default="default", help="a claim detector, named as for check")
     add("--host", default="127.0.0.1", help="any but loopback needs HALLU_JAX_TOKEN (default: 127.0.0.1)")
@@ -18,9 +16,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--precision", choices=api.PRECISIONS, default="float32", help="as for check (default: float32)")
 
 
-def run(arguments: argparse.Namespace) -> int:
-    if not all(map(importlib.util.find_spec, ("fastapi", "uvicorn"))):
-        raise HalluError("the server needs the extra [serve]: pip install fastapi uvicorn")
+def run_serve(arguments: argparse.Namespace) -> int:
+    options.require_extra("serve", "the server", "fastapi", "uvicorn")
 
     from hallu_jax.serving.server import serve
 

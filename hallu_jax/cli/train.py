@@ -1,13 +1,14 @@
-"""`hallu-jax train`: train a model from a config."""
+"""`hallu-jax train` trains a model from a config, and `save` writes one of its checkpoints as a model."""
 
 import argparse
 import os
 import sys
+from pathlib import Path
 
 from hallu_jax.errors import HalluError
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_train_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("config", metavar="CONFIG", help="a shipped config's name, or a Python file")
     parser.add_argument(
         "--workdir",
@@ -20,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(overrides=[])
 
 
-def run(arguments: argparse.Namespace) -> int:
+def run_train(arguments: argparse.Namespace) -> int:
     from hallu_jax.training import hosts
     from hallu_jax.training.config import check_has_data, load_config
 
@@ -30,7 +31,7 @@ def run(arguments: argparse.Namespace) -> int:
     check_has_data(config)
     hosts.choose_devices(config)
 
-    from hallu_jax.tasks import task_class
+    from hallu_jax.registry import task_class
     from hallu_jax.training.loop import Breakdown, train
 
     with hosts.together(HalluError):
@@ -43,4 +44,22 @@ def run(arguments: argparse.Namespace) -> int:
         # At a normal exit, JAX waits for every host, and aborts with a C++ stack when one does not come.
         print(f"hallu-jax: error: {error}", file=sys.stderr, flush=True)
         os._exit(error.exit_status)
+    return 0
+
+
+def add_save_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "checkpoint", metavar="CHECKPOINT", help="WORKDIR/checkpoints/best, or /latest, or /STEP"
+    )
+    parser.add_argument("destination", metavar="DEST", type=Path, help="the new model folder")
+
+
+def run_save(arguments: argparse.Namespace) -> int:
+    from hallu_jax.api import open_stored
+    from hallu_jax.io.model_folder import check_destination, save_model_folder
+
+    check_destination(arguments.destination)
+    folder = open_stored(arguments.checkpoint)
+    save_model_folder(folder, arguments.destination)
+    print(f"Wrote {arguments.destination} from {folder.source}")
     return 0

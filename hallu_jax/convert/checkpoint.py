@@ -1,19 +1,24 @@
-"""From a file, a folder or a hub name to a converted model."""
+"""Converts the checkpoint of a file, a folder or a hub name, and keeps such conversions in the cache."""
 
 import dataclasses
+import hashlib
 import importlib
+import json
 import logging
+import shutil
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
+from filelock import FileLock
 from flax.traverse_util import flatten_dict
 
 from hallu_jax.convert.conversion import Conversion, Options, TorchCheckpoint
 from hallu_jax.convert.encoder_config import FAMILIES, Json
-from hallu_jax.convert.lora import Adapter
 from hallu_jax.convert.state_dict import (
+    ADAPTER_CONFIG,
     ADAPTER_NAMES,
     STANDARD_NAMES,
+    Adapter,
     find_checkpoint,
     read_config,
     read_tensors,
@@ -25,12 +30,21 @@ from hallu_jax.convert.text import check_config
 from hallu_jax.convert.tokenizer import find_tokenizer, named_tokenizer
 from hallu_jax.errors import HalluError
 from hallu_jax.io import hub
-from hallu_jax.io.model_folder import ModelFolder
+from hallu_jax.io.locations import cache_dir
+from hallu_jax.io.model_folder import (
+    MANIFEST,
+    ModelFolder,
+    is_model_folder,
+    load_model_folder,
+    save_model_folder,
+)
+
+logger = logging.getLogger(__name__)
 
 # The papers' models first: each contains a plain encoder.
 CONVERTERS = ("airbert", "gaze", "speaker", "text")
 
-logger = logging.getLogger(__name__)
+Completion = Callable[[ModelFolder, Options], ModelFolder]
 
 
 def convert_checkpoint(
@@ -39,11 +53,11 @@ def convert_checkpoint(
     config: str | Path | None = None,
     tokenizer: str | Path | None = None,
     settings: Mapping[str, str] | None = None,
-    complete: Callable[[ModelFolder, Options], ModelFolder] = lambda folder, _: folder,
+    complete: Completion = lambda folder, _: folder,
 ) -> Conversion:
     """Recognise the architecture from the tensors' names and convert it, writing nothing.
 
-    `complete` adds a detector's settings to the bare network, as in `converting.convert_model`.
+    `complete` adds a detector's settings to the bare network, as in `api.convert_model`.
     """
     checkpoint = _read_source(source, config, tokenizer)
     if checkpoint.config and {"format_version", "frozen_layers"} <= checkpoint.config.keys():
@@ -132,3 +146,73 @@ def _check_vocabulary(conversion: Conversion) -> None:
             f"the tokenizer has {component.tokenizer.get_vocab_size()} pieces and the model only "
             f"{len(tables[0])}; pass the model's own with --tokenizer"
         )
+
+
+CACHE_VERSION = 2  # Raise it when a checkpoint would convert to another model than it did before.
+# What a conversion may read beside the weights.
+_COMPANIONS = (
+    "*config.json", "modules.json", "*token*.json", "vocab.*", "merges.txt", "*.model", "[0-9]_*/*",
+    "adapter_model.*", "*model.safetensors", "pytorch_model.bin",
+)  # fmt: skip
+
+
+def from_hub(name: str, complete: Completion) -> ModelFolder:
+    """Returns the hub's model folder, or its checkpoint as converted once and kept in the cache."""
+    cached = cache_dir(f"models-v{CACHE_VERSION}") / name.replace("/", "--")
+    if not is_model_folder(cached) and (components := _stored_components(name)) is not None:
+        # It is read where the hub's client keeps it, which marks it as downloaded: see `io.own_classes`.
+        return load_model_folder(hub.snapshot(name, [MANIFEST, *(f"{each}/*" for each in components)]))
+    return _converted(name, cached, complete, f"Downloading and converting {name.partition('@')[0]}, once.")
+
+
+def _stored_components(name: str) -> list[str] | None:
+    """Returns the components of the repository's model folder, or None if it is no model folder."""
+    try:
+        manifest = json.loads((hub.download(name, weights=False) / MANIFEST).read_bytes())
+        return list(manifest["components"]) if "format_version" in manifest else None
+    except (FileNotFoundError, ValueError, KeyError, TypeError):
+        return None
+
+
+def from_checkpoint(path: Path, complete: Completion) -> ModelFolder:
+    """Returns a local checkpoint's conversion, which is cached until the size or time of a file changes."""
+    weights = find_checkpoint(path) if path.is_dir() else path
+    files = [*shards_of(weights), *sorted(each for name in _COMPANIONS for each in weights.parent.glob(name))]
+    if (adapter := weights.with_name(ADAPTER_CONFIG)).is_file():
+        base = Path(str(read_config(adapter).get("base_model_name_or_path") or adapter))
+        files += sorted(each for each in base.glob("*") if each.is_file())
+    state = [
+        (each.name, each.stat().st_size, each.stat().st_mtime_ns, each.stat().st_ctime_ns) for each in files
+    ]
+    copies = cache_dir(f"checkpoints-v{CACHE_VERSION}") / _digest(weights)
+    cached = copies / _digest(state)
+    folder = _converted(path, cached, complete, f"Converting {path.name}, once.")
+    for outdated in copies.iterdir():
+        if outdated != cached and not outdated.suffix:  # One with a suffix is a lock, or is being written.
+            shutil.rmtree(outdated, ignore_errors=True)
+    return folder
+
+
+def _converted(source: str | Path, cached: Path, complete: Completion, announcement: str) -> ModelFolder:
+    if (folder := _load_if_intact(cached)) is None:
+        cached.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(f"{cached}.lock"):
+            if (folder := _load_if_intact(cached)) is None:  # Another process may have made it meanwhile.
+                if cached.exists():
+                    logger.warning("The converted model in %s is damaged, and is made again", cached)
+                    shutil.rmtree(cached)
+                logger.info("%s", announcement)
+                save_model_folder(convert_checkpoint(source, complete=complete).folder, cached)
+                folder = load_model_folder(cached)
+    return folder
+
+
+def _load_if_intact(cached: Path) -> ModelFolder | None:
+    try:
+        return load_model_folder(cached)
+    except HalluError:
+        return None
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(ascii(value).encode()).hexdigest()[:16]

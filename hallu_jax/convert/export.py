@@ -1,8 +1,7 @@
-"""One network as a PyTorch checkpoint, from the rule tables run backwards."""
+"""Writes one network of a model as a PyTorch checkpoint, by running the rule tables backwards."""
 
 import dataclasses
 import importlib
-import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from types import ModuleType
@@ -11,13 +10,15 @@ from typing import Any
 from hallu_jax.convert.checkpoint import convert_checkpoint
 from hallu_jax.convert.conversion import Export
 from hallu_jax.errors import HalluError, one_line
-from hallu_jax.io.model_folder import Component, check_destination
+from hallu_jax.io.model_folder import Component, ModelFolder, check_destination
+from hallu_jax.io.model_names import named_model
+from hallu_jax.io.staging import staged_folder
 from hallu_jax.models.text import TextConfig
 
 # By architecture. Each is a module in `convert` with `export(component, folder) -> Export`, and with
 # `obstacle(component) -> str | None` if it cannot write every network of its architecture.
 EXPORTERS = {
-    "text": "text_export",
+    "text": "text",
     "airbert": "airbert",
     "gaze_classifier": "gaze",
     "saliency": "gaze",
@@ -57,10 +58,7 @@ def export_component(component: Component, destination: str | Path, notes: Seque
     path = Path(destination).expanduser().resolve()
     check_destination(path)
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=path.parent, prefix=f".{path.name}.") as scratch:
-            staged = Path(scratch) / "new"
-            staged.mkdir()
+        with staged_folder(path) as staged:
             export = _exporter(component).export(component, staged)
             export = dataclasses.replace(export, notes=(*export.notes, *notes))
             if component.tokenizer and not (staged / "tokenizer.json").exists():
@@ -71,7 +69,7 @@ def export_component(component: Component, destination: str | Path, notes: Seque
                 (again,) = convert_checkpoint(staged, settings=export.settings).folder.components.values()
                 if lost := list(_differences(export.config or component.config, again.config)):
                     raise HalluError(f"{export.layout} cannot express: {', '.join(lost)}")
-            staged.rename(path)
+            check_destination(path)  # Something else may have been put there since.
     except HalluError:
         raise
     except Exception as error:  # On a full disk, PyTorch, safetensors and tokenizers raise no `OSError`.
@@ -90,3 +88,47 @@ def _differences(ours: Any, theirs: Any, name: str = "") -> Iterator[str]:
             yield from _differences(getattr(ours, key), getattr(theirs, key), f"{name}.{key}".lstrip("."))
     elif ours != theirs:
         yield f"{name}={ours}"
+
+
+# Settings that are a fitted part of a model, or a kind of input that the authors' code cannot make.
+_PARTS_IN_SETTINGS = {
+    "weights": "a logistic layer",
+    "directions": "regions pooled by direction",
+    "span_types": "token types for marked spans",
+}
+
+
+def export_model(model: str | Path, destination: str | Path, *, component: str | None = None) -> Export:
+    """Without `component`, the model must be its one network and no more."""
+    check_destination(destination)
+    folder = named_model(model)
+    if not (networks := _networks(folder)):
+        raise HalluError(f"{model} is a rule, and has no network to export")
+    main, *others = folder.components
+    name = component or main
+    lacking = [f"the network {each}" for each in others]
+    lacking += [part for key, part in _PARTS_IN_SETTINGS.items() if folder.settings.get(key)]
+    if name not in networks:
+        reason: str | None = f"{model} has no component '{name}'"
+    elif not (reason := obstacle(networks[name])) and lacking and component is None:
+        reason = f"a PyTorch checkpoint of {model} would lack {', '.join(lacking)}"
+    if reason:
+        choices = ", ".join(each for each, network in networks.items() if not obstacle(network))
+        raise HalluError(f"{reason}; --component exports one of: {choices}" if choices else reason)
+
+    notes = []
+    if folder.threshold and name == main:
+        notes.append(
+            f"The detector's threshold, {folder.threshold.value:.4g}, and its settings are not exported."
+        )
+    if folder.converted_from:
+        notes.append(f"Its weights were converted from `{folder.converted_from}`, whose licence applies.")
+    return export_component(networks[name], destination, notes)
+
+
+def _networks(folder: ModelFolder) -> dict[str, Component]:
+    networks = {}
+    for name, component in folder.components.items():
+        networks[name] = component
+        networks |= {f"{name}.{part}": inner for part, inner in inner_networks(component).items()}
+    return networks

@@ -7,7 +7,7 @@ import jax
 import numpy as np
 
 from hallu_jax.convert.conversion import TorchCheckpoint
-from hallu_jax.convert.text_layout import Names, task_of
+from hallu_jax.convert.encoder import Names, task_of
 from hallu_jax.errors import INSTALL_TORCH, HalluError, RunError
 from hallu_jax.io.model_folder import Component
 from hallu_jax.models.base import Batch

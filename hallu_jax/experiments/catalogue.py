@@ -10,7 +10,7 @@ SIZES = ("cpu", "paper")
 TABLES = {
     "gaze-table-2": "hallu_jax.experiments.tables.gaze:experiment",
     "navigation-table-1": "hallu_jax.experiments.tables.navigation:experiment",
-    "one-pass": "hallu_jax.experiments.tables.one_pass:experiment",
+    "one-pass": "hallu_jax.experiments.tables.tagger:experiment",
     "follower": "hallu_jax.experiments.tables.follower:experiment",
     "ragtruth": "hallu_jax.experiments.tables.ragtruth:shipped",
     "ragtruth-retrained": "hallu_jax.experiments.tables.ragtruth:retrained",

@@ -1,4 +1,4 @@
-"""From an experiment to its results, carrying on from whatever its folder holds."""
+"""Lists what an experiment needs, and runs it, carrying on from whatever its folder holds."""
 
 import logging
 from collections.abc import Iterator, Mapping
@@ -10,8 +10,16 @@ from hallu_jax import __version__
 from hallu_jax.errors import HalluError
 from hallu_jax.experiments import catalogue
 from hallu_jax.experiments.figures import markdown
-from hallu_jax.experiments.inputs import Input, Published, departure
-from hallu_jax.experiments.obtaining import absent, directions, obtain
+from hallu_jax.experiments.inputs import (
+    Built,
+    Input,
+    Published,
+    absent,
+    departure,
+    directions,
+    is_present,
+    obtain,
+)
 from hallu_jax.experiments.plan import Experiment, Training
 from hallu_jax.experiments.workspace import FORMAT_VERSION, Workspace, read_stored
 from hallu_jax.inference import spacy_model
@@ -20,9 +28,9 @@ from hallu_jax.training.config import PREFIX, flat_settings
 from hallu_jax.training.fingerprint import fingerprint
 from hallu_jax.training.settings import unknown_key
 
-MARKDOWN, JSON = "results.md", "results.json"
-
 logger = logging.getLogger(__name__)
+
+MARKDOWN, JSON = "results.md", "results.json"
 
 
 def reproduce(
@@ -112,3 +120,19 @@ def _finish(name: str, size: str, experiment: Experiment, workspace: Workspace) 
     }
     write_whole(folder / JSON, to_json(results, indent=2) + "\n")
     logger.info("Wrote %s and %s", folder / MARKDOWN, folder / JSON)
+
+
+def describe(name: str, experiment: Experiment, data: Path) -> str:
+    runs = [step.name for step in experiment.steps if isinstance(step, Training)]
+    lines = [f"cost    {experiment.cost}", f"trains  {', '.join(runs) or 'nothing'}", "inputs"]
+    lines += [f"  {item.path}: {_status(item, data)}" for item in experiment.inputs]
+    return "\n".join([f"{name}: {experiment.summary}", *(f"  {line}" for line in lines)])
+
+
+def _status(item: Input, data: Path) -> str:
+    if is_present(data / item.path):
+        return "present"
+    if isinstance(item, Built):
+        downloads = sum(isinstance(source, Published) for source in absent(item.sources, data))
+        return f"to be built, after {downloads} download(s): {item.recipe}"
+    return f"{'get it yourself' if item.by_hand else 'to be downloaded'} from {item.address}"

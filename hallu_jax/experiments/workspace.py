@@ -19,7 +19,7 @@ from hallu_jax.experiments.inputs import Input, digest
 from hallu_jax.experiments.plan import Need, Prepared, Step, Training, Written, needs_of
 from hallu_jax.io.model_folder import is_model_folder
 from hallu_jax.io.output import write_whole
-from hallu_jax.tasks import task_class
+from hallu_jax.registry import task_class
 from hallu_jax.training import datasets
 from hallu_jax.training.config import PREFIX, flat_settings, load_config
 from hallu_jax.training.fingerprint import fingerprint

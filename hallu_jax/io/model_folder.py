@@ -3,7 +3,6 @@
 import json
 import logging
 import os
-import pkgutil
 import shutil
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -36,8 +35,6 @@ from hallu_jax.models.base import (
 
 FORMAT_VERSION = 1
 MANIFEST, CARD, ADAPTER_FILE = "manifest.json", "README.md", "adapter.safetensors"
-# Only a run's task can make a model of its checkpoint, and tasks load models through this module.
-CHECKPOINT_READER = "hallu_jax.tasks:checkpoint_model"
 
 T = TypeVar("T")
 
@@ -79,7 +76,7 @@ class Threshold:
 class ModelFolder:
     """A model in memory: its networks, and what its detector needs beside them."""
 
-    kind: str  # Which detector runs it: a key of the tables in `api`, or the user's own `module:Class`.
+    kind: str  # Which detector runs it: a key of the tables in `registry`, or the user's own `module:Class`.
     components: Mapping[str, Component]  # The main one first.
     settings: Mapping[str, Any] = field(default_factory=dict)  # Preprocessing and aggregation, as JSON.
     threshold: Threshold | None = None
@@ -105,9 +102,14 @@ class ModelFolder:
 
 
 def is_model_folder(path: str | Path) -> bool:
-    """A run's checkpoint counts, since `load_model_folder` opens it as one."""
-    path = Path(path).expanduser()
-    return _has_manifest(path) or _is_checkpoint(path)
+    return (Path(path).expanduser() / MANIFEST).is_file()
+
+
+def is_checkpoint(path: Path) -> bool:
+    """Returns whether the path is `WORKDIR/checkpoints/STEP`, `/best` or `/latest`."""
+    if path.name in ("best", "latest") and not path.exists():
+        return any(map(is_checkpoint, path.parent.glob("[0-9]*")))
+    return (path / "_CHECKPOINT_METADATA").is_file() and path.resolve().name.isdecimal()
 
 
 def check_destination(path: str | Path) -> None:
@@ -126,7 +128,7 @@ def save_model_folder(folder: ModelFolder, path: str | Path, *, replace: bool = 
     `replace` keeps the files that were added to the earlier folder, and its card if that was edited.
     """
     path = Path(path).expanduser().resolve()  # A folder cannot be renamed over a link to one.
-    if not (replace and _has_manifest(path)):
+    if not (replace and is_model_folder(path)):
         check_destination(path)
     try:
         with staged_folder(path) as staged:
@@ -135,7 +137,7 @@ def save_model_folder(folder: ModelFolder, path: str | Path, *, replace: bool = 
             (staged / CARD).write_text(model_card(folder), encoding="utf-8")
             manifest = _manifest(folder) | {"card_checksum": file_fingerprint(staged / CARD)}
             _write_json(manifest, staged / MANIFEST)
-            if _has_manifest(path):
+            if is_model_folder(path):
                 _copy_additions(path, staged)
             else:
                 check_destination(path)  # Something else may have been put there since.
@@ -145,17 +147,16 @@ def save_model_folder(folder: ModelFolder, path: str | Path, *, replace: bool = 
 
 def load_model_folder(path: str | Path) -> ModelFolder:
     path = Path(path).expanduser().absolute()
-    if _is_checkpoint(path):
-        return pkgutil.resolve_name(CHECKPOINT_READER)(path.resolve())
     near = path if path.exists() else path.parent
-    if steps := sorted(int(each.resolve().name) for each in near.glob("[0-9]*") if _is_checkpoint(each)):
+    if steps := sorted(int(each.resolve().name) for each in near.glob("[0-9]*") if is_checkpoint(each)):
         kept = ", ".join(map(str, steps))
         raise HalluError(f"name a checkpoint as {near}/best, /latest or /STEP; the run kept {kept}")
     if not path.exists():
         raise HalluError(f"there is no model folder at {path}")
     if not is_model_folder(path):
-        trained = next(filter(is_model_folder, (path / "model", path / "checkpoints/best")), None)
-        hint = f"did you mean {trained}?" if trained else "`hallu-jax convert` makes one"
+        trained = path / ("model" if is_model_folder(path / "model") else "checkpoints/best")
+        is_workdir = is_model_folder(trained) or is_checkpoint(trained)
+        hint = f"did you mean {trained}?" if is_workdir else "`hallu-jax convert` makes one"
         raise HalluError(f"{path} is not a model folder (no {MANIFEST}); {hint}")
     try:
         manifest = json.loads((path / MANIFEST).read_text(encoding="utf-8"))
@@ -192,16 +193,6 @@ def _copy_additions(old: Path, new: Path) -> None:
     shutil.copytree(
         old, new, symlinks=True, ignore=lambda at, _: ours if Path(at) == old else (), dirs_exist_ok=True
     )
-
-
-def _has_manifest(path: Path) -> bool:
-    return (path / MANIFEST).is_file()
-
-
-def _is_checkpoint(path: Path) -> bool:
-    if path.name in ("best", "latest") and not path.exists():
-        return any(map(_is_checkpoint, path.parent.glob("[0-9]*")))
-    return (path / "_CHECKPOINT_METADATA").is_file() and path.resolve().name.isdecimal()
 
 
 def _manifest(folder: ModelFolder) -> dict[str, Any]:

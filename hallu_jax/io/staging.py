@@ -1,4 +1,4 @@
-"""Writing a folder whole or not at all."""
+"""Writes a folder or a file whole or not at all."""
 
 import contextlib
 import glob
@@ -17,7 +17,15 @@ _LOCK = "hallu-jax.lock"
 
 @contextlib.contextmanager
 def staged_folder(path: Path) -> Iterator[Path]:
-    """Yields an empty folder, which takes the place of `path` if the block ends without an error.
+    """Yields an empty folder, which takes the place of `path` if the block ends without an error."""
+    with staged_path(path) as staged:
+        staged.mkdir()
+        yield staged
+
+
+@contextlib.contextmanager
+def staged_path(path: Path) -> Iterator[Path]:
+    """Yields an unused path. What is written there replaces `path` if the block ends without an error.
 
     It lies in `PATH.partial-XXXX`. Only `kill -9` leaves that, and the next write of `path` removes it.
     """
@@ -31,7 +39,6 @@ def staged_folder(path: Path) -> Iterator[Path]:
         scratch = Path(tempfile.mkdtemp(dir=path.parent, prefix=prefix))
         try:
             with FileLock(scratch / _LOCK):
-                (scratch / "new").mkdir()
                 yield scratch / "new"
                 if path.exists():
                     path.rename(scratch / "old")

@@ -1,15 +1,12 @@
 """The tables of `hallu-jax gaze`, and its page of fixation heat maps."""
 
 from collections.abc import Mapping, Sequence
-from importlib import resources
 from pathlib import Path
 from typing import Any
 
-import jinja2
-
 from hallu_jax.claims.datasets.trials import Trial
 from hallu_jax.evaluation.intervals import Interval
-from hallu_jax.io.output import write_whole
+from hallu_jax.report.page import write_page
 from hallu_jax.report.tables import Table
 
 FIGURES = {
@@ -67,9 +64,7 @@ def correlation_table(results: Mapping[str, Any], fitted_on: str) -> Table:
 
 
 def write_heat_maps(path: Path, name: str, tables: Sequence[Table], trials: Sequence[Trial]) -> None:
-    source = resources.files("hallu_jax.report").joinpath("templates/gaze.html").read_text("utf-8")
-    template = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined).from_string(source)
-    write_whole(path, template.render(name=name, tables=tables, maps=[_heat_map(trial) for trial in trials]))
+    write_page(path, "gaze.html", name=name, tables=tables, maps=[_heat_map(trial) for trial in trials])
 
 
 def _heat_map(trial: Trial) -> dict[str, Any]:

@@ -1,21 +1,33 @@
-"""The report: one HTML file that needs no network."""
+"""Writes the report of `check` and `evaluate`: one HTML file of rows and charts that works offline."""
 
-from collections.abc import Sequence
+import base64
+import io
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import jinja2
+import numpy as np
+from matplotlib import rc_context
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
+from hallu_jax.claims.rows import read_spans
 from hallu_jax.evaluation.comparison import Comparison
 from hallu_jax.evaluation.outcome import Outcome
 from hallu_jax.evaluation.pooling import Pooled
 from hallu_jax.evaluation.summary import Evaluation
 from hallu_jax.inference.detector import Detector
-from hallu_jax.io.output import to_json, write_whole
-from hallu_jax.report import plots, summary, tables
-from hallu_jax.report.page_rows import page_rows
-from hallu_jax.report.rates import Tally
-from hallu_jax.results import Result
+from hallu_jax.io.output import as_text, to_json, write_whole
+from hallu_jax.io.phrases import phrases
+from hallu_jax.io.record import Record
+from hallu_jax.report import tables
+from hallu_jax.report.tables import Tally, column_value
+from hallu_jax.report.terminal import row_name
+from hallu_jax.results import Evidence, Result
 
 if TYPE_CHECKING:
     from hallu_jax.navigation.observe.pictures import Pictures
@@ -38,7 +50,7 @@ def write_check_report(
         name=Path(name).name,
         facts=facts,
         tally=tally,
-        histogram=plots.score_histogram({"Scored rows": scores}, threshold),
+        histogram=score_histogram({"Scored rows": scores}, threshold),
         data=page_rows(results, detector, group_by=tally.column, pictures=pictures)
         | {"threshold": threshold},
     )
@@ -81,7 +93,7 @@ def write_evaluation_report(
         name=Path(name).name,
         facts=tables.evaluation_lines(evaluation),
         tally=tally,
-        histogram=plots.score_histogram(scores, evaluation.threshold),
+        histogram=score_histogram(scores, evaluation.threshold),
         data=rows | {"threshold": evaluation.threshold},
         figures=[
             tables.metrics_table("All", evaluation.overall, evaluation.model),
@@ -89,7 +101,7 @@ def write_evaluation_report(
         ],
         counts_note=_counts_note(tally, outcomes),
         subsets=tables.subset_tables(evaluation),
-        curves=plots.curves([(tables.side_name(side), side) for side in sides if side]),
+        curves=curves([(tables.side_name(side), side) for side in sides if side]),
         model=evaluation.model,
         compared=compared,
         other_facts=[*map(tables.evaluation_lines, others)],
@@ -118,12 +130,240 @@ def _write(path: Path, *, tally: Tally, data: dict[str, Any], **values: Any) -> 
         path,
         "report.html",
         tally=tally,
-        rates=summary.rates_table(tally) if tally.by_value else None,
-        warnings=summary.warning_lines(tally),
+        rates=tables.rates_table(tally) if tally.by_value else None,
+        warnings=tables.warning_lines(tally),
         has_sentences=any(row["sentences"] for row in data["rows"]),
         has_words=any("p_hallucinated" in word for row in data["rows"] for word in row["words"]),
         has_spans=any(row.get("spans") for row in data["rows"]),
         has_abstentions=any(row["abstained"] for row in data["rows"]),
         data=data,
         **values,
+    )
+
+
+WHOLE_CONTEXT_CHARACTERS = 10_000  # Of a longer one, the page holds only what is around the evidence.
+_MARGIN = 500
+_GAP = " [\N{HORIZONTAL ELLIPSIS}] "
+_FIELD_CHARACTERS = 2_000
+
+
+def page_rows(
+    results: Sequence[Result],
+    detector: Detector,
+    *,
+    group_by: str | None,
+    outcomes: Sequence[Outcome] = (),
+    others: Sequence[Evaluation] = (),
+    pictures: "Pictures | None" = None,
+) -> dict[str, Any]:
+    """Worst first, then errors. Passages and floor plans repeat, so rows give a number."""
+    passages: dict[str, int] = {}
+    plans: dict[Any, int] = {}
+    labels = _labels(outcomes, others)
+    route: Callable[[Result], Any] | None = getattr(detector, "route", None)
+    rows, routed = [], []
+    for result in sorted(results, key=lambda r: (r.status == "error", -(r.p_hallucinated or 0))):
+        context = _Excerpts(result)
+        row: dict[str, Any] = {
+            "name": row_name(result),
+            "error": result.error,
+            "score": result.p_hallucinated,
+            "abstained": result.abstained,
+            "warnings": result.warnings,
+            "question": result.question,
+            "text": _shortened(result.text) if result.error else result.text,
+            "passages": [passages.setdefault(text, len(passages)) for text in context.texts],
+            "listed": bool(result.passages),
+            "cut": context.is_cut,
+            "sentences": [
+                {
+                    "start": s.start,
+                    "end": s.end,
+                    "score": s.p_hallucinated,
+                    "checkable": s.checkable,
+                    "evidence": [*map(context.place, s.evidence)],
+                }
+                for s in result.sentences or ()
+            ],
+            "words": [{k: v for k, v in asdict(word).items() if v is not None} for word in phrases(result)],
+            "fields": _fields(result),
+            "group": column_value(result, group_by) if group_by else None,
+            "labels": labels.get((result.row, result.item), []),
+        }
+        if row["labels"] and result.sentences:
+            row["spans"] = read_spans(Record(result.row, result.input), result.text) or ()
+        if route and result.status == "ok":
+            drawn = dict(vars(route(result)))
+            plan = (tuple((round(x, 2), round(y, 2)) for x, y in drawn.pop("nodes")), drawn.pop("edges"))
+            row["route"] = drawn | {"plan": plans.setdefault(plan, len(plans))}
+            routed.append((result, row["route"]))
+        rows.append(row)
+    views = _add_views(routed, detector, pictures) if pictures and routed else []
+    return {"rows": rows, "passages": list(passages), "plans": list(plans), "views": views}
+
+
+def _add_views(routed: Sequence[tuple[Result, dict]], detector: Any, pictures: "Pictures") -> list[dict]:
+    """Gives each route the numbers of its steps' views ahead, and returns those views."""
+    from hallu_jax.navigation.observe.pictures import views_ahead
+
+    views, steps = views_ahead([result for result, _ in routed], pictures, detector.buildings)
+    for (_, route), numbers in zip(routed, steps, strict=True):
+        route["views"] = numbers
+    return views
+
+
+class _Excerpts:
+    """What the page holds of each passage of a row. A context that is no list counts as one passage."""
+
+    def __init__(self, result: Result) -> None:
+        passages = result.passages or (result.context,)
+        self.is_cut = len(result.context) > WHOLE_CONTEXT_CHARACTERS
+        self._windows = [[] if self.is_cut else [[0, len(passage)]] for passage in passages]
+        evidence = [each for s in result.sentences or () for each in s.evidence] if self.is_cut else []
+        for span in sorted(evidence, key=lambda span: span.start):
+            windows = self._windows[span.passage or 0]
+            start, end = max(span.start - _MARGIN, 0), span.end + _MARGIN
+            if windows and start <= windows[-1][1]:
+                windows[-1][1] = max(end, windows[-1][1])
+            else:
+                windows.append([start, end])
+        self.texts = [
+            _GAP.join(passage[start:end] for start, end in windows)
+            for passage, windows in zip(passages, self._windows, strict=True)
+        ]
+
+    def place(self, span: Evidence) -> dict[str, int]:
+        passage = span.passage or 0
+        *earlier, own = (window for window in self._windows[passage] if window[0] <= span.start)
+        shift = sum(end - start + len(_GAP) for start, end in earlier) - own[0]
+        return {"passage": passage, "start": span.start + shift, "end": span.end + shift}
+
+
+def _fields(result: Result) -> list[str]:
+    """The input's fields that the page does not show otherwise."""
+    shown = {"", result.text.strip(), result.question}
+    values = ((name, as_text(value).strip()) for name, value in result.input.items())
+    return [f"{name}: {_shortened(text)}" for name, text in values if text not in shown]
+
+
+def _shortened(text: str) -> str:
+    more = len(text) - _FIELD_CHARACTERS
+    return f"{text[:_FIELD_CHARACTERS]}{_GAP}({more:,} more characters)" if more > 0 else text
+
+
+def _labels(outcomes: Sequence[Outcome], others: Sequence[Evaluation]) -> dict[Any, list[dict[str, Any]]]:
+    """Returns each row's labels, with the verdicts of the other models that scored them."""
+    verdicts = defaultdict(list)
+    for other in others:
+        for each in other.judged.outcomes:
+            verdict = {"model": other.model, "score": each.score, "flagged": each.score >= other.threshold}
+            verdicts[each.row, each.item, each.span].append(verdict)
+    labels = defaultdict(list)
+    for outcome in outcomes:
+        labels[outcome.row, outcome.item].append(
+            {
+                **(asdict(outcome.span) if outcome.span else {"text": None}),
+                "score": outcome.score,
+                "hallucinated": outcome.hallucinated,
+                "others": verdicts[outcome.row, outcome.item, outcome.span],
+            }
+        )
+    return labels
+
+
+# Series differ in line style or hatching as well as in colour.
+_BLUE, _RED, _GREY = "#2b6cb0", "#b3261e", "#6b7280"
+_LINES: Sequence[dict[str, Any]] = ({"color": _BLUE}, {"color": _RED, "linestyle": "--"})
+_BARS: Sequence[dict[str, Any]] = (
+    {"facecolor": _BLUE, "alpha": 0.75},
+    {"facecolor": "none", "edgecolor": _RED, "hatch": "////"},
+)
+_CALIBRATION_BINS = 10
+_NAME_CHARACTERS = 32  # A curve's legend has room for about this many on a line.
+
+
+@dataclass(frozen=True)
+class Plot:
+    """A picture for the report."""
+
+    title: str
+    description: str  # For those who cannot see it.
+    url: str
+
+
+def score_histogram(series: Mapping[str, Sequence[float]], threshold: float) -> Plot:
+    axes = _axes("p_hallucinated", "Count", size=(5.6, 2.6))
+    for (name, scores), style in zip(series.items(), _BARS, strict=False):
+        axes.hist(scores, bins=20, range=(0, 1), label=name, **style)
+    axes.axvline(threshold, color="black", linestyle=":", label=f"Threshold {threshold:.3g}")
+    axes.yaxis.set_major_locator(MaxNLocator(5, integer=True))
+    counts = [f"{name}: {sum(s >= threshold for s in each)} of {len(each)}" for name, each in series.items()]
+    return _plot(
+        axes, "Distribution of scores", f"At or above the threshold. {'; '.join(counts)}.", columns=3
+    )
+
+
+def curves(sides: Sequence[tuple[str, Sequence[Evaluation]]]) -> list[Plot]:
+    """Draws ROC, precision-recall and calibration curves. The models of one named side share a style."""
+    from sklearn.calibration import calibration_curve
+    from sklearn.metrics import precision_recall_curve, roc_curve
+
+    drawn: list[tuple[Evaluation, dict[str, Any]]] = [
+        (evaluation, style | {"label": None if place else _legend_text(name)})
+        for (name, models), style in zip(sides, _LINES, strict=False)
+        for place, evaluation in enumerate(models)
+        if 0 < evaluation.overall.hallucinated < evaluation.overall.count  # One class makes no curve.
+    ]
+    if not drawn:
+        return []
+    roc, pr = _axes("False positive rate", "Recall"), _axes("Recall", "Precision")
+    calibration = _axes("Mean score in bin", "Share labelled hallucinated")
+    for evaluation, style in drawn:
+        labels = np.array([outcome.hallucinated for outcome in evaluation.judged.outcomes])
+        scores = np.array([outcome.score for outcome in evaluation.judged.outcomes])
+        roc.plot(*roc_curve(labels, scores)[:2], **style)
+        precision, recall, _ = precision_recall_curve(labels, scores, drop_intermediate=True)
+        pr.plot(recall, precision, drawstyle="steps-post", **style)
+        share, mean = calibration_curve(labels, scores, n_bins=_CALIBRATION_BINS)
+        calibration.plot(mean, share, marker="o", markersize=4, **style)
+
+    overall = drawn[0][0].overall
+    base_rate = overall.hallucinated / overall.count
+    references = [
+        (roc, [0.0, 1.0], "Chance"),
+        (pr, [base_rate] * 2, "Chance"),
+        (calibration, [0.0, 1.0], "Ideal"),
+    ]
+    for axes, heights, name in references:
+        axes.plot([0, 1], heights, color=_GREY, linestyle=":", label=name)
+        axes.set_ylim(-0.02, 1.02)
+    return [
+        _plot(roc, "ROC curve", f"Area under the curve: {overall.metrics['roc_auc']}."),
+        _plot(pr, "Precision-recall curve", f"Average precision: {overall.metrics['average_precision']}."),
+        _plot(calibration, "Calibration curve", f"Labels against scores, in {_CALIBRATION_BINS} equal bins."),
+    ]
+
+
+def _legend_text(name: str) -> str:
+    """Keeps the end of a long path. Matplotlib hides a label that starts with _, and reads $ as TeX."""
+    end = name if len(name) <= _NAME_CHARACTERS else f"\N{HORIZONTAL ELLIPSIS}{name[-_NAME_CHARACTERS:]}"
+    return (f" {end}" if end.startswith("_") else end).replace("$", r"\$")
+
+
+def _axes(x: str, y: str, *, size: tuple[float, float] = (3.6, 3.1)) -> Axes:
+    axes = Figure(figsize=size, layout="constrained").subplots()
+    axes.set(xlabel=x, ylabel=y, xlim=(-0.02, 1.02))
+    axes.spines[["top", "right"]].set_visible(False)
+    return axes
+
+
+def _plot(axes: Axes, title: str, description: str, *, columns: int = 1) -> Plot:
+    axes.legend(
+        frameon=False, fontsize=9, ncols=columns, loc="lower left", bbox_to_anchor=(0, 1), columnspacing=1
+    )
+    image = io.BytesIO()
+    with rc_context({"svg.hashsalt": title}):  # With no date either, the same run gives the same page.
+        axes.get_figure(root=True).savefig(image, format="svg", metadata={"Date": None})  # type: ignore[union-attr]
+    return Plot(
+        title, description, f"data:image/svg+xml;base64,{base64.b64encode(image.getvalue()).decode()}"
     )

@@ -1,18 +1,22 @@
-"""The tables and sentences that the terminal and the web page both show."""
+"""Builds the counts, tables and sentences that the terminal and the web page both show."""
 
+from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from rich import box
 from rich.console import Console
 from rich.table import Table as RichTable
 
 from hallu_jax.evaluation.comparison import Comparison
-from hallu_jax.evaluation.intervals import Interval
+from hallu_jax.evaluation.intervals import Interval, rate_interval
 from hallu_jax.evaluation.metrics import TITLES
 from hallu_jax.evaluation.pooling import Pooled, PooledFigures
 from hallu_jax.evaluation.summary import Evaluation, Figures
+from hallu_jax.io.output import as_text
+from hallu_jax.io.record import Record
 from hallu_jax.report.terminal import plain_console, printable
+from hallu_jax.results import Result
 
 _ROWS_LISTED = 10
 
@@ -26,7 +30,8 @@ class Table:
     rows: list[list[str]]
     note: str | None = None
 
-    def print(self, console: Console) -> None:
+    def print(self, console: Console | None = None) -> None:
+        console = console or plain_console()
         table = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
         for name in self.header:
             table.add_column(printable(name), overflow="fold")
@@ -175,3 +180,94 @@ def disagreements_table(evaluation: Evaluation, comparison: Comparison) -> Table
 
 def _shortened(text: str) -> str:
     return text if len(text) <= 80 else f"{text[:77]}..."
+
+
+NO_VALUE = "(none)"
+
+
+@dataclass
+class Rate:
+    """The share of scored rows that are flagged. Abstentions are among them, and errors are not."""
+
+    flags: list[bool] = field(default_factory=list)  # One for each scored row.
+    sources: list[int] = field(default_factory=list)  # The document, chat or path of each.
+    errors: int = 0
+    abstained: int = 0
+
+    def add(self, result: Result) -> None:
+        if result.status == "error":
+            self.errors += 1
+        else:
+            self.abstained += result.abstained
+            self.flags.append(bool(result.hallucinated))
+            path = as_text(Record(result.row, result.input).get("path"))
+            context = result.context if result.item is None else ""  # A chat's grows with each turn.
+            self.sources.append(hash(context or path or result.row))
+
+    @property
+    def scored(self) -> int:
+        return len(self.flags)
+
+    @property
+    def flagged(self) -> int:
+        return sum(self.flags)
+
+    @property
+    def interval(self) -> Interval:
+        return rate_interval(flags=self.flags, groups=self.sources)
+
+
+class Tally:
+    """Counts results as they stream past, without keeping them."""
+
+    def __init__(self, column: str | None) -> None:
+        self.column = column
+        self.overall = Rate()
+        self.by_value: defaultdict[str, Rate] = defaultdict(Rate)
+        self.warned: defaultdict[str, list[int]] = defaultdict(list)  # The rows that have each warning.
+
+    def add(self, result: Result) -> None:
+        self.overall.add(result)
+        for warning in result.warnings:
+            self.warned[warning].append(result.row)
+        if self.column:
+            self.by_value[column_value(result, self.column)].add(result)
+
+
+def column_value(result: Result, column: str) -> str:
+    fields = Record(result.row, {"id": result.id, **result.input})
+    return as_text(fields.get(column.strip().lower())).strip() or NO_VALUE
+
+
+_WARNINGS_LISTED = 5
+
+
+def closing_count(rate: Rate, threshold: float) -> str:
+    share = f" ({rate.interval:.1%})" if rate.scored > 1 else ""
+    abstained = f"{rate.abstained:,} abstained; " if rate.abstained else ""
+    return (
+        f"{rate.flagged:,} of {rate.scored:,} scored rows flagged{share} at threshold {threshold:.3g}; "
+        f"{abstained}{rate.errors:,} not scored."
+    )
+
+
+def warning_lines(tally: Tally) -> list[str]:
+    """The commonest warnings, each with the rows that have it."""
+    common = sorted(tally.warned.items(), key=lambda warned: -len(warned[1]))
+    lines = [
+        f"{len(rows):,} rows (first: row {rows[0]}): {text}" if len(rows) > 1 else f"row {rows[0]}: {text}"
+        for text, rows in common[:_WARNINGS_LISTED]
+    ]
+    if others := {row for _, rows in common[_WARNINGS_LISTED:] for row in rows}:
+        lines.append(f"other warnings on {len(others):,} rows")
+    return lines
+
+
+def rates_table(tally: Tally) -> Table:
+    rows = [
+        [value, f"{rate.scored:,}", f"{rate.flagged:,}", f"{rate.interval:.1%}", f"{rate.errors:,}"]
+        + ([f"{rate.abstained:,}"] if tally.overall.abstained else [])
+        for value, rate in sorted(tally.by_value.items())
+    ]
+    header = [tally.column or "", "Scored", "Flagged", "Share [95% interval]", "Not scored", "Abstained"]
+    return Table(f"Share flagged by {tally.column}", header[: len(rows[0])], rows)

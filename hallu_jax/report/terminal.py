@@ -120,8 +120,9 @@ def _detail(title: str, text: str) -> Text:
 
 
 @contextlib.contextmanager
-def progress(title: str, total: int | None, console: Console) -> Iterator[Callable[[], None]]:
-    """Gives a function to call after each record: a bar in a terminal, else a log line now and then."""
+def progress(title: str, total: int | None, console: Console | None = None) -> Iterator[Callable[[], None]]:
+    """Yields a function to call after each record. It draws a bar in a terminal, and else logs at times."""
+    console = console or plain_console(stderr=True)
     columns = (*Progress.get_default_columns(), MofNCompleteColumn(), TimeElapsedColumn())
     bar = Progress(*columns, console=console, transient=True, redirect_stdout=False)
     task = bar.add_task(title, total=total)

@@ -7,7 +7,6 @@ import io
 import json
 import logging
 import shutil
-import urllib.request
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
@@ -19,6 +18,7 @@ from tensorflow_datasets.core import file_adapters
 from tensorflow_datasets.core.utils import gcs_utils
 
 from hallu_jax.errors import HalluError
+from hallu_jax.io.download import downloading
 from hallu_jax.io.locations import cache_dir
 from hallu_jax.training.cache import writing_records
 from hallu_jax.training.fingerprint import fingerprint
@@ -211,20 +211,17 @@ def _download(builder_class: type[DatasetBuilder], folder: Path) -> Path:
     for name, address in builder_class.downloads.items():
         if (folder / name).exists():
             continue
-        logger.info("Downloading %s", address)
-        partial = folder / f".partial.{name}"
         try:
-            urllib.request.urlretrieve(address, partial)
-            if name.endswith(".zip"):
-                shutil.unpack_archive(partial, folder)
-            elif name.endswith((".tar", ".tar.gz", ".tgz")):
-                shutil.unpack_archive(partial, folder, filter="data")
+            with downloading(address, folder / name) as file:
+                if name.endswith(".zip"):
+                    shutil.unpack_archive(file, folder, "zip")
+                elif name.endswith((".tar", ".tar.gz", ".tgz")):
+                    shutil.unpack_archive(file, folder, "tar", filter="data")
         except OSError as error:
             raise HalluError(
                 f"cannot download {address} ({error}); get it yourself and pass --source: "
                 f"{builder_class.source_help}"
             ) from error
-        partial.rename(folder / name)
     return folder
 
 

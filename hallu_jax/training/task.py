@@ -13,8 +13,8 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 from jaxtyping import Array, Float, Int, Real
 from ml_collections import ConfigDict
 
-from hallu_jax.convert.pretrained import pretrained
 from hallu_jax.errors import HalluError
+from hallu_jax.io.model_names import pretrained
 from hallu_jax.models.attention import AttentionKernel
 from hallu_jax.models.base import Batch, Network, Params
 from hallu_jax.training.settings import parse_value, split_list

@@ -133,7 +133,7 @@ SPANS = [row | {"context": f"It rains in town {n}."} for n, row in enumerate(SPA
 
 def test_spans_by_character_and_by_task(evaluate, capsys):
     faulty = [SPANS[0] | {"spans": [[3, 99]]}, SPANS[0] | {"spans": "none"}]
-    figures = evaluate(SPANS + faulty, "--by", "task", status=1)
+    figures = evaluate(SPANS + faulty, "--group-by", "task", status=1)
     assert (figures["labelled_hallucinated"], figures["with_spans"], figures["error_rows"]) == (3, 4, 2)
     metrics, names = figures["metrics"], ("span_precision", "span_recall", "span_f1")
     assert [metrics[name] for name in names] == pytest.approx([9 / 22, 9 / 12, 18 / 34])
@@ -209,7 +209,7 @@ def test_against_another_model(evaluate, capsys):
 def test_each_subset_has_the_comparison_that_its_rows_alone_would_give(evaluate, capsys):
     detectors = {"default": NewWords(), "shy": NewWords(scale=0.7)}
     rows = [row | {"system": name} for row, name in zip(ROWS, "ababab", strict=True)]
-    subsets = evaluate(rows, "--against", "shy", "--by", "system", detectors=detectors)["comparison"][
+    subsets = evaluate(rows, "--against", "shy", "--group-by", "system", detectors=detectors)["comparison"][
         "subsets"
     ]
     assert "system = b: default against shy" in capsys.readouterr().out

@@ -1,11 +1,9 @@
 import os
-import pkgutil
 import subprocess
 import sys
 
 import pytest
 
-from hallu_jax import registry
 from hallu_jax.cli.main import COMMANDS, main
 
 HELP_FOR_ALL = """
@@ -65,8 +63,32 @@ def test_an_unreachable_hub_gives_one_line(tmp_path, capsys):
     assert "nobody/nothing" in line
 
 
+def test_help_leads_with_the_everyday_commands(capsys):
+    with pytest.raises(SystemExit, match="0"):
+        main(["--help"])
+    listed = [line.split()[0] for line in capsys.readouterr().out.splitlines() if line.startswith("  ")]
+    assert listed[:8] == [
+        "check",
+        "evaluate",
+        "calibrate",
+        "train",
+        "convert",
+        "export",
+        "benchmark",
+        "serve",
+    ]
+    assert set(listed) >= set(COMMANDS)
+
+
 @pytest.mark.parametrize(
-    "table", ["CLAIM_DETECTORS", "NAVIGATION_DETECTORS", "BUILT_IN_MODELS", "TASKS", "DATASETS"]
+    "command",
+    [
+        "observe pictures --encoder any --output views.tsv",
+        "check rows.jsonl --report page.html --panoramas pictures --connectivity graphs",
+    ],
 )
-def test_every_listed_name_resolves(table):
-    assert all(callable(pkgutil.resolve_name(path)) for path in getattr(registry, table).values())
+def test_a_missing_extra_is_named(command, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setitem(sys.modules, "py360convert", None)
+    assert main(command.split()) == 2
+    assert "needs the extra [images]: pip install py360convert" in capsys.readouterr().err

@@ -7,9 +7,9 @@ import pytest
 import safetensors.numpy
 
 import hallu_jax
+from hallu_jax.api import convert_model
 from hallu_jax.convert import airbert
 from hallu_jax.convert.conversion import Options, TorchCheckpoint
-from hallu_jax.converting import convert_model
 from hallu_jax.errors import HalluError
 from hallu_jax.io.model_folder import save_model_folder
 from hallu_jax.models.airbert import FULL_SIZE

@@ -5,10 +5,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from hallu_jax.api import convert_model
 from hallu_jax.cli.main import main
 from hallu_jax.convert.export import export_component
 from hallu_jax.convert.state_dict import find_checkpoint, read_tensors
-from hallu_jax.converting import convert_model
 from hallu_jax.errors import HalluError
 from hallu_jax.inference.model import Model
 from hallu_jax.io.model_folder import Component, ModelFolder, load_model_folder, save_model_folder

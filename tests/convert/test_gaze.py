@@ -9,10 +9,10 @@ from safetensors.numpy import save_file
 from scipy.special import expit
 
 import hallu_jax
+from hallu_jax.api import convert_model
 from hallu_jax.convert import gaze
 from hallu_jax.convert.conversion import Options, TorchCheckpoint
 from hallu_jax.convert.state_dict import read_tensors
-from hallu_jax.converting import convert_model
 from hallu_jax.errors import HalluError
 from hallu_jax.io.model_folder import save_model_folder
 

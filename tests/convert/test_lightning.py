@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from hallu_jax.converting import convert_model
+from hallu_jax.api import convert_model
 from hallu_jax.inference.model import Model
 from tests.convert.pytorch_models import build, publish, torch
 

@@ -6,11 +6,11 @@ import shutil
 import numpy as np
 import pytest
 
+from hallu_jax.api import convert_model
 from hallu_jax.cli.main import main
-from hallu_jax.convert.pretrained import pretrained
-from hallu_jax.converting import convert_model
 from hallu_jax.errors import HalluError
 from hallu_jax.inference.model import Model
+from hallu_jax.io.model_names import pretrained
 from tests.convert.pytorch_models import build, publish, torch, transformers
 from tests.convert.test_names import hub  # noqa: F401
 

@@ -14,9 +14,9 @@ from huggingface_hub import errors
 
 import hallu_jax
 from hallu_jax.cli.main import main
-from hallu_jax.convert.pretrained import named_model, pretrained
 from hallu_jax.errors import HalluError
 from hallu_jax.io.model_folder import load_model_folder, save_model_folder
+from hallu_jax.io.model_names import named_model, pretrained
 from tests.convert.pytorch_models import build, publish
 from tests.damage import zero_weights
 

@@ -9,11 +9,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from hallu_jax.convert.export import export_component
-from hallu_jax.convert.usage import outputs_of
-from hallu_jax.converting import convert_model
+from hallu_jax.api import convert_model
+from hallu_jax.convert.conversion import outputs_of
+from hallu_jax.convert.export import export_component, export_model
 from hallu_jax.errors import HalluError
-from hallu_jax.exporting import export_model
 from hallu_jax.io.model_folder import Component, ModelFolder, load_model_folder, save_model_folder
 from hallu_jax.models.gaze import ClassifierConfig, GazeClassifier, SaliencyConfig
 from hallu_jax.models.span_classifier import SpanClassifier, SpanClassifierConfig, WordSaliencyConfig

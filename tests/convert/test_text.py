@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 
 import hallu_jax
+from hallu_jax.api import convert_model
 from hallu_jax.claims.train import starting_point
 from hallu_jax.cli.main import main
 from hallu_jax.convert import encoder as encoder_tables
 from hallu_jax.convert.sentence_transformers import read_sentence_head
-from hallu_jax.converting import convert_model
 from hallu_jax.errors import HalluError
 from hallu_jax.inference.model import Model
 from hallu_jax.models.encoder import Encoder

@@ -13,7 +13,7 @@ import pyarrow
 import pyarrow.parquet
 
 from hallu_jax.claims import written
-from hallu_jax.experiments.sources import answers, gaze, navigation, news
+from hallu_jax.experiments import mix_sources, sources
 from tests.claims.datasets.made_up import write_csv, write_lines
 from tests.claims.synthesis.articles import TEXTS
 from tests.navigation.scenes import BUILDING, CAPTIONS, CONNECTIVITY, ROUTE
@@ -67,7 +67,7 @@ def places(folder, *inputs):
 
 def write_news(folder):
     stories, addresses, annotated, test = places(
-        folder, *news.ARTICLES.sources, news.FACTCC_VAL.sources[0], news.FACTCC_TEST
+        folder, *sources.ARTICLES.sources, sources.FACTCC_VAL.sources[0], sources.FACTCC_TEST
     )
     texts = {f"train{n}": f"{TEXTS[n % 2]}\n\nIt was report {n}." for n in range(12)}
     texts |= {"train-empty": "", "val": document("val"), "test": document("test")}
@@ -89,7 +89,7 @@ def write_news(folder):
 
 
 def write_gaze(folder):
-    provo, material, *readers = places(folder, gaze.PROVO, *gaze.GECO.sources)
+    provo, material, *readers = places(folder, sources.PROVO, *sources.GECO.sources)
     words = [
         (text, at, word) for text in range(10) for at, word in enumerate(document(f"n{text}").split(), 2)
     ]
@@ -103,7 +103,7 @@ def write_gaze(folder):
 
 
 def write_ragtruth(folder):
-    responses, source_info = places(folder, *answers.RAGTRUTH_TEST.sources)
+    responses, source_info = places(folder, *mix_sources.RAGTRUTH_TEST.sources)
     sources, rows = [], []
     for split in ("train", "test"):
         for task in ("QA", "Summary", "Data2txt"):
@@ -127,7 +127,7 @@ def write_ragtruth(folder):
 
 def write_mix_sets(folder):
     """Needs `write_news` and `write_ragtruth` too."""
-    sets = answers.MIX_SETS | answers.MIX_TESTS
+    sets = mix_sources.MIX_SETS | mix_sources.MIX_TESTS
 
     def write(name, row, documents=None):
         (path, *_) = places(folder, *getattr(sets[name], "sources", [sets[name]]))
@@ -313,8 +313,8 @@ def write_navigation(folder):
     """The example cottage, under seven names, so that some buildings can be held out."""
     graphs, captions, train, unseen, *labels = places(
         folder,
-        *(navigation.CONNECTIVITY, navigation.CAPTIONS, navigation.R2R_TRAIN, navigation.R2R_VAL_UNSEEN),
-        *(navigation.DEV_WORDS, navigation.TEST_WORDS, navigation.DEV_SPANS, navigation.TEST_SPANS),
+        *(sources.CONNECTIVITY, sources.CAPTIONS, sources.R2R_TRAIN, sources.R2R_VAL_UNSEEN),
+        *(sources.DEV_WORDS, sources.TEST_WORDS, sources.DEV_SPANS, sources.TEST_SPANS),
     )
     scans = ["cottage", *(f"cottage{n}" for n in range(6))]
     for place, original, name in (

@@ -9,7 +9,7 @@ from filelock import FileLock
 
 import hallu_jax
 from hallu_jax.cli.main import main
-from hallu_jax.experiments import catalogue, scoring, workspace
+from hallu_jax.experiments import catalogue, figures, workspace
 from hallu_jax.experiments.figures import ResultTable
 from hallu_jax.experiments.inputs import Published
 from hallu_jax.experiments.plan import Experiment, Prepared, Training
@@ -28,7 +28,7 @@ TINY = ["--config.num_steps=2", "--config.num_devices=1", "--config.batch_size=2
 def toy(size):
     def tabulate(workspace):
         detector, records = hallu_jax.load("verbatim"), list(read_records(workspace.path(ROWS)))
-        outcomes = scoring.claim_outcomes(detector, records, workspace.scores)
+        outcomes = figures.claim_outcomes(detector, records, workspace.scores)
         return [ResultTable("Toy", ["Model", "Rows", "Paper"], [["Ours", len(outcomes), 0.5]])]
 
     return Experiment(summary="A toy.", cost="seconds", needs=[RUN], tabulate=tabulate, uses_spacy=False)
@@ -86,7 +86,7 @@ def test_the_files_of_version_1_are_still_understood(reproduce, tmp_path):
     printed = reproduce("toy", *TINY)
     assert "Training" not in printed.err
     (scores,) = (STORED / "scores").iterdir()
-    assert [outcome.score for outcome in scoring.stored_outcomes(scores)] == [0, 1, 1]
+    assert [outcome.score for outcome in figures.stored_outcomes(scores)] == [0, 1, 1]
     assert (
         workspace.read_stored(STORED / "results.json")["tables"]
         == json.loads((folder / "results.json").read_text())["tables"]
@@ -135,13 +135,13 @@ def test_without_a_table_it_lists_them(reproduce, server, size):
 
 
 def test_scoring_resumes_after_its_last_whole_part(tmp_path, monkeypatch):
-    monkeypatch.setattr(scoring, "PART_ROWS", 2)
+    monkeypatch.setattr(figures, "PART_ROWS", 2)
     rows = [{"claim": c, "context": d, "spans": [[0, 3]] * wrong} for c, d, wrong in made_up.claims("a")]
     records = list(read_records(made_up.write_lines(tmp_path / "rows.jsonl", rows)))
     detector, judged = hallu_jax.load("word-count"), []
     whole = detector.judge(records).outcomes
-    scoring.claim_outcomes(detector, records[:2], tmp_path / "scores")
+    figures.claim_outcomes(detector, records[:2], tmp_path / "scores")
     judge = detector.judge
     monkeypatch.setattr(detector, "judge", lambda part: judged.extend(part) or judge(part))
-    assert scoring.claim_outcomes(detector, records, tmp_path / "scores") == whole
+    assert figures.claim_outcomes(detector, records, tmp_path / "scores") == whole
     assert judged == records[2:]

@@ -8,10 +8,10 @@ import pytest
 from hallu_jax.claims import written
 from hallu_jax.claims.rows import PASSAGE_SEPARATOR, read_case, read_spans
 from hallu_jax.errors import HalluError
-from hallu_jax.experiments.obtaining import absent, obtain
-from hallu_jax.experiments.recipes.mix import write_mix
-from hallu_jax.experiments.recipes.rows import labelled, read_rows, write_rows
-from hallu_jax.experiments.sources.answers import MIX_SETS, MIX_TESTS
+from hallu_jax.experiments.inputs import absent, obtain
+from hallu_jax.experiments.mix import write_mix
+from hallu_jax.experiments.mix_sources import MIX_SETS, MIX_TESTS
+from hallu_jax.experiments.recipes import labelled, read_rows, write_rows
 from hallu_jax.io.record import Record
 from tests.experiments import made_up
 

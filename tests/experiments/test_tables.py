@@ -6,9 +6,6 @@ Stand-ins take the place of training. `--whole-flow` trains every run instead, t
 import json
 import pkgutil
 import re
-import runpy
-import sys
-from pathlib import Path
 
 import pytest
 
@@ -19,7 +16,7 @@ from hallu_jax.cli.main import main
 from hallu_jax.experiments import catalogue, workspace
 from hallu_jax.experiments.inputs import Published
 from hallu_jax.experiments.plan import Prepared, Training
-from hallu_jax.experiments.recipes.rows import read_rows
+from hallu_jax.experiments.recipes import read_rows
 from hallu_jax.experiments.tables import gaze
 from hallu_jax.io.model_folder import ModelFolder, save_model_folder
 from hallu_jax.navigation.baselines.detectors import random_words
@@ -29,7 +26,6 @@ from tests.experiments import made_up
 from tests.navigation.followers import tiny_follower
 from tests.tiny import tiny_component
 
-LAUNCH = Path(__file__).parents[2] / "launch"
 TINY = {"num_steps": 2, "batch_size": 2, "num_devices": 1, "data.buckets": 1}
 WORDS = {"inputs.caption_encoder": "", "inputs.tokenizer": "", "init_from": "", "model.vocab_size": 200}
 
@@ -80,22 +76,12 @@ def encoder(tmp_path):
     return tmp_path / "encoder"
 
 
-def launch(script, *arguments, monkeypatch):
-    monkeypatch.setattr(sys, "argv", [script, *map(str, arguments)])
-    runpy.run_path(str(LAUNCH / script), run_name="__main__")
-
-
 @needs_english
-def test_the_gaze_table_has_every_row_of_the_paper(reproduce, encoder, tmp_path, monkeypatch, capsys):
+def test_the_gaze_table_has_every_row_of_the_paper(reproduce, encoder):
     rows = reproduce("gaze-table-2", word_count(), init_from=encoder)["FactCC test"]
     assert {row["Paper"] for row in rows.values()} == {*gaze.QUOTED.values(), 0.871, 0.864, 0.695, None}
     assert (len(rows["GAB"]["By seed"]), rows["GAB"]["Paper, recomputed"]) == (3, 0.555)
     assert rows["verbatim"]["Balanced accuracy"]["value"] == 0.75
-
-    (line,) = (each for each in capsys.readouterr().out.splitlines() if each.endswith("0.555 |"))
-    files = (f"--{path.stem}={path}" for path in (tmp_path / "data/claims/factcc").iterdir())
-    launch("gaze_table.py", tmp_path / "runs/cpu/gaze-table-2", *files, monkeypatch=monkeypatch)
-    assert line in capsys.readouterr().out
 
 
 @needs_english

@@ -189,7 +189,7 @@ def recalls(page, title):
 def test_each_subset_has_both_models_by_name(report):
     other = r"_runs/$\frac$<b>"
     detectors = {"default": NewWords(), other: NewWords(scale=0.8)}
-    page = report(detectors, "evaluate", LABELLED, "--against", other, "--by", "system")
+    page = report(detectors, "evaluate", LABELLED, "--against", other, "--group-by", "system")
     header = ["default", other, "Paired difference"]
     assert recalls(page, "system = a") == (header, ["1.000", "0.000", "+1.000"])
     assert recalls(page, "system = b") == (header, ["1.000", "1.000", "+0.000"])
@@ -373,6 +373,7 @@ def test_missed_words_are_marked_and_counted_as_words(report):
 
 
 def test_the_view_ahead_at_each_step(report, tmp_path):
+    pytest.importorskip("py360convert")
     for name in ROUTE["path"][:2]:
         save(tmp_path / f"pictures/cottage/{name}.png", equirectangular(compass))
     row = ROUTE | {"instruction": "Turn left.", "spans": [[5, 9]]}

@@ -1,4 +1,4 @@
-from hallu_jax.report.rates import Rate
+from hallu_jax.report.tables import Rate
 from hallu_jax.results import Result
 
 

@@ -12,6 +12,8 @@ from PIL import Image
 from tests.fakes import ROUTE, SCENE, LeftIsWrong, run, write_rows
 from tests.navigation.panoramas import compass, direction, equirectangular, save
 
+pytest.importorskip("py360convert")
+
 
 @pytest.mark.parametrize("command", ["check", "evaluate"])
 def test_each_step_looks_the_way_that_the_path_goes_on(tmp_path, monkeypatch, command):

@@ -201,3 +201,8 @@ def test_the_benchmark_gives_a_line_for_each_number_of_clients(tmp_path, capsys)
     for clients, requests, _, median, slow in table[2:]:
         assert int(requests) >= int(clients)
         assert int(median) <= int(slow)
+
+
+def test_a_navigation_model_is_refused_without_naming_flags_that_serve_lacks(capsys):
+    assert main(["serve", "--port", "0", "--model", "every-word"]) == 2
+    assert "serves claim detectors, and every-word is a navigation model" in capsys.readouterr().err

@@ -101,15 +101,15 @@ def test_rows_are_streamed(source, data):
     assert max(counts) <= 2
 
 
-def test_an_archive_is_downloaded_once_and_unpacked(source, data, tmp_path):
-    archive = tmp_path / "published.zip"
+def test_an_archive_is_downloaded_once_and_unpacked(source, data, server):
+    archive = server.folder / "published.zip"
 
     class Published(Lines, skip_registration=True):
-        downloads: ClassVar = {"lines.zip": archive.as_uri()}
+        downloads: ClassVar = {"lines.zip": f"{server.address}/published.zip"}
 
     with pytest.raises(HalluError, match=r"cannot download .* pass --source"):
         prepare(Published, None, data)
-    shutil.make_archive(str(tmp_path / "published"), "zip", source)
+    shutil.make_archive(str(server.folder / "published"), "zip", source)
     assert prepare(Published, None, data) == {"train": 3}
     archive.unlink()
     assert prepare(Published, None, data) == {"train": 3}

@@ -10,10 +10,11 @@ import numpy as np
 import pytest
 
 import hallu_jax
+from hallu_jax.api import open_model
 from hallu_jax.cli.main import main
-from hallu_jax.convert.pretrained import pretrained
 from hallu_jax.errors import HalluError
 from hallu_jax.io.model_folder import load_model_folder
+from hallu_jax.io.model_names import pretrained
 from hallu_jax.training.selection import Criterion
 from hallu_jax.training.signals import Stopped
 from hallu_jax.training.workdir import claim
@@ -72,7 +73,7 @@ def test_the_best_or_latest_checkpoint_of_a_live_run_can_be_saved(worsening, tmp
         with claim(workdir):
             assert main(["save", str(workdir / "checkpoints" / name), str(tmp_path / name / "model")]) == 0
         assert capsys.readouterr().out.endswith(f"checkpoints/{step}\n")
-        stored = load_model_folder(workdir / f"checkpoints/{step}")
+        stored = open_model(workdir / f"checkpoints/{step}")
         assert_same(exported(tmp_path / name), stored.components["toy"].params)
     assert_same(exported(tmp_path / "best"), exported(worsening))
 

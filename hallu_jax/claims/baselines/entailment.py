@@ -15,9 +15,9 @@ from hallu_jax.claims.evidence import EvidenceSelector, EvidenceSettings, eviden
 from hallu_jax.claims.nli.model import UNREADABLE, NliInput, NliModel, WindowOutput, nli_pair
 from hallu_jax.claims.rows import Case
 from hallu_jax.claims.text.sentences import split_passages, split_statements, whole
-from hallu_jax.convert.pretrained import pretrained
 from hallu_jax.errors import RowError
 from hallu_jax.io.model_folder import Component, ModelFolder, Threshold
+from hallu_jax.io.model_names import pretrained
 from hallu_jax.results import Span
 
 Premise = Literal["evidence", "sentences", "document"]

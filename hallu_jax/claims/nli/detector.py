@@ -23,10 +23,10 @@ from hallu_jax.claims.text.lexical import (
     words,
 )
 from hallu_jax.claims.text.sentences import split_statements
-from hallu_jax.convert.pretrained import pretrained
 from hallu_jax.errors import RowError
 from hallu_jax.evaluation.logistic import Logistic
 from hallu_jax.io.model_folder import ModelFolder, Threshold
+from hallu_jax.io.model_names import pretrained
 from hallu_jax.results import Span
 
 MAX_MATCHING_PASSAGES = 3

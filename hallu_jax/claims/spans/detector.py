@@ -21,7 +21,6 @@ from hallu_jax.claims.rows import Case
 from hallu_jax.claims.spans.close_reader import CloseReader, with_stacked_layers
 from hallu_jax.claims.spans.windows import AnswerEncoder, EncodedAnswer, Indices, Window
 from hallu_jax.claims.text.lexical import absent_stems
-from hallu_jax.convert.pretrained import pretrained
 from hallu_jax.errors import RowError
 from hallu_jax.evaluation.logistic import Logistic
 from hallu_jax.inference.batching import (
@@ -34,6 +33,7 @@ from hallu_jax.inference.batching import (
 from hallu_jax.inference.model import Model, scoring_devices
 from hallu_jax.io.frames import as_records
 from hallu_jax.io.model_folder import ADAPTER_FILE, Component, ModelFolder, Threshold
+from hallu_jax.io.model_names import pretrained
 from hallu_jax.models.adapters import merged
 from hallu_jax.models.span_classifier import (
     SHARPNESS,

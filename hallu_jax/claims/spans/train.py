@@ -29,12 +29,12 @@ from hallu_jax.claims.spans.examples import (
 )
 from hallu_jax.claims.spans.windows import AnswerEncoder
 from hallu_jax.claims.train import encoder_for_training, starting_point, subtrees, used_by, with_text_encoder
-from hallu_jax.convert.pretrained import named_model, pretrained
 from hallu_jax.errors import HalluError
 from hallu_jax.evaluation.metrics import all_metrics
 from hallu_jax.evaluation.thresholds import check_separation, fit_threshold
 from hallu_jax.inference.batching import pad_batch, run_bucketed
 from hallu_jax.io.model_folder import Component, ModelFolder, Threshold, save_model_folder
+from hallu_jax.io.model_names import named_model, pretrained
 from hallu_jax.models.base import Batch, Params
 from hallu_jax.models.encoder import Encoder
 from hallu_jax.models.span_classifier import (

@@ -4,10 +4,10 @@ import logging
 from collections.abc import Mapping, Sequence
 
 from hallu_jax.errors import HalluError
+from hallu_jax.experiments import sources
 from hallu_jax.experiments.figures import Cell, Figure, ResultTable, percent
 from hallu_jax.experiments.inputs import Input
 from hallu_jax.experiments.plan import Experiment, Prepared, Training
-from hallu_jax.experiments.sources import navigation as sources
 from hallu_jax.experiments.workspace import Workspace
 from hallu_jax.io.rows import read_records
 from hallu_jax.navigation.follower.ensemble import Ensemble, WalkSummary

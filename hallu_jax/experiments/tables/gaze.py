@@ -10,11 +10,17 @@ from hallu_jax.evaluation.near_copies import NearCopies
 from hallu_jax.evaluation.outcome import LabelledResults
 from hallu_jax.evaluation.seeds import Runs
 from hallu_jax.evaluation.thresholds import best_threshold
-from hallu_jax.experiments.figures import Cell, Figure, ResultTable
+from hallu_jax.experiments.figures import Cell, Figure, ResultTable, claim_outcomes, on_common_rows
 from hallu_jax.experiments.plan import Experiment, Prepared, Training
-from hallu_jax.experiments.scoring import claim_outcomes, on_common_rows
-from hallu_jax.experiments.sources.gaze import GECO, IITB_HGC, PROVO
-from hallu_jax.experiments.sources.news import ARTICLES, FACTCC_TEST, FACTCC_TRAIN, FACTCC_VAL
+from hallu_jax.experiments.sources import (
+    ARTICLES,
+    FACTCC_TEST,
+    FACTCC_TRAIN,
+    FACTCC_VAL,
+    GECO,
+    IITB_HGC,
+    PROVO,
+)
 from hallu_jax.experiments.workspace import Workspace
 from hallu_jax.io.rows import read_records
 

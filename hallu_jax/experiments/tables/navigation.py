@@ -10,11 +10,10 @@ from hallu_jax.evaluation.comparison import compare
 from hallu_jax.evaluation.intervals import Interval
 from hallu_jax.evaluation.summary import Evaluation, summarise
 from hallu_jax.evaluation.thresholds import best_threshold
-from hallu_jax.experiments.figures import Cell, ResultTable, percent
+from hallu_jax.experiments import sources
+from hallu_jax.experiments.figures import Cell, ResultTable, judged_whole, percent
 from hallu_jax.experiments.inputs import Input
 from hallu_jax.experiments.plan import Experiment, Prepared, Training
-from hallu_jax.experiments.scoring import judged_whole
-from hallu_jax.experiments.sources import navigation as sources
 from hallu_jax.experiments.workspace import Workspace
 from hallu_jax.io.rows import read_records
 from hallu_jax.navigation.rows import COLUMNS

@@ -12,13 +12,11 @@ from hallu_jax.claims.rows import COLUMNS
 from hallu_jax.claims.spans.detector import WEIGHTS
 from hallu_jax.evaluation.seeds import Runs
 from hallu_jax.evaluation.summary import flagged_whole
-from hallu_jax.experiments.figures import Cell, Figure, ResultTable, percent
+from hallu_jax.experiments.figures import Cell, Figure, ResultTable, claim_outcomes, on_common_rows, percent
+from hallu_jax.experiments.mix import TRAIN_FILE, write_mix
+from hallu_jax.experiments.mix_sources import MIX_SETS, MIX_TESTS, RAGTRUTH_TEST
 from hallu_jax.experiments.plan import Experiment, Prepared, Training, Written
-from hallu_jax.experiments.recipes.mix import TRAIN_FILE, write_mix
-from hallu_jax.experiments.scoring import claim_outcomes, on_common_rows
-from hallu_jax.experiments.sources.answers import MIX_SETS, MIX_TESTS, RAGTRUTH_TEST
-from hallu_jax.experiments.sources.gaze import GECO, PROVO
-from hallu_jax.experiments.sources.news import ARTICLES
+from hallu_jax.experiments.sources import ARTICLES, GECO, PROVO
 from hallu_jax.experiments.workspace import Workspace
 from hallu_jax.io.rows import read_records
 

@@ -14,10 +14,10 @@ from jaxtyping import Array, Float
 from ml_collections import ConfigDict
 from tokenizers import Tokenizer
 
-from hallu_jax.convert.pretrained import pretrained
 from hallu_jax.errors import HalluError
 from hallu_jax.evaluation.metrics import roc_auc
 from hallu_jax.io.model_folder import Component
+from hallu_jax.io.model_names import pretrained
 from hallu_jax.models.airbert import FULL_SIZE, Airbert, AirbertConfig, text_stream_params
 from hallu_jax.models.base import Batch, Network, Params
 from hallu_jax.models.encoder_config import EncoderConfig

@@ -15,9 +15,9 @@ from typing import Any, Self
 import networkx as nx
 import numpy as np
 
-from hallu_jax.convert.pretrained import named_model
 from hallu_jax.errors import HalluError, RowError, or_error
 from hallu_jax.evaluation.intervals import Interval, bootstrap_intervals
+from hallu_jax.io.model_names import named_model
 from hallu_jax.io.record import Record
 from hallu_jax.navigation.follower.model import FollowerModel, Walk, random_walk
 from hallu_jax.navigation.graph import Buildings, Route

@@ -12,9 +12,9 @@ from jaxtyping import Array, Float
 from ml_collections import ConfigDict
 from tokenizers import Tokenizer
 
-from hallu_jax.convert.pretrained import pretrained
 from hallu_jax.errors import HalluError
 from hallu_jax.io.model_folder import Component, save_model_folder
+from hallu_jax.io.model_names import pretrained
 from hallu_jax.models.base import Batch, Params, network_class
 from hallu_jax.models.encoder_config import EncoderConfig
 from hallu_jax.models.follower import TURNS, FollowerConfig, options_taken

@@ -12,11 +12,11 @@ from ml_collections import ConfigDict
 from pydantic import ValidationError
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
 
-from hallu_jax.convert.pretrained import named_model, pretrained
 from hallu_jax.convert.tokenizer import named_tokenizer
 from hallu_jax.errors import HalluError
 from hallu_jax.inference.embedding import SentenceEncoder
 from hallu_jax.io.model_folder import Component, ModelFolder
+from hallu_jax.io.model_names import named_model, pretrained
 from hallu_jax.models.base import Network, Params
 from hallu_jax.navigation.base_detector import CAPTION_ENCODER
 from hallu_jax.navigation.graph import Buildings

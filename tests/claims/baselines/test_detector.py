@@ -3,8 +3,8 @@ import pytest
 
 import hallu_jax
 from hallu_jax.claims.baselines import entailment
-from hallu_jax.convert.pretrained import pretrained
 from hallu_jax.inference import spacy_model
+from hallu_jax.io.model_names import pretrained
 from hallu_jax.io.record import Record
 from tests.tiny import tiny_component
 

@@ -7,9 +7,9 @@ import pytest
 import safetensors.numpy
 
 import hallu_jax
+from hallu_jax.api import convert_model
 from hallu_jax.claims.baselines.prompts import PromptTokenizer
 from hallu_jax.cli.main import main
-from hallu_jax.converting import convert_model
 from hallu_jax.errors import HalluError
 from hallu_jax.io.model_folder import save_model_folder
 from tests.convert.pytorch_models import build, publish, torch

@@ -6,7 +6,7 @@ import numpy as np
 import optax
 import pytest
 
-from hallu_jax.converting import convert_model
+from hallu_jax.api import convert_model
 from hallu_jax.errors import HalluError
 from hallu_jax.evaluating import evaluate
 from hallu_jax.io.model_folder import ModelFolder, Threshold, load_model_folder, save_model_folder

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hallu_jax.converting import convert_model
+from hallu_jax.api import convert_model
 from hallu_jax.errors import HalluError, RowError
 from hallu_jax.io.record import Record
 from hallu_jax.navigation.airbert.detector import AirbertDetector, AirbertSettings

@@ -10,6 +10,7 @@ import pytest
 from hallu_jax.io.output import holding_outputs, lock_output
 
 torch = pytest.importorskip("torch")
+pytest.importorskip("py360convert")
 
 import transformers  # noqa: E402
 

@@ -1,10 +1,13 @@
 """Views, skyboxes and boxes, on panoramas with known bearings."""
 
 import numpy as np
-import py360convert
 import pytest
 from PIL import ExifTags, Image
 from scipy.spatial.transform import Rotation
+
+pytest.importorskip("py360convert")
+
+import py360convert
 
 from hallu_jax.errors import RowError
 from hallu_jax.navigation.graph import Buildings

@@ -7,6 +7,7 @@ import sys
 import pytest
 
 pytest.importorskip("torch")
+pytest.importorskip("py360convert")
 
 import hallu_jax
 from hallu_jax.cli.main import main

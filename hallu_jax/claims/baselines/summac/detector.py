@@ -15,11 +15,11 @@ from hallu_jax.claims.detector import Assessment, ClaimDetector, Finding
 from hallu_jax.claims.nli.model import UNREADABLE, NliModel, nli_pair
 from hallu_jax.claims.rows import Case
 from hallu_jax.claims.text.sentences import split_passages, split_statements
-from hallu_jax.convert.pretrained import pretrained
 from hallu_jax.errors import RowError
 from hallu_jax.inference.model import Model
 from hallu_jax.io.hub import public_name
 from hallu_jax.io.model_folder import Component, ModelFolder, Threshold
+from hallu_jax.io.model_names import pretrained
 from hallu_jax.io.output import write_whole
 from hallu_jax.models.base import Params
 from hallu_jax.models.summac import SummacConfig, SummacConv, histograms_of

@@ -22,12 +22,12 @@ from hallu_jax.claims.gaze.train import CLASSES
 from hallu_jax.claims.labels import read_label
 from hallu_jax.claims.nli.model import NliModel
 from hallu_jax.claims.rows import COLUMNS, Case, read_case
-from hallu_jax.convert.pretrained import pretrained
 from hallu_jax.errors import HalluError, RowError
 from hallu_jax.evaluation.metrics import all_metrics
 from hallu_jax.evaluation.thresholds import NoSeparation, check_separation, fit_threshold
 from hallu_jax.inference.model import scoring_precision
 from hallu_jax.io.model_folder import Threshold, save_model_folder
+from hallu_jax.io.model_names import pretrained
 from hallu_jax.models.base import Batch, Params
 from hallu_jax.models.summac import SummacConfig, SummacConv, histograms_of
 from hallu_jax.training.cache import cached_examples

@@ -14,8 +14,7 @@ from hallu_jax.claims.rows import PASSAGE_SEPARATOR, read_case
 from hallu_jax.claims.text.sentences import split_statements
 from hallu_jax.errors import HalluError, RowError
 from hallu_jax.evaluation.near_copies import NearCopies
-from hallu_jax.experiments.recipes.answers import defacto
-from hallu_jax.experiments.recipes.rows import Row, labelled, read_rows, write_rows
+from hallu_jax.experiments.recipes import Row, defacto, labelled, read_rows, write_rows
 from hallu_jax.io.record import Record
 from hallu_jax.io.rows import read_records
 
@@ -58,11 +57,10 @@ def write_mix(files: Mapping[str, Path], tests: Iterable[Path], output: Path) ->
     watched = [
         {**row, "task": name} for name, rows in dev.items() for row in _sample(rows, WATCHED_ROWS, rng)
     ]
-    files_rows = {TRAIN_FILE: kept, DEV_FILE: watched} | {
-        f"dev_{name}.jsonl": rows for name, rows in dev.items()
-    }
-    for name, rows in files_rows.items():
-        write_rows(({field: row.get(field) for field in FIELDS} for row in rows), output / name)
+    files_rows: dict[str, Sequence[Row]] = {TRAIN_FILE: kept, DEV_FILE: watched}
+    files_rows |= {f"dev_{name}.jsonl": rows for name, rows in dev.items()}
+    for name, file_rows in files_rows.items():
+        write_rows(({field: row.get(field) for field in FIELDS} for row in file_rows), output / name)
 
 
 def _mix(files: Mapping[str, Path], rng: random.Random) -> tuple[dict[str, list[Row]], dict[str, list[Row]]]:

@@ -1,10 +1,9 @@
-"""RAGTruth, and the other labelled sets behind the default detector."""
+"""Lists RAGTruth and the other labelled sets behind the default detector, with addresses and checksums."""
 
+from hallu_jax.experiments import recipes
 from hallu_jax.experiments.inputs import Built, Input, Published
-from hallu_jax.experiments.recipes import answers
-from hallu_jax.experiments.recipes.rows import as_jsonl
-from hallu_jax.experiments.sources.github import at_commit
-from hallu_jax.experiments.sources.news import FACTCC_TEST, FACTCC_VAL
+from hallu_jax.experiments.recipes import as_jsonl
+from hallu_jax.experiments.sources import FACTCC_TEST, FACTCC_VAL, at_commit
 
 
 def _file(repository: str, commit: str, path: str, sha256: str = "", *, place: str = "") -> Published:
@@ -170,7 +169,7 @@ RAGTRUTH_TRAIN, RAGTRUTH_TEST = (
     Built(
         f"answers/ragtruth_{split}.jsonl",
         f"RAGTruth's {split} split, each response with its source",
-        as_jsonl(answers.ragtruth, split=split),
+        as_jsonl(recipes.ragtruth, split=split),
         _RAGTRUTH,
         rows,
     )
@@ -180,7 +179,7 @@ _SUMMEDITS_DEV, _SUMMEDITS_TEST = (
     Built(
         f"answers/summedits_{name}.jsonl",
         f"SummEdits' {split} split, in eight domains",
-        as_jsonl(answers.summedits, split=split),
+        as_jsonl(recipes.summedits, split=split),
         _SUMMEDITS,
         rows,
     )
@@ -188,83 +187,83 @@ _SUMMEDITS_DEV, _SUMMEDITS_TEST = (
 )
 _WICE = "WiCE's claims on their cited pages; partly supported is hallucinated"
 
-# By the names that `recipes.mix` knows them by.
+# By the names that `experiments.mix` knows them by.
 MIX_SETS: dict[str, Input] = {
     "ragtruth_train": RAGTRUTH_TRAIN,
     "summedits_dev": _SUMMEDITS_DEV,
-    "wice_dev": Built("answers/wice_dev.jsonl", _WICE, as_jsonl(answers.wice), (_WICE_DEV,), 349),
+    "wice_dev": Built("answers/wice_dev.jsonl", _WICE, as_jsonl(recipes.wice), (_WICE_DEV,), 349),
     "quintd": Built(
         "answers/quintd.jsonl",
         "Quintd's texts, with the spans that people found incorrect or not checkable",
-        as_jsonl(answers.quintd),
+        as_jsonl(recipes.quintd),
         (_QUINTD,),
         2_000,
     ),
     "d2t_eval": Built(
         "answers/d2t_eval.jsonl",
         "d2t-eval's texts on phones, with the spans that people found contradictory or not checkable",
-        as_jsonl(answers.d2t_eval),
+        as_jsonl(recipes.d2t_eval),
         _D2T_EVAL,
     ),
     "factcheck_gpt": Built(
         "answers/factcheck_gpt.jsonl",
         "Factcheck-GPT's claims and passages; all but complete support is hallucinated",
-        as_jsonl(answers.factcheck_gpt),
+        as_jsonl(recipes.factcheck_gpt),
         (_FACTCHECK_GPT,),
         3_305,
     ),
     "quintd_dev": Built(
         "answers/quintd_dev.jsonl",
         "The texts of Quintd's development split, with no labels",
-        as_jsonl(answers.quintd_dev),
+        as_jsonl(recipes.quintd_dev),
         (_QUINTD,),
     ),
     "table_answers": Built(
         "answers/table_answers.jsonl",
         "Six LLMs' answers on FeTaQA's tables, with no labels",
-        as_jsonl(answers.table_answers),
+        as_jsonl(recipes.table_answers),
         _TABLE_ANSWERS,
     ),
     "ragbench": Built(
         "answers/ragbench.jsonl",
         "RAGBench's answers in six domains, with the sentences that GPT-4 found unsupported",
-        as_jsonl(answers.ragbench),
+        as_jsonl(recipes.ragbench),
         _RAGBENCH,
     ),
     "diasumfact": Built(
         "answers/diasumfact.jsonl",
         "DiaSumFact's summaries of dialogues, with the errors that people marked",
-        as_jsonl(answers.diasumfact),
+        as_jsonl(recipes.diasumfact),
         (_DIASUMFACT,),
     ),
     "infotabs": Built(
         "answers/infotabs.jsonl",
         "InfoTabS' sentences on their tables; all but entailment is hallucinated",
-        as_jsonl(answers.infotabs),
+        as_jsonl(recipes.infotabs),
         (_INFOTABS,),
     ),
     "defacto_test": Built(
         "answers/defacto_test.jsonl",
         "DeFacto's test summaries and their corrections",
-        as_jsonl(answers.defacto),
+        as_jsonl(recipes.defacto),
         (_DEFACTO_TEST,),
     ),
     "fm2_test": Built(
         "answers/fm2_test.jsonl",
         "Fool Me Twice's test claims on their gold evidence",
-        as_jsonl(answers.fool_me_twice),
+        as_jsonl(recipes.fool_me_twice),
         (_FOOL_ME_TWICE_TEST,),
     ),
     "qags": Built(
         "claims/qags/mturk_cnndm.jsonl",
         "QAGS without FactCC's test articles",
-        as_jsonl(answers.qags),
+        as_jsonl(recipes.qags),
         (_QAGS, FACTCC_TEST),
     ),
     "frank": Built(
         "claims/frank/val.jsonl",
         "FRANK's validation summaries by majority vote, without FactCC's test articles",
-        as_jsonl(answers.frank),
+        as_jsonl(recipes.frank),
         (_FRANK, FACTCC_TEST),
     ),
     "defacto_train": _DEFACTO_TRAIN,
@@ -278,5 +277,5 @@ MIX_TESTS: dict[str, Input] = {
     "factcc_test": FACTCC_TEST,
     "ragtruth_test": RAGTRUTH_TEST,
     "summedits_test": _SUMMEDITS_TEST,
-    "wice_test": Built("answers/wice_test.jsonl", _WICE, as_jsonl(answers.wice), (_WICE_TEST,), 358),
+    "wice_test": Built("answers/wice_test.jsonl", _WICE, as_jsonl(recipes.wice), (_WICE_TEST,), 358),
 }

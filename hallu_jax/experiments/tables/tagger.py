@@ -13,10 +13,9 @@ from hallu_jax.evaluation.metrics import balanced_accuracy
 from hallu_jax.evaluation.outcome import Outcome
 from hallu_jax.evaluation.seeds import Runs
 from hallu_jax.evaluation.thresholds import best_threshold
-from hallu_jax.experiments.figures import Cell, Figure, ResultTable
+from hallu_jax.experiments import sources
+from hallu_jax.experiments.figures import Cell, Figure, ResultTable, judged_whole, require_scored
 from hallu_jax.experiments.plan import Experiment, Prepared, Training
-from hallu_jax.experiments.scoring import judged_whole, require_scored
-from hallu_jax.experiments.sources import navigation as sources
 from hallu_jax.experiments.tables.navigation import METRICS, PUBLISHED
 from hallu_jax.experiments.workspace import Workspace
 from hallu_jax.inference.detector import Detector

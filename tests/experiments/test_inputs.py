@@ -7,11 +7,10 @@ import socket
 import pytest
 
 from hallu_jax.errors import HalluError
-from hallu_jax.experiments import catalogue, obtaining
-from hallu_jax.experiments.inputs import Built, Published, departure
-from hallu_jax.experiments.obtaining import MIRROR, absent, obtain
-from hallu_jax.experiments.recipes.rows import read_rows
-from hallu_jax.experiments.sources import answers, gaze, news
+from hallu_jax.experiments import catalogue, mix_sources, sources
+from hallu_jax.experiments.inputs import MIRROR, Built, Published, absent, departure, obtain
+from hallu_jax.experiments.recipes import read_rows
+from hallu_jax.io import download
 from tests.experiments import made_up
 
 CHECKSUM = f"sha256:{hashlib.sha256(b'content').hexdigest()}"
@@ -34,7 +33,7 @@ def test_failed_downloads_are_reported_together_and_leave_nothing(server, tmp_pa
     items = [
         Published(name, f"{server.address}/{name}", "ours", CHECKSUM * (name != "cut")) for name in names
     ]
-    with pytest.raises(HalluError, match=r"(?s)3 download.*404.*does not have the checksum.*4 bytes early"):
+    with pytest.raises(HalluError, match=r"(?s)3 download.*404.*does not have the checksum.*broke off"):
         get(items, tmp_path / "data")
     assert visible(tmp_path / "data") == ["good"]
 
@@ -47,7 +46,7 @@ def test_failed_downloads_are_reported_together_and_leave_nothing(server, tmp_pa
 
 
 def test_a_silent_server_is_given_up_on(tmp_path, monkeypatch):
-    monkeypatch.setattr(obtaining, "TIMEOUT_SECONDS", 0.05)
+    monkeypatch.setattr(download, "TIMEOUT_SECONDS", 0.05)
     with socket.create_server(("127.0.0.1", 0)) as silent:
         monkeypatch.setenv(MIRROR, f"http://127.0.0.1:{silent.getsockname()[1]}")
         with pytest.raises(HalluError, match=r"(?s)timed out.*link: +the page.*terms: ours"):
@@ -55,10 +54,12 @@ def test_a_silent_server_is_given_up_on(tmp_path, monkeypatch):
 
 
 def test_a_built_input_that_is_there_needs_no_source_and_its_rows_are_counted(tmp_path):
-    (path,) = made_up.places(tmp_path, news.FACTCC_VAL)
+    (path,) = made_up.places(tmp_path, sources.FACTCC_VAL)
     path.write_text("{}\n{}\n")
-    assert absent([news.FACTCC_VAL], tmp_path) == []
-    assert departure(news.FACTCC_VAL, path) == "claims/factcc/val.jsonl has 2 rows, where 931 are expected."
+    assert absent([sources.FACTCC_VAL], tmp_path) == []
+    assert (
+        departure(sources.FACTCC_VAL, path) == "claims/factcc/val.jsonl has 2 rows, where 931 are expected."
+    )
 
 
 @pytest.mark.parametrize("content", [b"<html>", b"\x1f\x8b\x08\x00damaged"])
@@ -66,7 +67,7 @@ def test_a_damaged_source_is_named_and_builds_nothing(tmp_path, content):
     made_up.write_news(tmp_path)
     (tmp_path / "downloads/cnn_stories.tgz").write_bytes(content)
     with pytest.raises(HalluError, match=r"cannot build claims/cnn/articles.jsonl.*cnn_stories.tgz"):
-        get([news.ARTICLES], tmp_path)
+        get([sources.ARTICLES], tmp_path)
     assert visible(tmp_path / "claims/cnn") == []
 
 
@@ -74,7 +75,7 @@ def test_a_damaged_source_is_named_and_builds_nothing(tmp_path, content):
 def rows(tmp_path):
     """Each set's rows, built from the made-up files."""
     made_up.write_claims(tmp_path)
-    sets = answers.MIX_SETS | answers.MIX_TESTS | {"articles": news.ARTICLES}
+    sets = mix_sources.MIX_SETS | mix_sources.MIX_TESTS | {"articles": sources.ARTICLES}
     get(sets.values(), tmp_path)
     return {name: read_rows(tmp_path / item.path) for name, item in sets.items()}
 
@@ -138,12 +139,12 @@ def test_unlabelled_answers_keep_the_text_and_group_that_our_labels_and_splits_g
 
 def test_generated_claims_are_paired_with_their_stories(tmp_path):
     made_up.write_news(tmp_path)
-    generated, _, daily_mail = made_up.places(tmp_path, *news.FACTCC_TRAIN.sources)
+    generated, _, daily_mail = made_up.places(tmp_path, *sources.FACTCC_TRAIN.sources)
     row = {"claim": "It leaves.", "filepath": f"cnndm/cnn/stories/{made_up.story_name('val')}.story"}
     made_up.write_tar(generated, {"unpaired/data-original/data-train.jsonl": made_up.lines([row])})
     made_up.write_tar(daily_mail, {})
-    get([news.FACTCC_TRAIN], tmp_path)
-    assert read_rows(tmp_path / news.FACTCC_TRAIN.path) == [row | {"text": made_up.document("val")}]
+    get([sources.FACTCC_TRAIN], tmp_path)
+    assert read_rows(tmp_path / sources.FACTCC_TRAIN.path) == [row | {"text": made_up.document("val")}]
 
 
 def all_inputs(tmp_path):
@@ -165,6 +166,6 @@ def test_each_input_has_its_own_place_and_each_download_is_pinned(tmp_path):
 def test_the_checksums_are_those_of_the_reference_data(shared, tmp_path):
     inputs = [item for item in all_inputs(tmp_path) if not isinstance(item, Built)]
     present = [item for item in inputs if item.checksum and (shared / "data" / item.path).exists()]
-    present.remove(gaze.PROVO)  # The reference copy was written again, and is not the publisher's bytes.
+    present.remove(sources.PROVO)  # The reference copy was written again, and is not the publisher's bytes.
     assert present
     assert [item.path for item in present if not item.matches(shared / "data" / item.path)] == []

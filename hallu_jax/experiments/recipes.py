@@ -1,19 +1,96 @@
-"""The labelled sets behind the default detector, from their publishers' layouts to ours."""
+"""Turns publishers' files into the rows that we train and test on."""
 
 import csv
 import difflib
 import hashlib
 import json
 import re
+import tarfile
 import zipfile
-from collections.abc import Iterable, Iterator
-from pathlib import Path
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from pathlib import Path, PurePosixPath
+from typing import Any
 
 import ftfy
 
 from hallu_jax.claims.datasets.ragtruth import read_splits
 from hallu_jax.claims.nli.development_sets import held_out_documents
-from hallu_jax.experiments.recipes.rows import Row, labelled, read_rows
+from hallu_jax.errors import HalluError
+from hallu_jax.io.rows import read_records
+
+Row = Mapping[str, Any]
+
+
+def read_rows(path: Path) -> list[Row]:
+    records = list(read_records(path))
+    if failed := [record for record in records if record.error]:
+        raise HalluError(f"cannot read {path}: {failed[0].error}")
+    return [record.fields for record in records]
+
+
+def write_rows(rows: Iterable[Row], path: Path) -> None:
+    with path.open("w", encoding="utf-8") as file:
+        file.writelines(f"{json.dumps(row)}\n" for row in rows)
+
+
+def as_jsonl(read: Callable[..., Iterable[Row]], **options: Any) -> Callable[..., None]:
+    """The `write` of a built input, from a function of its sources that gives its rows."""
+
+    def write(destination: Path, *sources: Path) -> None:
+        write_rows(read(*sources, **options), destination)
+        if not destination.stat().st_size:
+            raise ValueError("no rows were found")
+
+    return write
+
+
+def labelled(claim: str, context: str | list[str], hallucinated: bool, **others: Any) -> Row:
+    label = "hallucinated" if hallucinated else "supported"
+    return {"claim": claim, "context": context, "label": label, **others}
+
+
+ARTICLE_COUNT = 3_820
+MIN_WORDS = 20  # Some stories are highlights alone.
+
+
+def short_articles(stories: Path, training_addresses: Path) -> list[Row]:
+    """The shortest stories of the training split, which holds none of FactCC's val and test articles."""
+    names = {hashlib.sha1(line).hexdigest() for line in training_addresses.read_bytes().split()}
+    articles = (article for article in _stories(stories, names) if _words(article) >= MIN_WORDS)
+    return sorted(articles, key=lambda article: (_words(article), article["id"]))[:ARTICLE_COUNT]
+
+
+def paired_claims(factcc: Path, *stories: Path, member: str) -> Iterator[Row]:
+    """The rows of the file in FactCC's archive whose name ends in `member`, each with its article."""
+    with tarfile.open(factcc) as archive:
+        files = (archive.extractfile(each) for each in archive if each.name.endswith(f"/{member}"))
+        rows = [json.loads(line) for line in next(files, None) or () if line.strip()]
+    names = [PurePosixPath(row["filepath"]).stem for row in rows]
+    texts = {story["id"]: story["text"] for path in stories for story in _stories(path, set(names))}
+    return (row | {"text": texts[name]} for row, name in zip(rows, names, strict=True))
+
+
+def summac_claims(path: Path) -> Iterator[Row]:
+    """Yields the rows of a file of the SummaC benchmark, where 1 is consistent, in FactCC's layout."""
+    for row in read_rows(path):
+        label = {1: "CORRECT", 0: "INCORRECT"}[row["label"]]
+        yield {"claim": row["claim"], "label": label, "text": row["document"]}
+
+
+def _stories(path: Path, names: Container[str]) -> Iterator[Row]:
+    with tarfile.open(path) as archive:
+        for member in archive:
+            name = PurePosixPath(member.name).stem
+            if name in names and (file := archive.extractfile(member)):
+                text, *highlights = file.read().decode().split("@highlight")
+                summary = " ".join(f"{each.strip().rstrip('.')}." for each in highlights)
+                lines = filter(None, map(str.strip, text.split("\n")))
+                yield {"id": name, "text": " ".join(lines), "highlights": summary}
+
+
+def _words(article: Row) -> int:
+    return len(article["text"].split())
+
 
 # In Quintd and d2t-eval: contradicted by the data, and not checkable from it.
 _UNSUPPORTED = (0, 1)

@@ -1,1 +1,0 @@
-"""From publishers' files to the rows that we train and test on."""

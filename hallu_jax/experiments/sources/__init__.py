@@ -1,1 +1,0 @@
-"""Where each input is published, with its checksum and its terms."""
