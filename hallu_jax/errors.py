@@ -1,4 +1,4 @@
-"""Failures that a user can act on. The command line prints them without a traceback."""
+"""Defines the failures that a user can act on. The command line prints them without a traceback."""
 
 import errno
 import os
@@ -27,14 +27,17 @@ class RowError(HalluError):
 
 
 def one_line(error: BaseException) -> str:
-    """A library's exception, cut to fit in a message. TensorStore buries a full disk in a long one."""
+    """Returns a library's exception, cut to fit in a message.
+
+    TensorStore buries a full disk in a long one.
+    """
     text = f"{type(error).__name__}: {error}"
     full = (os.strerror(number) for number in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG))
     return next((reason for reason in full if reason in text), text.splitlines()[0][:300])
 
 
 def or_error(function: Callable[..., T], *arguments: Any) -> T | RowError:
-    """What the function returns, or the `RowError` that it raises."""
+    """Returns the function's result, or the `RowError` that it raises."""
     try:
         return function(*arguments)
     except RowError as error:

@@ -1,4 +1,4 @@
-"""Measuring a detector on labelled rows, and fitting its threshold on them."""
+"""Measures a detector on labelled rows, and fits its threshold on them."""
 
 import contextlib
 import copy
@@ -46,7 +46,7 @@ def evaluate(
     name: str = "the model",
     **options: Any,
 ) -> Evaluation:
-    """The figures at the detector's threshold or one fitted on `dev`, also `by` the values of a column.
+    """Returns the metrics at the detector's threshold or one fitted on `dev`, also `by` a column's values.
 
     `options` are those of `Detector.judge`, such as `hallucinated_label` and `batch_size`.
     """
@@ -99,7 +99,7 @@ def evaluate_results(
     name: str = "the model",
     hallucinated_label: str | None = None,
 ) -> Evaluation:
-    """As `evaluate`, from what `check` gave for these claim rows, as objects or as rows of its output.
+    """Returns what `evaluate` would, from the results of `check` on these claim rows, or their JSON.
 
     Another `threshold` changes which rows are flagged, but not which words.
     """
@@ -148,7 +148,7 @@ def _claims(record: Record) -> list[TextAndContext]:
 
 
 def _restored(result: Result, record: Record) -> Result:
-    """With the row's texts and columns, which a saved result need not have."""
+    """Returns the result with the row's texts and columns, which a saved result need not have."""
     try:
         case = read_case(record)
     except RowError as error:

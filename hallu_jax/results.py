@@ -1,4 +1,4 @@
-"""What a detector returns. Offsets count code points in the user's unchanged string."""
+"""Defines what a detector returns. Offsets count code points in the user's unchanged string."""
 
 import dataclasses
 from collections.abc import Mapping
@@ -79,7 +79,7 @@ class Result:
     passages: tuple[str, ...] = field(default=(), repr=False, compare=False)
 
     def to_dict(self) -> dict[str, Any]:
-        """The row as `hallu-jax check --output` writes it."""
+        """Returns the row as `hallu-jax check --output` writes it."""
         return _plain(self)
 
 

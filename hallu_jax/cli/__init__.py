@@ -1,1 +1,1 @@
-"""The `hallu-jax` command: parse arguments, call one function, print."""
+"""Holds the `hallu-jax` commands, each of which parses arguments, calls one function and prints."""

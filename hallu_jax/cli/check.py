@@ -1,4 +1,4 @@
-"""`hallu-jax check`: score each claim or instruction of a file."""
+"""`hallu-jax check` scores each claim or instruction of a file."""
 
 from __future__ import annotations
 

@@ -73,7 +73,7 @@ def run_refit(arguments: argparse.Namespace) -> int:
 
 
 def parse_sets(arguments: Sequence[str]) -> list[tuple[str, str, int | None]]:
-    """The name, source and sample size of each."""
+    """Returns the name, source and sample size of each `NAME=SOURCE[:ROWS]`."""
     sets = []
     for argument in arguments:
         match = re.fullmatch(r"([^=]+)=(.+?)(?::(\d+))?", argument)

@@ -52,7 +52,7 @@ def run_evaluate(arguments: argparse.Namespace) -> int:
 
 
 def _read_files(arguments: argparse.Namespace) -> tuple[LabelledRows, LabelledRows | None]:
-    """Whatever is wrong with them comes out before a model is loaded."""
+    """Reads the scored and the development rows, so that their faults show before a model is loaded."""
     from hallu_jax.cli.inputs import read_labelled
     from hallu_jax.evaluating import check_column
 

@@ -1,4 +1,4 @@
-"""`hallu-jax gaze`: analyse IITB-HGC, or score a saliency model on reading times."""
+"""`hallu-jax gaze` analyses IITB-HGC, or scores a saliency model on reading times."""
 
 import argparse
 from dataclasses import asdict

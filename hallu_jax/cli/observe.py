@@ -1,4 +1,4 @@
-"""`hallu-jax observe`: turn a folder of panoramas into observations."""
+"""`hallu-jax observe` turns a folder of panoramas into observations."""
 
 from __future__ import annotations
 

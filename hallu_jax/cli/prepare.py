@@ -1,4 +1,4 @@
-"""`hallu-jax prepare`: build a data set, or list them."""
+"""`hallu-jax prepare` builds a data set, or lists them."""
 
 import argparse
 import pkgutil

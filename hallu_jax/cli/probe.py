@@ -1,4 +1,4 @@
-"""`hallu-jax probe`: measure a navigation model on contrastive pairs, with right and wrong paths."""
+"""`hallu-jax probe` measures a navigation model on contrastive pairs, with right and wrong paths."""
 
 import argparse
 

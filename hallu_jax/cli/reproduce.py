@@ -1,4 +1,4 @@
-"""`hallu-jax reproduce`: rebuild published tables, or list them."""
+"""`hallu-jax reproduce` rebuilds published tables, or lists them."""
 
 import argparse
 from pathlib import Path

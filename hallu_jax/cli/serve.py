@@ -1,4 +1,4 @@
-"""`hallu-jax serve`: check claims over HTTP."""
+"""`hallu-jax serve` checks claims over HTTP."""
 
 import argparse
 

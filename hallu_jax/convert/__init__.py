@@ -1,1 +1,1 @@
-"""PyTorch state dicts to Flax parameters and back, as rule tables."""
+"""Converts PyTorch state dicts to Flax parameters and back, by rule tables."""

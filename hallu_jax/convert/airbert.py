@@ -115,7 +115,7 @@ def authors_config(config: AirbertConfig) -> dict[str, Any]:
 
 
 def airbert_config(config: Mapping[str, Any]) -> AirbertConfig:
-    """From the authors' JSON. Heads and schedule must be stated: their code's defaults are not Airbert's."""
+    """Reads the authors' JSON. It must state heads and schedule, whose defaults are not Airbert's."""
     for key, supported in _REQUIRED.items():
         if config.get(key, supported) != supported:
             raise HalluError(f"Airbert is supported with {key}={supported}, not {config[key]}")
@@ -184,7 +184,10 @@ def airbert_rules() -> list[Rule]:
 
 
 def _co_attention_rules(stream: str, *, prefix: str, own: int, other: int) -> list[Rule]:
-    """The authors number a projection by the stream it reads; a `Block` owns those it attends with."""
+    """Returns a co-attention layer's rules.
+
+    The authors number a projection by the stream it reads; a `Block` owns those it attends with.
+    """
     source, target = r"bert\.encoder\.c_layer\.(\d+)", rf"co_{stream}_\1"
     return [
         *dense(rf"{source}\.biattention\.query{own}", f"{target}/query"),

@@ -55,7 +55,7 @@ def convert_checkpoint(
     settings: Mapping[str, str] | None = None,
     complete: Completion = lambda folder, _: folder,
 ) -> Conversion:
-    """Recognise the architecture from the tensors' names and convert it, writing nothing.
+    """Recognises the architecture from the tensors' names and converts it, writing nothing.
 
     `complete` adds a detector's settings to the bare network, as in `api.convert_model`.
     """
@@ -138,7 +138,7 @@ def _base_of(adapter: Adapter, folder: Path, config: Json | None) -> Path:
 
 
 def _check_vocabulary(conversion: Conversion) -> None:
-    """JAX gives NaN, not an error, for an id past the end of an embedding table."""
+    """Refuses a tokenizer that outgrows the embedding table, where JAX would silently give NaN."""
     component = next(iter(conversion.folder.components.values()))
     tables = [array for path, array in flatten_dict(component.params).items() if path[-2] == "words"]
     if component.tokenizer and tables and component.tokenizer.get_vocab_size() > len(tables[0]):

@@ -49,7 +49,7 @@ print("Largest difference from JAX:", float((output - expected).abs().max()))
 
 @dataclass(frozen=True)
 class Usage:
-    """How PyTorch runs an exported network."""
+    """The instructions and the example that let PyTorch run an exported network."""
 
     description: str  # Of its inputs and its output, in Markdown.
     loading: str  # The lines of Python that make `model`.
@@ -116,7 +116,7 @@ class Conversion:
 
 @dataclass(frozen=True)
 class Export:
-    """What a converter's `export` wrote."""
+    """An account of what an exporter wrote."""
 
     layout: str  # Whose it is, in words.
     settings: Mapping[str, str] = field(default_factory=dict)  # The `--set` values that read it back.

@@ -57,7 +57,7 @@ _BLOCKS: dict[Family, dict[str, str]] = {
 
 
 def block_rules(source: str, target: str, names: Mapping[str, str] = _BERT_BLOCK) -> list[Rule]:
-    """One layer. Here `source` is its name, and may capture its index for `target`."""
+    """Returns one layer's rules. Here `source` is its name, and may capture its index for `target`."""
     return [
         rule
         for ours, theirs in names.items()
@@ -68,7 +68,7 @@ def block_rules(source: str, target: str, names: Mapping[str, str] = _BERT_BLOCK
 
 
 def encoder_rules(source: str, target: str, family: Family = "bert") -> list[Rule]:
-    """A whole encoder of any family that has no decoder."""
+    """Returns the rules of a whole encoder, in any family that has no decoder."""
     if family == "modernbert":
         return _modernbert_rules(source, target)
     embeddings, names = rf"{source}embeddings\.", _BLOCKS.get(family, _BERT_BLOCK)
@@ -99,7 +99,7 @@ def _modernbert_rules(source: str, target: str) -> list[Rule]:
 
 
 def bart_rules(source: str, words: str) -> list[Rule]:
-    """Both stacks. `words` is the name under which the checkpoint keeps the table that they share."""
+    """Returns the rules of both stacks. `words` is the checkpoint's name for their shared embeddings."""
     rules = table(source + words, "encoder/embeddings/words")
     for stack, embeddings in (("encoder", "encoder/embeddings"), ("decoder", "decoder")):
         rules += table(rf"{source}{stack}\.embed_positions", f"{embeddings}/positions")
@@ -109,7 +109,7 @@ def bart_rules(source: str, words: str) -> list[Rule]:
 
 
 def t5_rules(source: str, target: str, config: EncoderConfig, *, decoder: bool = False) -> list[Rule]:
-    """One stack, without the word embeddings, which a checkpoint may store under several names."""
+    """Returns one stack's rules, without the word embeddings, which may be stored under several names."""
     stack, mlp = source + ("decoder" if decoder else "encoder"), f"layer.{1 + decoder}"
     names = {
         **{name: f"layer.0.SelfAttention.{name[0]}" for name in _PROJECTIONS},
@@ -131,7 +131,7 @@ def t5_rules(source: str, target: str, config: EncoderConfig, *, decoder: bool =
 
 
 class Layout(NamedTuple):
-    """A family's sequence classifier."""
+    """The names that transformers gives the parts of a family's sequence classifier."""
 
     stem: str  # Of its classes' names.
     prefix: str  # Of the network under the head.
@@ -159,7 +159,7 @@ Task = Literal["Model", "ForSequenceClassification", "ForTokenClassification", "
 
 
 class Names(NamedTuple):
-    """What one checkpoint calls its parts. Those that it lacks are empty."""
+    """The names that one checkpoint gives its parts. Those that it lacks are empty."""
 
     prefix: str = ""
     pooler: str = ""
@@ -168,7 +168,7 @@ class Names(NamedTuple):
 
 
 def task_of(config: TextConfig) -> Task:
-    """The end of the name of the transformers class that computes the network's outputs.
+    """Returns the end of the name of the transformers class that computes the network's outputs.
 
     A linear layer straight on the first token, as in HHEM, is a token classifier read at position 0.
     """

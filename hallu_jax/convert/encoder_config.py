@@ -1,4 +1,4 @@
-"""A transformers config.json as an `EncoderConfig`, and back."""
+"""Turns a transformers config.json into an `EncoderConfig`, and back."""
 
 import dataclasses
 from collections.abc import Mapping
@@ -111,7 +111,7 @@ def family_of(model_type: str) -> Family:
 
 
 def encoder_config(config: Json, family: Family = "bert") -> EncoderConfig:
-    """From a transformers config.json, with that library's defaults for what it omits."""
+    """Reads a transformers config.json, with that library's defaults for what it omits."""
     for key, (supported, default) in _REQUIRED[family].items():
         if config.get(key, default) != supported:
             raise HalluError(f"{family} is supported with {key}={supported}, not {config.get(key, default)}")
@@ -132,7 +132,7 @@ def checked_activation(name: str) -> str:
 
 
 def transformers_config(encoder: EncoderConfig) -> dict[str, Any]:
-    """The config.json that `encoder_config` reads as this one."""
+    """Returns the config.json that `encoder_config` reads as this one."""
     values = dataclasses.asdict(encoder.block) | vars(encoder)
     return {
         "model_type": next(name for name, family in FAMILIES.items() if family == encoder.family),
@@ -143,7 +143,7 @@ def transformers_config(encoder: EncoderConfig) -> dict[str, Any]:
 
 
 def as_stored(encoder: EncoderConfig) -> EncoderConfig:
-    """With the values that a config.json spells out, and without the sizes that the family never reads."""
+    """Returns the config as a config.json gives it back, without the sizes that its family never reads."""
     if encoder.family == "t5":
         head_width = encoder.head_width or encoder.width // encoder.block.heads
         return dataclasses.replace(encoder, head_width=head_width, token_types=0)
@@ -231,7 +231,7 @@ def _own_settings(encoder: EncoderConfig) -> dict[str, Any]:
 
 
 def _rotary(config: Json, layers: int) -> RotaryConfig:
-    """transformers 4 wrote a period and two bases, and 5 writes each layer's type and each type's base."""
+    """Reads the rotary settings, which transformers 4 wrote as a period and 5 writes for each layer."""
     every = config.get("global_attn_every_n_layers", 3)
     if types := config.get("layer_types"):
         every = [*types[1:], _GLOBAL].index(_GLOBAL) + 1

@@ -29,7 +29,7 @@ _TOKENIZER = '`transformers.AutoTokenizer.from_pretrained(".")` gives its tokeni
 
 
 def inner_networks(component: Component) -> dict[str, Component]:
-    """The parts of a network that are networks in their own right."""
+    """Returns the parts of a network that are networks in their own right."""
     config, params, inner = component.config, component.params, {}
     if component.architecture in ("saliency", "gaze_classifier", "span_classifier"):
         encoder = TextConfig(encoder=config.encoder)
@@ -82,7 +82,7 @@ def _exporter(component: Component) -> ModuleType:
 
 
 def _differences(ours: Any, theirs: Any, name: str = "") -> Iterator[str]:
-    """Rates of dropout aside, since they change no output."""
+    """Yields the settings in which two configs differ, apart from dropout, which changes no output."""
     if dataclasses.is_dataclass(ours) and type(ours) is type(theirs):
         for key in (field.name for field in dataclasses.fields(ours) if not field.name.endswith("dropout")):
             yield from _differences(getattr(ours, key), getattr(theirs, key), f"{name}.{key}".lstrip("."))
@@ -99,7 +99,7 @@ _PARTS_IN_SETTINGS = {
 
 
 def export_model(model: str | Path, destination: str | Path, *, component: str | None = None) -> Export:
-    """Without `component`, the model must be its one network and no more."""
+    """Exports the model's `component`. Without one, the model must be a single network and no more."""
     check_destination(destination)
     folder = named_model(model)
     if not (networks := _networks(folder)):

@@ -1,4 +1,4 @@
-"""The gaze paper's three kinds of checkpoint: with saliency, without it, and the saliency module alone."""
+"""Reads and writes the gaze paper's checkpoints: with saliency, without it, and saliency alone."""
 
 import dataclasses
 import re
@@ -167,7 +167,7 @@ def _saliency_config(tensors: Tensors, prefix: str, encoder: EncoderConfig) -> S
 
 
 def _encoder(source: TorchCheckpoint, prefix: str) -> tuple[EncoderConfig, tuple[str, ...]]:
-    """The BERT that both encoders are, and what had to be assumed of it."""
+    """Returns the config of the BERT that both encoders are, and what had to be assumed of it."""
     notes = []
     if source.tokenizer is None:
         notes.append("The authors' checkpoints use --tokenizer google-bert/bert-base-uncased.")

@@ -1,4 +1,4 @@
-"""Published claim checkers whose configs do not say how they are run. Each is a set of `--set` values.
+"""Holds the `--set` values of published claim checkers whose configs do not say how they are run.
 
 The facts come from MiniCheck's `inference.py`, HHEM's `modeling_hhem_v2.py` and LettuceDetect's `detectors`.
 """
@@ -59,7 +59,7 @@ def is_hhem(config: Mapping[str, Any]) -> bool:
 
 
 def as_published(source: TorchCheckpoint, options: Options) -> TorchCheckpoint:
-    """The checkpoint as plain transformers has it. The peer's values become the options' defaults."""
+    """Returns the checkpoint as transformers would have it, and makes the peer's values the defaults."""
     config = source.config or {}
     named = (peer for peer, pattern in _NAMES.items() if re.search(pattern, source.name.lower()))
     peer = options.get("peer", "hhem" if is_hhem(config) else next(named, "none"), str, PEERS)

@@ -1,4 +1,4 @@
-"""Rule tables from PyTorch names to Flax paths, applied strictly, forwards or backwards."""
+"""Applies rule tables from PyTorch names to Flax paths strictly, forwards or backwards."""
 
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -17,9 +17,9 @@ _INDEX = r"(\d+)"
 
 @dataclass(frozen=True)
 class Rule:
-    """`source` is a regular expression for a whole tensor name; `target` may use its groups.
+    r"""A mapping from `source`, a pattern for a whole tensor name, to `target`, which may use its groups.
 
-    To run backwards, `source` must be plain but for one `(\\d+)`, and `transform` be its own inverse.
+    To run backwards, `source` must be plain but for one `(\d+)`, and `transform` be its own inverse.
     """
 
     source: str
@@ -30,7 +30,7 @@ class Rule:
 
 @dataclass(frozen=True)
 class Ledger:
-    """What became of every tensor and every parameter."""
+    """An account of what became of every tensor and every parameter."""
 
     used: tuple[str, ...]
     dropped: tuple[str, ...]
@@ -43,7 +43,7 @@ def dense(source: str, target: str) -> list[Rule]:
 
 
 def fused(source: str, targets: Sequence[str]) -> list[Rule]:
-    """One dense layer without a bias whose outputs are those of several."""
+    """Returns the rules of one dense layer, without a bias, whose outputs are those of several."""
     return [
         Rule(rf"{source}\.weight", f"{target}/kernel", np.transpose, (index, len(targets)))
         for index, target in enumerate(targets)
@@ -66,7 +66,7 @@ def apply_rules(
     dropped: Sequence[str] = (),
     new: Sequence[str] = (),
 ) -> tuple[Params, Ledger]:
-    """The network's float32 parameters. Every mismatch is reported in one error.
+    """Returns the network's float32 parameters. Every mismatch is reported in one error.
 
     `dropped` matches the tensors that may go unused; `new`, the parameters that may start at random.
     """
@@ -111,7 +111,7 @@ def apply_rules(
 
 
 def reverse_rules(params: Params, rules: Sequence[Rule], layout: str) -> dict[str, np.ndarray]:
-    """The tensors that `apply_rules` makes these parameters of. `layout` names them in an error."""
+    """Returns the tensors that `apply_rules` turns into these parameters. `layout` is for errors."""
     patterns = [(re.compile(rule.target.replace(r"\1", _INDEX)), rule) for rule in rules]
     parts: dict[str, dict[int, np.ndarray]] = {}
     lacking = []
@@ -132,7 +132,7 @@ def reverse_rules(params: Params, rules: Sequence[Rule], layout: str) -> dict[st
 
 
 def _translate(name: str, tensor: np.ndarray, rules: Sequence[Rule]) -> list[tuple[str, np.ndarray]]:
-    """Each parameter that the tensor fills, or one with no name."""
+    """Yields each parameter that the tensor fills, or one with no name."""
     found: dict[int, tuple[str, np.ndarray]] = {}
     for rule in rules:
         if match := re.fullmatch(rule.source, name):

@@ -1,4 +1,4 @@
-"""The stages that a sentence-transformers folder puts after its encoder."""
+"""Reads and writes the stages that a sentence-transformers folder puts after its encoder."""
 
 import json
 from dataclasses import dataclass, field
@@ -38,7 +38,7 @@ class SentenceHead:
 
 
 def read_sentence_head(folder: Path) -> SentenceHead:
-    """Mean pooling alone where the folder has no modules.json."""
+    """Returns the folder's stages, or mean pooling alone where it has no modules.json."""
     head = SentenceHead()
     try:
         head.length = _read(folder / "sentence_bert_config.json", {}).get("max_seq_length")
@@ -58,7 +58,7 @@ def has_sentence_head(config: TextConfig) -> bool:
 
 
 def write_sentence_head(config: TextConfig, tensors: Tensors, folder: Path) -> None:
-    """`tensors` are named as in `SentenceHead`."""
+    """Writes the stages, whose `tensors` are named as in `SentenceHead`."""
     kinds = ["Transformer", "Pooling", *(stage.kind.title() for stage in config.stages)]
     paths = ["", *(f"{index}_{kind}" for index, kind in enumerate(kinds[1:], 1))]
     modules = [

@@ -92,7 +92,7 @@ def export(component: Component, folder: Path) -> Export:
 
 
 def _config(t5: Mapping[str, Any], tensors: Tensors, angle_size: int) -> SpeakerConfig:
-    """Layers are counted in the checkpoint: the authors use t5-small's config with fewer of them."""
+    """Returns the speaker's config. Layers are counted, since the authors cut some from t5-small."""
     motion_size = t5.get("motion_size", 0)  # Only an export's config has this key, and `masked_steps`.
     view_size = tensors["lstm.weight_ih_l0"].shape[1] - motion_size
     if angle_size % 4 or not 0 < angle_size < view_size:

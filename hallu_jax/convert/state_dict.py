@@ -83,7 +83,7 @@ def read_config(path: Path) -> dict[str, Any]:
 
 
 def read_tensors(path: Path) -> Tensors:
-    """The state dict in a file or a set of shards, under today's names for its tensors."""
+    """Returns the state dict in a file or a set of shards, under today's names for its tensors."""
     tensors: dict[str, np.ndarray] = {}
     for shard in shards_of(path):
         for name, tensor in _read_file(shard).items():
@@ -112,7 +112,7 @@ def write_safetensors(tensors: Tensors, path: Path) -> None:
 
 
 def write_torch(tensors: Tensors, path: Path, wrap: Callable[[Any], Any] = lambda state: state) -> None:
-    """`wrap` puts the state dict into the container that its reader expects."""
+    """Saves the tensors, which `wrap` puts into the container that their reader expects."""
     try:
         import torch
     except ImportError as error:
@@ -192,7 +192,7 @@ def _read_torch(path: Path) -> Tensors:
 
 
 def _state_dicts(value: Any, tensor_type: type, key: str) -> Iterator[tuple[str, Mapping[str, Any]]]:
-    """Each nested mapping of dotted names to tensors, with the keys that lead to it."""
+    """Yields each nested mapping of dotted names to tensors, with the keys that lead to it."""
     if not isinstance(value, Mapping):
         return
     if any("." in str(name) and isinstance(item, tensor_type) for name, item in value.items()):
@@ -244,7 +244,7 @@ class Adapter:
 
     @property
     def base(self) -> str:
-        """The folder or the hub name of the base model."""
+        """Returns the folder or the hub name of the base model."""
         name, revision = self.settings.get("base_model_name_or_path"), self.settings.get("revision")
         if not (name and isinstance(name, str)):
             raise HalluError(f"{self.path} names no base model; put the base's weights and config beside it")

@@ -63,7 +63,7 @@ def recognises(names: Collection[str]) -> bool:
 
 
 def check_config(config: Json) -> None:
-    """Refuse what the config alone shows to be unsupported. Airbert's has no model type."""
+    """Refuses what the config alone shows to be unsupported. Airbert's has no model type."""
     if config.get("model_type") and not is_hhem(config):
         encoder_config(config, family_of(config["model_type"]))
 
@@ -96,7 +96,7 @@ def convert(source: TorchCheckpoint, options: Options) -> Conversion:
 
 
 def _first_layers(names: Collection[str]) -> list[tuple[str, tuple[str, ...]]]:
-    """The prefix of each encoder among the tensors, and the model types that it can be."""
+    """Returns the prefix of each encoder among the tensors, and the model types that it can be."""
     return [
         (name.removesuffix(ending), types)
         for name in names
@@ -196,7 +196,7 @@ def _labels(config: Json, weight: np.ndarray) -> tuple[str, ...]:
 
 
 def _word_table(tensors: Tensors, prefix: str, config: TextConfig) -> str:
-    """The stacks share one table, and a checkpoint may keep it under any of its names."""
+    """Returns the name under which the checkpoint keeps the word embeddings that its stacks share."""
     read = _WORD_TABLES if config.decoder else _WORD_TABLES[:2]
     stored = {name: tensors[key] for name in _WORD_TABLES if (key := f"{prefix}{name}.weight") in tensors}
     if not stored:
@@ -210,7 +210,7 @@ def _word_table(tensors: Tensors, prefix: str, config: TextConfig) -> str:
 
 
 def _unread(config: TextConfig, prefix: str) -> list[str]:
-    """Patterns for the tensors that may be dropped."""
+    """Returns patterns for the tensors that may be dropped."""
     source = re.escape(prefix)
     unread = [_OTHER_HEADS, _BUFFERS, _CLASS_WEIGHTS, rf"{source}pooler\.dense\.(weight|bias)"]
     match config.encoder.family:

@@ -34,7 +34,7 @@ def find_tokenizer(folder: Path) -> Tokenizer | None:
 
 
 def named_tokenizer(name: str) -> Tokenizer:
-    """From a vocabulary file, a folder or a hub name."""
+    """Returns the tokenizer of a vocabulary file, a folder or a hub name."""
     path = Path(name)
     if path.is_file():
         return _read(path)

@@ -1,4 +1,4 @@
-"""Running a converted text model beside the transformers original."""
+"""Runs a converted text model beside the transformers original."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -27,7 +27,7 @@ _AUTO_CLASSES = {
 def compare_with_pytorch(
     component: Component, source: TorchCheckpoint, *, model_type: str, names: Names
 ) -> dict[str, float]:
-    """Each layer's largest difference at unpadded positions, over that layer's largest value."""
+    """Returns each layer's largest difference at unpadded positions, over that layer's largest value."""
     try:
         import torch
     except ImportError as error:
@@ -96,7 +96,7 @@ def _padded_batch(config: TextConfig) -> Batch:
 
 
 def _reference_model(ours: TextConfig, source: TorchCheckpoint, model_type: str, names: Names) -> Any:
-    """Filled by PyTorch's own names, so that it shares none of the conversion's rules."""
+    """Returns the transformers model, filled by its own names and so by none of our rules."""
     import torch
     import transformers
 

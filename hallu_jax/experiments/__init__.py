@@ -1,1 +1,1 @@
-"""Each published table, as its inputs, its runs and a printer."""
+"""Reproduces each published table from its inputs."""

@@ -1,4 +1,4 @@
-"""The tables that `hallu-jax reproduce` knows."""
+"""Lists the tables that `hallu-jax reproduce` knows."""
 
 import pkgutil
 

@@ -58,10 +58,6 @@ class ResultTable:
         return {"title": self.title, "rows": rows, "note": self.note}
 
 
-def markdown(tables: Sequence[ResultTable]) -> str:
-    return "\n".join(table.markdown() for table in tables)
-
-
 def _text(cell: Cell) -> str:
     if isinstance(cell, Figure):
         return format(cell.interval, cell.spec)
@@ -85,20 +81,20 @@ def require_scored(results: Sequence[Result]) -> Sequence[Result]:
     return results
 
 
-def judged_whole(detector: Detector, records: Sequence[Record]) -> LabelledResults:
+def score_all(detector: Detector, records: Sequence[Record]) -> LabelledResults:
     judged = detector.judge(records)
     require_scored(judged.results)
     return judged
 
 
-def claim_outcomes(detector: Detector, records: Sequence[Record], store: Path | None) -> list[Outcome]:
-    """Claims are slow to score, so each part's outcomes are kept in `store`, by their model and rows."""
+def claim_outcomes(detector: Detector, records: Sequence[Record], store: Path) -> list[Outcome]:
+    """Returns each labelled claim's outcome. Scoring is slow, so finished parts are kept in `store`."""
     outcomes: list[Outcome] = []
     for first in range(0, len(records), PART_ROWS):
         part = records[first : first + PART_ROWS]
         key = fingerprint([__version__, detector.checksum, detector.threshold, part])
-        path = store and store / f"{key}.json"
-        if path and path.exists():
+        path = store / f"{key}.json"
+        if path.exists():
             outcomes += stored_outcomes(path)
             continue
         judged = detector.judge(part)
@@ -106,8 +102,7 @@ def claim_outcomes(detector: Detector, records: Sequence[Record], store: Path | 
             if result.error:
                 logger.warning("warning: row %d was not scored: %s", result.row, result.error)
         outcomes += judged.outcomes
-        if path:
-            _store(judged.outcomes, path)
+        _store(judged.outcomes, path)
         logger.info("Scored %d of %d rows", first + len(part), len(records))
     return outcomes
 
@@ -121,7 +116,7 @@ def stored_outcomes(path: Path) -> list[Outcome]:
 
 
 def on_common_rows(runs: dict[str, Runs], total: int) -> tuple[dict[str, Runs], str]:
-    """Each model on the rows that all scored, and a sentence that counts them."""
+    """Returns each model's outcomes on the rows that all scored, and a sentence that counts them."""
     common = iter(common_outcomes([outcomes for run in runs.values() for outcomes in run.outcomes]))
     runs = {name: Runs([next(common) for _ in run.outcomes], run.thresholds) for name, run in runs.items()}
     kept = next(iter(runs.values())).outcomes[0]

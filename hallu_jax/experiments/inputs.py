@@ -37,7 +37,7 @@ class Published:
 
 @dataclass(frozen=True)
 class Built:
-    """What `write(destination, *sources)` makes of other inputs."""
+    """A file or folder that `write(destination, *sources)` makes of other inputs."""
 
     path: str
     recipe: str  # In words.
@@ -50,7 +50,7 @@ Input = Published | Built
 
 
 def digest(path: Path, algorithm: str = "sha256") -> str:
-    """Of a file, or of the names and digests of a folder's files that are not hidden."""
+    """Returns the hash of a file, or of the names and hashes of a folder's files that are not hidden."""
     if path.is_dir():
         listing = "".join(f"{each.name} {digest(each)}\n" for each in sorted(path.glob("[!.]*")))
         return hashlib.new(algorithm, listing.encode(errors="surrogateescape")).hexdigest()
@@ -59,12 +59,12 @@ def digest(path: Path, algorithm: str = "sha256") -> str:
 
 
 def is_present(path: Path) -> bool:
-    """An empty folder is a place that still waits for its files."""
+    """Returns whether the input is there. An empty folder still waits for its files."""
     return any(path.glob("[!.]*")) if path.is_dir() else path.exists()
 
 
-def departure(item: Input, path: Path) -> str | None:
-    """How what is at the input's place differs from what is expected there."""
+def discrepancy(item: Input, path: Path) -> str | None:
+    """Says how the file at the input's place differs from what is expected there, if it does."""
     if isinstance(item, Published):
         return None if item.matches(path) else f"{item.path} does not have the published file's checksum."
     if not (item.rows and path.is_file()):
@@ -79,12 +79,12 @@ _WRONG_LAYOUT = (LookupError, TypeError, ValueError, AttributeError)
 _DAMAGED = (EOFError, zlib.error, tarfile.TarError, zipfile.BadZipFile)
 
 
-def absent(inputs: Iterable[Input], data: Path) -> list[Input]:
-    """The inputs that are not in `data`, each after those of its sources that are not either."""
+def missing_inputs(inputs: Iterable[Input], data: Path) -> list[Input]:
+    """Returns the inputs that are not in `data`, each after its own missing sources."""
     found: list[Input] = []
     for item in inputs:
         if not is_present(data / item.path):
-            found += [*absent(item.sources if isinstance(item, Built) else (), data), item]
+            found += [*missing_inputs(item.sources if isinstance(item, Built) else (), data), item]
     return list(dict.fromkeys(found))
 
 
@@ -93,7 +93,7 @@ def directions(item: Published, data: Path, advice: str) -> str:
 
 
 def obtain(wanted: Sequence[Input], data: Path) -> None:
-    """Download all that is published, and only then follow the recipes. `wanted` is from `absent`."""
+    """Downloads the published inputs, and then builds the others. `wanted` is from `missing_inputs`."""
     if not wanted:
         return
     data.mkdir(parents=True, exist_ok=True)

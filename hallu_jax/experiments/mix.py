@@ -1,4 +1,4 @@
-"""The default claim detector's training file, and the development files that combine its readers."""
+"""Writes the default claim detector's training file, and the development files that combine its readers."""
 
 import itertools
 import logging
@@ -35,7 +35,7 @@ logger = logging.getLogger(__name__)
 
 
 def write_mix(files: Mapping[str, Path], tests: Iterable[Path], output: Path) -> None:
-    """`files` has each set by name. No training row is on a near-copy of a test or development document."""
+    """Writes the mix of the named sets, with no training row on a near-copy of a held-out document."""
     rng = random.Random(0)
     try:
         train, dev = _mix(files, rng)

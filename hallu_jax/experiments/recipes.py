@@ -34,7 +34,7 @@ def write_rows(rows: Iterable[Row], path: Path) -> None:
 
 
 def as_jsonl(read: Callable[..., Iterable[Row]], **options: Any) -> Callable[..., None]:
-    """The `write` of a built input, from a function of its sources that gives its rows."""
+    """Returns the `write` of a built input, given a function from its sources to its rows."""
 
     def write(destination: Path, *sources: Path) -> None:
         write_rows(read(*sources, **options), destination)
@@ -54,14 +54,14 @@ MIN_WORDS = 20  # Some stories are highlights alone.
 
 
 def short_articles(stories: Path, training_addresses: Path) -> list[Row]:
-    """The shortest stories of the training split, which holds none of FactCC's val and test articles."""
+    """Returns the shortest stories of the training split, which FactCC's val and test do not use."""
     names = {hashlib.sha1(line).hexdigest() for line in training_addresses.read_bytes().split()}
     articles = (article for article in _stories(stories, names) if _words(article) >= MIN_WORDS)
     return sorted(articles, key=lambda article: (_words(article), article["id"]))[:ARTICLE_COUNT]
 
 
 def paired_claims(factcc: Path, *stories: Path, member: str) -> Iterator[Row]:
-    """The rows of the file in FactCC's archive whose name ends in `member`, each with its article."""
+    """Yields the rows of the file in FactCC's archive that is named `member`, each with its article."""
     with tarfile.open(factcc) as archive:
         files = (archive.extractfile(each) for each in archive if each.name.endswith(f"/{member}"))
         rows = [json.loads(line) for line in next(files, None) or () if line.strip()]
@@ -118,7 +118,7 @@ def factcheck_gpt(stances: Path) -> Iterator[Row]:
 
 
 def defacto(summaries: Path) -> Iterator[Row]:
-    """A corrected summary is faithful, and what the correction took out of the original is its error."""
+    """Yields each summary and its correction, which is faithful. What it took out is the summary's error."""
     for row in read_rows(summaries):
         summary, corrected = row["candidate"], row["feedback"]["summary"] if row["has_error"] else ""
         spans = []
@@ -195,7 +195,7 @@ def qags(votes: Path, factcc_test: Path) -> Iterator[Row]:
 
 
 def frank(votes: Path, factcc_test: Path) -> Iterator[Row]:
-    """A summary is faithful if most of its labellers find no error in each sentence."""
+    """Yields the validation summaries. One is faithful if most labellers find no error in each sentence."""
     in_test = held_out_documents(factcc_test)
     for row in read_rows(votes):
         if row["split"] == "valid" and row["article"] not in in_test:
@@ -224,7 +224,7 @@ def quintd_dev(repository: Path) -> Iterator[Row]:
 
 
 def d2t_eval(labels: Path, records: Path, *outputs: Path) -> Iterator[Row]:
-    """The outputs of several models on one domain's records."""
+    """Yields the outputs of several models on one domain's records."""
     inputs, marks = read_rows(records), _first_labels(read_rows(labels), "example_idx", "setup_id")
     for row in (row for path in outputs for row in read_rows(path)):
         domain, index, _ = key = row["dataset"], row["example_idx"], row["setup_id"]
@@ -261,7 +261,7 @@ def _spans(text: str, quotes: Iterable[tuple[str, int]]) -> list[tuple[int, int]
 
 
 def _first_labels(rows: Iterable[Row], index: str, model: str) -> dict[tuple[str, int, str], list[Row]]:
-    """Some outputs were labelled twice."""
+    """Returns the first labeller's marks on each output, since some were labelled twice."""
     first: dict[tuple[str, int, str], list[Row]] = {}
     for row in rows:
         first.setdefault((row["dataset"], row[index], row[model]), row["annotations"])
@@ -269,7 +269,7 @@ def _first_labels(rows: Iterable[Row], index: str, model: str) -> dict[tuple[str
 
 
 def _marked(text: str, record: str, marks: list[Row], **others: str) -> Row:
-    """A mark that is not where it says still makes the text hallucinated."""
+    """Returns the labelled row. A mark that is not where it says still makes the text hallucinated."""
     wrong = [(mark["start"], mark["text"]) for mark in marks if mark["type"] in _UNSUPPORTED]
     spans = {(start, start + len(words)) for start, words in wrong if words and text.startswith(words, start)}
     return labelled(text, record, bool(wrong), spans=sorted(spans), **others)

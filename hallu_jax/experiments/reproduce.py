@@ -9,15 +9,14 @@ from filelock import FileLock, Timeout
 from hallu_jax import __version__
 from hallu_jax.errors import HalluError
 from hallu_jax.experiments import catalogue
-from hallu_jax.experiments.figures import markdown
 from hallu_jax.experiments.inputs import (
     Built,
     Input,
     Published,
-    absent,
-    departure,
     directions,
+    discrepancy,
     is_present,
+    missing_inputs,
     obtain,
 )
 from hallu_jax.experiments.plan import Experiment, Training
@@ -36,14 +35,14 @@ MARKDOWN, JSON = "results.md", "results.json"
 def reproduce(
     names: list[str], *, size: str, data: Path, runs: Path, overrides: Mapping[str, str]
 ) -> Iterator[Path]:
-    """Each table's Markdown file, as it is finished. Nothing starts until every table has its inputs."""
+    """Yields each table's Markdown file when it is done. Nothing starts until all have their inputs."""
     plans = {}
     for name in names:
         folder = runs / size / name
         workspace = Workspace(folder, data, folder / "datasets", overrides)
         plans[name] = catalogue.experiment(name, size), workspace
     _check_overrides(list(plans.values()), overrides)
-    wanted = absent((item for experiment, _ in plans.values() for item in experiment.inputs), data)
+    wanted = missing_inputs((item for experiment, _ in plans.values() for item in experiment.inputs), data)
     _check_supplied(wanted, data, uses_spacy=any(each.uses_spacy for each, _ in plans.values()))
     runs.mkdir(parents=True, exist_ok=True)
     obtain(wanted, data)
@@ -90,8 +89,8 @@ def _check_supplied(wanted: list[Input], data: Path, *, uses_spacy: bool) -> Non
 
 
 def _finish(name: str, size: str, experiment: Experiment, workspace: Workspace) -> None:
-    departures = [note for item in experiment.inputs if (note := departure(item, workspace.path(item)))]
-    for note in departures:
+    discrepancies = [note for item in experiment.inputs if (note := discrepancy(item, workspace.path(item)))]
+    for note in discrepancies:
         logger.warning("warning: %s It is used as it is.", note)
     key = fingerprint([__version__, [workspace.key(need) for need in experiment.needs]])
     folder = workspace.folder
@@ -105,8 +104,8 @@ def _finish(name: str, size: str, experiment: Experiment, workspace: Workspace) 
 
     flags = "".join(f" {PREFIX}{key}={value}" for key, value in workspace.overrides.items())
     origin = f"`hallu-jax reproduce {name} --size {size}{flags}`, version {__version__}. Intervals are 95%."
-    heading = [f"## {name}", experiment.summary, " ".join([origin, *departures])]
-    write_whole(folder / MARKDOWN, "\n\n".join([*heading, markdown(tables)]))
+    heading = [f"## {name}", experiment.summary, " ".join([origin, *discrepancies])]
+    write_whole(folder / MARKDOWN, "\n\n".join([*heading, "\n".join(table.markdown() for table in tables)]))
     results = {
         "format_version": FORMAT_VERSION,
         "table": name,
@@ -114,7 +113,7 @@ def _finish(name: str, size: str, experiment: Experiment, workspace: Workspace) 
         "version": __version__,
         "overrides": workspace.overrides,
         "inputs": {item.path: workspace.digest(item) for item in experiment.inputs},
-        "warnings": departures,
+        "warnings": discrepancies,
         "key": key,
         "tables": [table.to_dict() for table in tables],
     }
@@ -133,6 +132,6 @@ def _status(item: Input, data: Path) -> str:
     if is_present(data / item.path):
         return "present"
     if isinstance(item, Built):
-        downloads = sum(isinstance(source, Published) for source in absent(item.sources, data))
+        downloads = sum(isinstance(source, Published) for source in missing_inputs(item.sources, data))
         return f"to be built, after {downloads} download(s): {item.recipe}"
     return f"{'get it yourself' if item.by_hand else 'to be downloaded'} from {item.address}"

@@ -1,1 +1,1 @@
-"""Results as people read them: the terminal view, HTML and plots."""
+"""Shows results as people read them: in the terminal, and as web pages with plots."""

@@ -1,4 +1,4 @@
-"""The tables of `hallu-jax gaze`, and its page of fixation heat maps."""
+"""Makes the tables of `hallu-jax gaze`, and its page of fixation heat maps."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -50,7 +50,7 @@ def analysis_tables(
 
 
 def correlation_table(results: Mapping[str, Any], fitted_on: str) -> Table:
-    """`results` has the `Correlations` of each split."""
+    """Returns a table of each split's `Correlations`."""
     rows = [
         [spec, f"{each.texts:,}", f"{each.model}", f"{each.baseline}", f"{each.difference:+.3f}"]
         for spec, each in results.items()

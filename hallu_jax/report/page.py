@@ -45,7 +45,7 @@ def write_check_report(
     pictures: "Pictures | None" = None,
 ) -> None:
     scores = [result.p_hallucinated for result in results if result.p_hallucinated is not None]
-    _write(
+    _write_report(
         path,
         name=Path(name).name,
         facts=facts,
@@ -88,7 +88,7 @@ def write_evaluation_report(
     rows = page_rows(
         results, detector, group_by=group_by, outcomes=outcomes, others=others, pictures=pictures
     )
-    _write(
+    _write_report(
         path,
         name=Path(name).name,
         facts=tables.evaluation_lines(evaluation),
@@ -109,7 +109,7 @@ def write_evaluation_report(
 
 
 def _counts_note(tally: Tally, outcomes: Sequence[Outcome]) -> str | None:
-    """Why the metrics and the share flagged are over different numbers, if they are."""
+    """Says why the metrics and the share flagged are over different numbers, if they are."""
     rows = f"The share flagged counts {tally.overall.scored:,} rows."
     if words := sum(outcome.span is not None for outcome in outcomes):
         whole = f" and {len(outcomes) - words:,} labelled rows" if words < len(outcomes) else ""
@@ -125,7 +125,7 @@ def write_page(path: Path, template: str, **values: Any) -> None:
     write_whole(path, environment.get_template(template).render(**values))
 
 
-def _write(path: Path, *, tally: Tally, data: dict[str, Any], **values: Any) -> None:
+def _write_report(path: Path, *, tally: Tally, data: dict[str, Any], **values: Any) -> None:
     write_page(
         path,
         "report.html",
@@ -156,7 +156,7 @@ def page_rows(
     others: Sequence[Evaluation] = (),
     pictures: "Pictures | None" = None,
 ) -> dict[str, Any]:
-    """Worst first, then errors. Passages and floor plans repeat, so rows give a number."""
+    """Returns the rows as the page's data, worst first. Passages and floor plans are stored once."""
     passages: dict[str, int] = {}
     plans: dict[Any, int] = {}
     labels = _labels(outcomes, others)
@@ -193,13 +193,18 @@ def page_rows(
         if row["labels"] and result.sentences:
             row["spans"] = read_spans(Record(result.row, result.input), result.text) or ()
         if route and result.status == "ok":
-            drawn = dict(vars(route(result)))
-            plan = (tuple((round(x, 2), round(y, 2)) for x, y in drawn.pop("nodes")), drawn.pop("edges"))
-            row["route"] = drawn | {"plan": plans.setdefault(plan, len(plans))}
+            row["route"] = route_data(route(result), plans)
             routed.append((result, row["route"]))
         rows.append(row)
     views = _add_views(routed, detector, pictures) if pictures and routed else []
     return {"rows": rows, "passages": list(passages), "plans": list(plans), "views": views}
+
+
+def route_data(floor_plan: Any, plans: dict[Any, int]) -> dict[str, Any]:
+    """Returns a drawn route with the number of its building's plan, which is added to `plans` if new."""
+    drawn = dict(vars(floor_plan))
+    plan = (tuple((round(x, 2), round(y, 2)) for x, y in drawn.pop("nodes")), drawn.pop("edges"))
+    return drawn | {"plan": plans.setdefault(plan, len(plans))}
 
 
 def _add_views(routed: Sequence[tuple[Result, dict]], detector: Any, pictures: "Pictures") -> list[dict]:
@@ -213,7 +218,7 @@ def _add_views(routed: Sequence[tuple[Result, dict]], detector: Any, pictures: "
 
 
 class _Excerpts:
-    """What the page holds of each passage of a row. A context that is no list counts as one passage."""
+    """Holds what the page shows of each passage of a row. A context that is no list is one passage."""
 
     def __init__(self, result: Result) -> None:
         passages = result.passages or (result.context,)
@@ -240,7 +245,7 @@ class _Excerpts:
 
 
 def _fields(result: Result) -> list[str]:
-    """The input's fields that the page does not show otherwise."""
+    """Returns the input's fields that the page does not show otherwise."""
     shown = {"", result.text.strip(), result.question}
     values = ((name, as_text(value).strip()) for name, value in result.input.items())
     return [f"{name}: {_shortened(text)}" for name, text in values if text not in shown]

@@ -93,7 +93,7 @@ def metrics_table(name: str, figures: Figures, model: str = "Model") -> Table:
 
 
 def subset_tables(evaluation: Evaluation) -> list[Table]:
-    """A subset that is the whole file would only repeat the overall table."""
+    """Returns a table for each subset that is smaller than the whole file."""
     subsets = evaluation.subsets.items()
     return [
         metrics_table(name, figures, evaluation.model)
@@ -252,7 +252,7 @@ def closing_count(rate: Rate, threshold: float) -> str:
 
 
 def warning_lines(tally: Tally) -> list[str]:
-    """The commonest warnings, each with the rows that have it."""
+    """Returns the commonest warnings, each with the rows that have it."""
     common = sorted(tally.warned.items(), key=lambda warned: -len(warned[1]))
     lines = [
         f"{len(rows):,} rows (first: row {rows[0]}): {text}" if len(rows) > 1 else f"row {rows[0]}: {text}"

@@ -1,4 +1,4 @@
-"""Results in the terminal. Users' text is never markup, and colour is never the only sign."""
+"""Shows results in the terminal. Users' text is never markup, and colour is never the only sign."""
 
 import contextlib
 import io
@@ -43,7 +43,7 @@ def plain_console(*, stderr: bool = False) -> Console:
 
 
 def printable(text: str) -> str:
-    """The text made harmless, character for character, so that offsets still hold."""
+    """Returns the text with unsafe characters replaced one for one, so that offsets still hold."""
     return _UNSAFE.sub("\N{REPLACEMENT CHARACTER}", re.sub(r"\s", " ", text))
 
 

@@ -1,4 +1,4 @@
-"""The table and the page of `hallu-jax follow`."""
+"""Makes the table and the page of `hallu-jax follow`."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,7 +7,7 @@ from typing import Any
 from hallu_jax.evaluation.intervals import in_percent
 from hallu_jax.navigation.follower.ensemble import SUCCESS_METRES, Row, WalkSummary
 from hallu_jax.navigation.graph import Buildings, Route, floor_plan
-from hallu_jax.report.page import write_page
+from hallu_jax.report.page import route_data, write_page
 from hallu_jax.report.tables import Table
 
 WALKS_HEADER = ["Follower", "Success, %", "SPL, %", "nDTW, %", "Navigation error, m"]
@@ -37,9 +37,8 @@ def write_walks_report(
         shown[-1]["walks"] = [walk | {"trajectory": None} for walk in row["walks"]]
         if row["status"] == "ok":
             route = Route(row["scan"], row["path"], row["heading"])
-            drawn = dict(vars(floor_plan(buildings, route, [walk["trajectory"] for walk in row["walks"]])))
-            plan = (tuple((round(x, 2), round(y, 2)) for x, y in drawn.pop("nodes")), drawn.pop("edges"))
-            shown[-1]["route"] = drawn | {"plan": plans.setdefault(plan, len(plans))}
+            drawn = floor_plan(buildings, route, [walk["trajectory"] for walk in row["walks"]])
+            shown[-1]["route"] = route_data(drawn, plans)
     write_page(
         path, "walks.html", name=Path(name).name, figures=table, data={"rows": shown, "plans": [*plans]}
     )

@@ -1,1 +1,1 @@
-"""A detector where answers are made: behind an HTTP server, or in a test's assertion."""
+"""Runs a detector where answers are made: behind an HTTP server, or in a test's assertion."""

@@ -1,4 +1,4 @@
-"""An assertion for the tests of a system that writes answers."""
+"""Offers an assertion for the tests of a system that writes answers."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""A bounded queue of requests, whose rows one thread scores together."""
+"""Keeps a bounded queue of requests, whose rows one thread scores together."""
 
 import dataclasses
 import logging

@@ -1,4 +1,4 @@
-"""What the OpenAPI page says of rows and results. It only describes: the detector judges each row."""
+"""Describes rows and results for the OpenAPI page. It checks nothing: the detector judges each row."""
 
 import dataclasses
 from typing import Any

@@ -1,4 +1,4 @@
-"""The HTTP server: what it accepts, whom it answers, and how it starts and stops."""
+"""Runs the HTTP server: what it accepts, whom it answers, and how it starts and stops."""
 
 import asyncio
 import ipaddress

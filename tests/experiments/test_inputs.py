@@ -8,7 +8,7 @@ import pytest
 
 from hallu_jax.errors import HalluError
 from hallu_jax.experiments import catalogue, mix_sources, sources
-from hallu_jax.experiments.inputs import MIRROR, Built, Published, absent, departure, obtain
+from hallu_jax.experiments.inputs import MIRROR, Built, Published, discrepancy, missing_inputs, obtain
 from hallu_jax.experiments.recipes import read_rows
 from hallu_jax.io import download
 from tests.experiments import made_up
@@ -17,7 +17,7 @@ CHECKSUM = f"sha256:{hashlib.sha256(b'content').hexdigest()}"
 
 
 def get(inputs, data):
-    obtain(absent(inputs, data), data)
+    obtain(missing_inputs(inputs, data), data)
 
 
 def visible(folder):
@@ -56,9 +56,9 @@ def test_a_silent_server_is_given_up_on(tmp_path, monkeypatch):
 def test_a_built_input_that_is_there_needs_no_source_and_its_rows_are_counted(tmp_path):
     (path,) = made_up.places(tmp_path, sources.FACTCC_VAL)
     path.write_text("{}\n{}\n")
-    assert absent([sources.FACTCC_VAL], tmp_path) == []
+    assert missing_inputs([sources.FACTCC_VAL], tmp_path) == []
     assert (
-        departure(sources.FACTCC_VAL, path) == "claims/factcc/val.jsonl has 2 rows, where 931 are expected."
+        discrepancy(sources.FACTCC_VAL, path) == "claims/factcc/val.jsonl has 2 rows, where 931 are expected."
     )
 
 
@@ -149,7 +149,7 @@ def test_generated_claims_are_paired_with_their_stories(tmp_path):
 
 def all_inputs(tmp_path):
     experiments = [catalogue.experiment(name, size) for name in catalogue.TABLES for size in catalogue.SIZES]
-    return absent((item for experiment in experiments for item in experiment.inputs), tmp_path)
+    return missing_inputs((item for experiment in experiments for item in experiment.inputs), tmp_path)
 
 
 def test_each_input_has_its_own_place_and_each_download_is_pinned(tmp_path):

@@ -8,7 +8,7 @@ import pytest
 from hallu_jax.claims import written
 from hallu_jax.claims.rows import PASSAGE_SEPARATOR, read_case, read_spans
 from hallu_jax.errors import HalluError
-from hallu_jax.experiments.inputs import absent, obtain
+from hallu_jax.experiments.inputs import missing_inputs, obtain
 from hallu_jax.experiments.mix import write_mix
 from hallu_jax.experiments.mix_sources import MIX_SETS, MIX_TESTS
 from hallu_jax.experiments.recipes import labelled, read_rows, write_rows
@@ -21,7 +21,7 @@ def files(tmp_path_factory):
     """The synthetic news also has rows on copies of a test and a development document, in capitals."""
     data, sets = tmp_path_factory.mktemp("data"), MIX_SETS | MIX_TESTS
     made_up.write_claims(data)
-    obtain(absent(sets.values(), data), data)
+    obtain(missing_inputs(sets.values(), data), data)
     files = {name: data / item.path for name, item in sets.items()}
     rows = [labelled(*each) for each in made_up.claims("synthetic_news")]
     rows += [labelled("It leaves.", made_up.document(each).upper(), False) for each in ("test", "qags")]

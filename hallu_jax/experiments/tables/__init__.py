@@ -1,1 +1,1 @@
-"""One module for each table: what it needs, and its figures."""
+"""Holds a module for each table, which lists what it needs and computes its figures."""

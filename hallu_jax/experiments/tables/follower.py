@@ -1,4 +1,4 @@
-"""The follower in R2R's unseen buildings, and what it does without views or without the instruction."""
+"""Measures the follower in R2R's unseen buildings, also without views and without the instruction."""
 
 import logging
 from collections.abc import Mapping, Sequence

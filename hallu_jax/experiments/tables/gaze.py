@@ -1,4 +1,4 @@
-"""Table 2 of Maharaj et al. (2023): balanced accuracy on FactCC's test set."""
+"""Reproduces Table 2 of Maharaj et al. (2023): balanced accuracy on FactCC's test set."""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -63,17 +63,11 @@ logger = logging.getLogger(__name__)
 
 def experiment(size: str) -> Experiment:
     runs = _runs(size)
-
-    def tables(workspace: Workspace) -> list[ResultTable]:
-        models = {row: [*map(workspace.path, seeds)] for row, seeds in runs.items()}
-        val, test = workspace.path(FACTCC_VAL), workspace.path(FACTCC_TEST)
-        return tabulate(models, [*BASELINES], val, test, workspace.scores)
-
     return Experiment(
         summary="The gaze paper's Table 2: its three models and its baselines on FactCC.",
         cost=COSTS[size],
         needs=[FACTCC_VAL, FACTCC_TEST, *(run for seeds in runs.values() for run in seeds)],
-        tabulate=tables,
+        tabulate=lambda workspace: _tabulate(runs, workspace),
     )
 
 
@@ -98,10 +92,9 @@ def _runs(size: str) -> dict[str, list[Training]]:
     }
 
 
-def tabulate(
-    models: Mapping[str, Sequence[Path]], baselines: Sequence[str], val: Path, test: Path, store: Path | None
-) -> list[ResultTable]:
-    """`models` has the seeds of each of `TRAINED`. Their thresholds come from `val`."""
+def _tabulate(models: Mapping[str, Sequence[Training]], workspace: Workspace) -> list[ResultTable]:
+    """Scores each seed of the trained models at its best threshold on val, and the baselines at their own."""
+    val, test, store = workspace.path(FACTCC_VAL), workspace.path(FACTCC_TEST), workspace.scores
     tested = list(read_records(test, columns=COLUMNS))
     held_out = NearCopies(read_case(record).context for record in tested)
     fitted = [each for each in read_records(val, columns=COLUMNS) if read_case(each).context not in held_out]
@@ -116,8 +109,8 @@ def tabulate(
             outcomes.append(claim_outcomes(detector, tested, store))
         return Runs(outcomes, thresholds)
 
-    runs = {title: scored(models[row], fit=True) for row, title in TRAINED.items()}
-    runs, count = on_common_rows(runs | {name: scored([name], fit=False) for name in baselines}, len(tested))
+    runs = {title: scored([*map(workspace.path, models[row])], fit=True) for row, title in TRAINED.items()}
+    runs, count = on_common_rows(runs | {name: scored([name], fit=False) for name in BASELINES}, len(tested))
     return [_figures(runs, count), _differences(runs)]
 
 

@@ -1,4 +1,4 @@
-"""Tables 1, 2 and 5 and Figure 2 of Zhao et al. (2023)."""
+"""Reproduces Tables 1, 2 and 5 and Figure 2 of Zhao et al. (2023)."""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -11,7 +11,7 @@ from hallu_jax.evaluation.intervals import Interval
 from hallu_jax.evaluation.summary import Evaluation, summarise
 from hallu_jax.evaluation.thresholds import best_threshold
 from hallu_jax.experiments import sources
-from hallu_jax.experiments.figures import Cell, ResultTable, judged_whole, percent
+from hallu_jax.experiments.figures import Cell, ResultTable, percent, score_all
 from hallu_jax.experiments.inputs import Input
 from hallu_jax.experiments.plan import Experiment, Prepared, Training
 from hallu_jax.experiments.workspace import Workspace
@@ -77,7 +77,7 @@ def experiment(size: str) -> Experiment:
 
 
 def _run(name: str, config: str, seen: Input, pairs: Prepared | None, **others: Any) -> Training:
-    """Without pairs, it trains on the instructions themselves."""
+    """Returns a training run. Without pairs, it trains on the instructions themselves."""
     settings = {"data.connectivity": sources.CONNECTIVITY, "data.observations": seen}
     settings |= {"data.labels": sources.DEV_WORDS, **others}
     if pairs is None:
@@ -127,7 +127,7 @@ def _name(model: Model) -> str:
 
 
 def _evaluated(model: Model, observations: Input, workspace: Workspace) -> Splits:
-    """On both splits, with the threshold that is best on dev."""
+    """Evaluates the model on both splits, with the threshold that is best on dev."""
     logger.info("Scoring %s", _name(model))
     records = {split: [*read_records(workspace.path(it), columns=COLUMNS)] for split, it in LABELS.items()}
     seen = observations if isinstance(model, str) else model.settings["data.observations"]
@@ -137,7 +137,7 @@ def _evaluated(model: Model, observations: Input, workspace: Workspace) -> Split
         observations=workspace.path(seen),
     )
     detector.learn(records["dev"])
-    judged = {split: judged_whole(detector, each) for split, each in records.items()}
+    judged = {split: score_all(detector, each) for split, each in records.items()}
     threshold = best_threshold(judged["dev"], "f1")
     return {
         split: summarise(each, model=_name(model), threshold=threshold, threshold_origin="dev")

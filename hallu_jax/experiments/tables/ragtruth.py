@@ -1,4 +1,4 @@
-"""The default claim detector on RAGTruth's test set (Niu et al. 2024): as shipped, and trained again."""
+"""Measures the default claim detector on RAGTruth's test set (Niu et al. 2024), shipped or retrained."""
 
 import dataclasses
 import json

@@ -1,4 +1,4 @@
-"""The one-pass navigation detector: means over seeds, each at its stored threshold."""
+"""Measures the navigation tagger, as means over seeds that each keep their stored threshold."""
 
 import dataclasses
 from collections.abc import Mapping, Sequence
@@ -14,7 +14,8 @@ from hallu_jax.evaluation.outcome import Outcome
 from hallu_jax.evaluation.seeds import Runs
 from hallu_jax.evaluation.thresholds import best_threshold
 from hallu_jax.experiments import sources
-from hallu_jax.experiments.figures import Cell, Figure, ResultTable, judged_whole, require_scored
+from hallu_jax.experiments.figures import Cell, Figure, ResultTable, require_scored, score_all
+from hallu_jax.experiments.inputs import Input
 from hallu_jax.experiments.plan import Experiment, Prepared, Training
 from hallu_jax.experiments.tables.navigation import METRICS, PUBLISHED
 from hallu_jax.experiments.workspace import Workspace
@@ -36,20 +37,6 @@ from hallu_jax.navigation.tagger.train import odds_sample
 SEEDS = (0, 1, 2)
 TITLES = {"f1": "F1", "precision": "Precision", "recall": "Recall", "macro_f1": "Macro F1", "roc_auc": "AUC"}
 COSTS = {"cpu": "about 50 core-minutes", "paper": "three runs of 4,000 steps of Airbert on GPUs; never timed"}
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class Files:
-    """What the detectors are scored on."""
-
-    dev: Path  # Fits the path-blind baseline.
-    blend_labels: Path | None  # A second one learns from what our blend did.
-    words: Path
-    spans: Path
-    train: Path  # Supplies the wrong paths: others through the same building.
-    unseen: Path
-    connectivity: Path
-    observations: Path
 
 
 def experiment(size: str) -> Experiment:
@@ -74,37 +61,26 @@ def experiment(size: str) -> Experiment:
         )
 
     runs = [*map(run, SEEDS)]
-
-    def tables(workspace: Workspace) -> list[ResultTable]:
-        path = workspace.path
-        files = Files(
-            dev=path(sources.DEV_WORDS),
-            blend_labels=path(sources.DEV_SPANS),
-            words=path(sources.TEST_WORDS),
-            spans=path(sources.TEST_SPANS),
-            train=path(sources.R2R_TRAIN),
-            unseen=path(sources.R2R_VAL_UNSEEN),
-            connectivity=path(sources.CONNECTIVITY),
-            observations=path(seen),
-        )
-        return tabulate([*map(path, runs)], files)
-
     return Experiment(
         summary="The one-pass navigation detector on the paper's words and HEAR's spans and corrections.",
         cost=COSTS[size],
         needs=[sources.TEST_WORDS, sources.TEST_SPANS, *runs],
-        tabulate=tables,
+        tabulate=lambda workspace: _tabulate(runs, seen, workspace),
     )
 
 
-def tabulate(models: Sequence[str | Path], files: Files) -> list[ResultTable]:
+def _tabulate(models: Sequence[Training], seen: Input, workspace: Workspace) -> list[ResultTable]:
     def load(name: str | Path) -> Detector:
-        return api.load(name, connectivity=files.connectivity, observations=files.observations)
+        graphs = workspace.path(sources.CONNECTIVITY)
+        return api.load(name, connectivity=graphs, observations=workspace.path(seen))
+
+    def read(file: Input) -> list[Record]:
+        return list(read_records(workspace.path(file), columns=COLUMNS))
 
     def path_blind(labels: Sequence[Record]) -> Detector:
         detector = load("path-blind")
         detector.learn(labels)
-        detector.threshold = best_threshold(judged_whole(detector, dev), "f1")
+        detector.threshold = best_threshold(score_all(detector, dev), "f1")
         return detector
 
     def runs(records: Sequence[Record]) -> dict[str, Runs]:
@@ -114,13 +90,14 @@ def tabulate(models: Sequence[str | Path], files: Files) -> list[ResultTable]:
             **{name: _scored([baseline], records) for name, baseline in baselines.items()},
         }
 
-    dev, words, spans, train, unseen = map(
-        _read, (files.dev, files.words, files.spans, files.train, files.unseen)
-    )
-    detectors, baselines = [*map(load, models)], {"Path-blind regression": path_blind(dev)}
-    if files.blend_labels:
-        baselines["Path-blind, on the blend's labels"] = path_blind(_read(files.blend_labels))
-    baselines["Flag every word"] = load("every-word")
+    dev, train = read(sources.DEV_WORDS), read(sources.R2R_TRAIN)  # The wrong paths come from `train`.
+    words, spans = read(sources.TEST_WORDS), read(sources.TEST_SPANS)
+    detectors = [load(workspace.path(model)) for model in models]
+    baselines = {
+        "Path-blind regression": path_blind(dev),
+        "Path-blind, on the blend's labels": path_blind(read(sources.DEV_SPANS)),
+        "Flag every word": load("every-word"),
+    }
     paper = {
         name: round(it / 100, 3) for name, it in zip(METRICS, PUBLISHED["test"]["navigation"], strict=True)
     }
@@ -128,12 +105,8 @@ def tabulate(models: Sequence[str | Path], files: Files) -> list[ResultTable]:
         _detection("Words", runs(words), {"The paper's Airbert, with image features (quoted)": paper}),
         _detection("Spans", runs(spans), {}),
         _recall(detectors, spans),
-        _whole_rows(detectors, unseen),
+        _whole_rows(detectors, read(sources.R2R_VAL_UNSEEN)),
     ]
-
-
-def _read(file: Path) -> list[Record]:
-    return list(read_records(file, columns=COLUMNS))
 
 
 def _on_wrong_paths(records: Sequence[Record], others: Sequence[Record]) -> list[Record]:
@@ -145,7 +118,7 @@ def _on_wrong_paths(records: Sequence[Record], others: Sequence[Record]) -> list
 
 
 def _scored(detectors: Sequence[Detector], records: Sequence[Record]) -> Runs:
-    outcomes = [judged_whole(each, records).outcomes for each in detectors]
+    outcomes = [score_all(each, records).outcomes for each in detectors]
     return Runs(outcomes, [each.threshold for each in detectors])
 
 
@@ -191,7 +164,7 @@ def _recall(detectors: Sequence[Detector], records: Sequence[Record]) -> ResultT
 
 
 def _whole_rows(detectors: Sequence[Detector], records: Sequence[Record]) -> ResultTable:
-    """A stand-in for instructions that lose people: a person's own, judged on another path."""
+    """Measures row scores on people's own instructions, given their right path and a wrong one."""
     fitted = {each.row for each in odds_sample(read_correct(records, "val_unseen"))}
     unused = [record for record in records if record.row not in fitted]
 
