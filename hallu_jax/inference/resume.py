@@ -1,13 +1,11 @@
 """Checking records into an output file, and carrying on from the rows that an interrupted run left."""
 
-from __future__ import annotations
-
 import dataclasses
 import itertools
 import math
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from hallu_jax.errors import HalluError
 from hallu_jax.inference.fingerprints import input_checksum
@@ -16,15 +14,23 @@ from hallu_jax.io.record import Record
 from hallu_jax.io.result_file import ResultFile
 from hallu_jax.results import Result
 
-if TYPE_CHECKING:
-    from hallu_jax.inference.detector import Detector
-
 _ROUNDING = 1e-3  # How far another batch size or device may move a score.
 _OF_THE_INPUT = ("id", "input", "text", "context", "question", "passages")  # Left out of rows, or as text.
 
 
+class Scorer(Protocol):
+    """The part of a `Detector` that checking needs."""
+
+    @property
+    def checksum(self) -> str: ...
+    def stream(
+        self, records: Iterable[Record], *, threshold: float, batch_size: int | None
+    ) -> Iterator[Result]: ...
+    def unscored(self, record: Record) -> Iterable[Result]: ...
+
+
 def check_records(
-    detector: Detector,
+    detector: Scorer,
     records: Iterable[Record],
     *,
     threshold: float,
@@ -48,18 +54,18 @@ def check_records(
 
 
 def _scored(
-    detector: Detector, records: Iterable[Record], threshold: float, batch_size: int | None = None
+    detector: Scorer, records: Iterable[Record], threshold: float, batch_size: int | None = None
 ) -> Iterator[Result]:
     for result in detector.stream(records, threshold=threshold, batch_size=batch_size):
         yield dataclasses.replace(result, fingerprint=_fingerprint(detector, result))
 
 
-def _fingerprint(detector: Detector, result: Result) -> str:
+def _fingerprint(detector: Scorer, result: Result) -> str:
     return f"{detector.checksum}:{input_checksum(result)}"
 
 
 def _kept(
-    file: ResultFile, detector: Detector, rows: Iterator[list[Record]], threshold: float
+    file: ResultFile, detector: Scorer, rows: Iterator[list[Record]], threshold: float
 ) -> Iterator[Result]:
     """The results of the rows that the file has reached, which are taken from `rows`."""
 
@@ -110,7 +116,7 @@ def _kept(
             yield result
 
 
-def _unscored(detector: Detector, records: list[Record]) -> Iterator[Result]:
+def _unscored(detector: Scorer, records: list[Record]) -> Iterator[Result]:
     for record in records:
         for result in detector.unscored(record):
             yield result if record.item is None else dataclasses.replace(result, item=record.item)

@@ -19,7 +19,6 @@ from tokenizers import Tokenizer
 
 from hallu_jax.errors import HalluError, one_line
 from hallu_jax.io.checksums import checksum, file_fingerprint
-from hallu_jax.io.model_card import model_card
 from hallu_jax.io.own_classes import own_class
 from hallu_jax.io.staging import staged_folder
 from hallu_jax.models.base import (
@@ -35,6 +34,17 @@ from hallu_jax.models.base import (
 
 FORMAT_VERSION = 1
 MANIFEST, CARD, ADAPTER_FILE = "manifest.json", "README.md", "adapter.safetensors"
+_CARD_HEADER = """\
+---
+library_name: hallu-jax
+tags:
+- jax
+- hallucination-detection
+---
+
+# A hallu-jax model of kind `{kind}`
+"""
+_SCENE_FLAGS = " --connectivity DIR --observations PATH"
 
 T = TypeVar("T")
 
@@ -134,7 +144,7 @@ def save_model_folder(folder: ModelFolder, path: str | Path, *, replace: bool = 
         with staged_folder(path) as staged:
             for name, component in folder.components.items():
                 _save_component(component, staged / name)
-            (staged / CARD).write_text(model_card(folder), encoding="utf-8")
+            (staged / CARD).write_text(_model_card(folder), encoding="utf-8")
             manifest = _manifest(folder) | {"card_checksum": file_fingerprint(staged / CARD)}
             _write_json(manifest, staged / MANIFEST)
             if is_model_folder(path):
@@ -214,6 +224,29 @@ def _manifest(folder: ModelFolder) -> dict[str, Any]:
         "thresholds": {"default": threshold} if threshold else {},
         **({"converted_from": folder.converted_from} if folder.converted_from else {}),
     }
+
+
+def _model_card(folder: ModelFolder) -> str:
+    """Returns the README.md that the hub shows. The folder's maker adds the data, results and licence."""
+    lines = [_CARD_HEADER.format(kind=folder.kind)]
+    if folder.converted_from:
+        lines += [f"Its weights were converted from `{folder.converted_from}`, whose licence applies.\n"]
+    if folder.threshold:
+        scene = _SCENE_FLAGS if folder.kind.startswith("navigation") else ""
+        lines += [
+            f"```sh\nhallu-jax check FILE --model MODEL{scene}\n```\n",
+            f"Higher scores are worse. The threshold is {folder.threshold.value:.4g} "
+            f"({folder.threshold.origin}).\n",
+        ]
+    else:
+        lines += ['```python\nmodel = hallu_jax.load_model("MODEL")\n```\n']
+    lines += ["`MODEL` is this folder, or its name on the hub. `manifest.json` holds its settings.\n"]
+    if folder.components:
+        lines += ["| Component | Architecture | Parameters |", "|---|---|---|"]
+    for name, component in folder.components.items():
+        count = sum(leaf.size for leaf in jax.tree.leaves(component.params))
+        lines.append(f"| `{name}` | `{component.architecture}` | {count:,} |")
+    return "\n".join(lines).rstrip() + "\n"
 
 
 def _save_component(component: Component, path: Path) -> None:
