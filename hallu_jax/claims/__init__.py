@@ -1,1 +1,1 @@
-"""Is a claim supported by its context?"""
+"""Checks whether a claim is supported by its context."""

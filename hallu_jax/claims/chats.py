@@ -1,4 +1,4 @@
-"""What an assistant had been given before an answer, and the question that it answers."""
+"""Finds what an assistant had been given before an answer, and the question that it answers."""
 
 import itertools
 import re
@@ -30,14 +30,14 @@ _CONFIRMATION = re.compile(
 )
 
 
-class Given(NamedTuple):
-    """The evidence in a chat, and the user's last question."""
+class ChatEvidence(NamedTuple):
+    """Holds the evidence in a chat, and the user's last question."""
 
     passages: list[str]
     question: str
 
 
-def read_given(blocks: Sequence[Block]) -> Given:
+def read_given(blocks: Sequence[Block]) -> ChatEvidence:
     """Returns what the blocks give the assistant. Its own words and calls are no evidence."""
     passages, question = [], ""
     for block in blocks:
@@ -53,7 +53,7 @@ def read_given(blocks: Sequence[Block]) -> Given:
             passages.append(with_keys(block.value, block.keys or {}))
         elif block.kind == "evidence":
             passages += as_passages(block.value)
-    return Given([passage for passage in passages if passage.strip()], question)
+    return ChatEvidence([passage for passage in passages if passage.strip()], question)
 
 
 def as_passages(context: object) -> list[str]:

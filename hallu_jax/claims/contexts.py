@@ -28,7 +28,7 @@ _TABLE_RULE = re.compile(r"(?=.*-)(?=.*\|)[\s|:-]+")
 
 
 def passage_texts(context: Any) -> tuple[str, ...] | None:
-    """The passages of a list, or of a cell that spells one. None for a text, a record or a table's rows."""
+    """Returns the passages of a list, or of a cell that spells one; None for any other context."""
     items = _spelled_list(context) if isinstance(context, str) else as_python(context)
     if not isinstance(items, list | tuple):
         return None
@@ -121,7 +121,7 @@ def _printed(node: ast.expr) -> Any:
 
 
 def saved_passages(context: Any) -> Any:
-    """The passages without their sources. A cell with one passage stays a text."""
+    """Returns the passages of a DeepEval file, which joins them by bars that it does not escape."""
     if is_missing(context):
         return context
     if (passages := passage_texts(context)) is not None:
@@ -136,7 +136,7 @@ def saved_passages(context: Any) -> Any:
 
 
 def _table_bars(text: str) -> Iterator[int]:
-    """A Markdown table's rule says how many bars are its own in each line. Any more join other passages."""
+    """Yields the offsets of the bars that belong to Markdown tables, whose rules give their number."""
     above: list[int] = []
     width = 0
     for line in re.finditer(r"(?m)^.*$", text):

@@ -1,11 +1,11 @@
-"""The base class of claim detectors: it prepares each row, and turns a model's findings into a result."""
+"""Defines the base class of claim detectors, which prepares rows and turns findings into results."""
 
 import abc
 import dataclasses
 import functools
 import math
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 from typing import ClassVar, TypeVar
@@ -19,11 +19,12 @@ from hallu_jax.claims.text.sentences import split_statements
 from hallu_jax.errors import HalluError, RowError, or_error
 from hallu_jax.evaluation.outcome import LabelledResults
 from hallu_jax.inference.detector import Detector
-from hallu_jax.io.model_folder import ModelFolder
+from hallu_jax.io.model_folder import ModelFolder, Threshold
 from hallu_jax.io.record import Record
 from hallu_jax.results import Evidence, Result, Sentence, Span, Word
 
 NO_CONTEXT = "No passages were found."  # What a model reads in place of an empty context.
+UNFITTED = Threshold(0.5, "not fitted; `hallu-jax calibrate` fits one")
 
 _THOUGHTS = re.compile(r"\s*<think>.*?</think>\s*", re.DOTALL)
 # Whole sentences that no question can turn into a claim, as it can "Sure!" or "No problem!".
@@ -40,7 +41,7 @@ _AGGREGATIONS: dict[str, Callable[[Sequence[float]], float]] = {"max": max, "mea
 
 @dataclass(frozen=True)
 class Finding:
-    """A scored part of a claim, before any threshold. Its words' offsets index the whole claim."""
+    """Holds a scored part of a claim, before any threshold. Its words' offsets index the whole claim."""
 
     span: Span
     p_hallucinated: float
@@ -48,6 +49,12 @@ class Finding:
     words: tuple[Word, ...] = ()
     suspects: tuple[Word, ...] = ()  # Words that are listed only if the part is flagged.
     checkable: bool = True  # False if it seems to assert nothing. That never holds back a flag.
+
+
+def suspects(scores: Mapping[Span, float], threshold: float) -> tuple[Word, ...]:
+    """Returns the words that reach the threshold, or else the worst one: a flag should point somewhere."""
+    least = min(threshold, max(scores.values(), default=0))
+    return tuple(Word(w.start, w.end, w.text, score, True) for w, score in scores.items() if score >= least)
 
 
 class PreparedCase:
@@ -107,7 +114,7 @@ Assessment = Sequence[Finding] | RowError
 
 
 class ClaimDetector(Detector):
-    """`settings["aggregation"]` makes the row's score from its sentences' scores."""
+    """Checks claims against contexts. `settings["aggregation"]` pools the scores of a row's sentences."""
 
     threshold_metric = "balanced_accuracy"
     # Whether `assess` judges every sentence itself. Others are spared a few, such as "Great question!".
@@ -217,9 +224,9 @@ def _failed(row: Result, error: RowError) -> Result:
 def _words(findings: Sequence[Finding], threshold: float) -> tuple[Word, ...]:
     flagged = [finding for finding in findings if finding.p_hallucinated >= threshold]
     # The last two parts of a long sentence overlap, and a word is listed once.
-    suspects = {word.start: word for finding in flagged for word in finding.suspects}
+    by_start = {word.start: word for finding in flagged for word in finding.suspects}
     listed = (word for finding in findings for word in finding.words)
-    return (*listed, *(suspects[start] for start in sorted(suspects)))
+    return (*listed, *(by_start[start] for start in sorted(by_start)))
 
 
 def _sentence(finding: Finding, threshold: float) -> Sentence:

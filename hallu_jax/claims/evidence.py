@@ -25,7 +25,7 @@ _DECIMALS = 4
 
 @dataclass(frozen=True)
 class EvidenceSettings:
-    """How passages are ranked, and the components of the folder that embed them."""
+    """Says how passages are ranked, and which components of the folder embed them."""
 
     method: Literal["lexical", "vote", "mean", "hybrid"]
     encoders: list[str]
@@ -33,7 +33,7 @@ class EvidenceSettings:
 
 @dataclass(frozen=True)
 class Document:
-    """A context, prepared for searching."""
+    """Holds a context, prepared for searching."""
 
     passages: list[Span]
     embeddings: list[Float[np.ndarray, "passages E"]]  # One array for each encoder.
@@ -42,7 +42,7 @@ class Document:
 
 @dataclass(frozen=True)
 class Search:
-    """How well each passage of a context matches one claim."""
+    """Records how well each passage of a context matches one claim."""
 
     passages: list[Span]
     cosines: Float[np.ndarray, "encoders passages"]
@@ -50,7 +50,7 @@ class Search:
     index: TermIndex
 
     def best(self, method: str) -> int:
-        """The first of the best passages."""
+        """Returns the index of the best passage, or of the first one in a tie."""
         if method == "vote":
             return vote(self.cosines, [passage.text for passage in self.passages])
         return int(self.scores(method).argmax())
@@ -62,14 +62,14 @@ class Search:
 
 
 def vote(cosines: Float[np.ndarray, "encoders passages"], texts: Sequence[str]) -> int:
-    """The passage that most encoders put first. A tie goes to the choice of the earliest encoder."""
+    """Returns the passage that most encoders put first. A tie goes to the choice of the earliest encoder."""
     choices = cosines.argmax(axis=1).tolist()
     votes = Counter(texts[choice] for choice in choices)
     return max(choices, key=lambda choice: votes[texts[choice]])
 
 
 class EvidenceSelector:
-    """Ranks the passages of a context for a claim. It takes what `init.evidence_parts` gives."""
+    """Ranks the passages of a context for a claim. It takes what `evidence_parts` returns."""
 
     def __init__(
         self,
@@ -89,7 +89,7 @@ class EvidenceSelector:
     def select(
         self, claims: Sequence[str], contexts: Sequence[str], batch_size: int | None = None
     ) -> list[Span]:
-        """For each claim, the best passage of its context. Every context must have a word."""
+        """Returns the best passage of each claim's context. Every context must have a word."""
         return [
             search.passages[search.best(self.method)] for search in self.search(claims, contexts, batch_size)
         ]
@@ -117,7 +117,7 @@ class EvidenceSelector:
         return searches
 
     def _evict(self, keep: Collection[str]) -> None:
-        """The documents that were asked for longest ago make room."""
+        """Drops the least recently used documents until the rest fit in memory."""
         for context in keep:
             self._documents.move_to_end(context)
         held = sum(len(document.passages) for document in self._documents.values())
@@ -126,7 +126,7 @@ class EvidenceSelector:
 
 
 def evidence_parts(spec: str) -> tuple[EvidenceSettings, dict[str, Component]]:
-    """The selector's settings, and its sentence encoders as components.
+    """Returns the selector's settings, and its sentence encoders as components.
 
     `spec` is `lexical`, one encoder, `vote:A,B,...`, `mean:A,B,...`, `hybrid:A,...` or `paper`.
     """

@@ -1,4 +1,4 @@
-"""The labels of claim rows, and a detector's results beside them."""
+"""Reads the labels of claim rows, and pairs a detector's results with them."""
 
 import hashlib
 from collections.abc import Mapping, Sequence
@@ -18,14 +18,14 @@ from hallu_jax.results import Result
 
 @dataclass(frozen=True)
 class Label:
-    """Whether a claim is hallucinated and, if its row says so, where."""
+    """Says whether a claim is hallucinated and, if its row tells, where."""
 
     hallucinated: bool
     spans: Sequence[tuple[int, int]] | None
 
 
 def read_label(record: Record, hallucinated_label: str | None = None) -> Label:
-    """A row with `spans` and no `label` is hallucinated if it has any span."""
+    """Returns a row's label. A row with `spans` and no `label` is hallucinated if it has any span."""
     label, spans = record.get("label"), read_spans(record, claim_text(record))
     if spans is not None and is_missing(label):
         return Label(bool(spans), spans)
@@ -38,7 +38,7 @@ def read_label(record: Record, hallucinated_label: str | None = None) -> Label:
 def read_labels(
     records: Sequence[Record], hallucinated_label: str | None = None
 ) -> tuple[list[Record], dict[int, Label]]:
-    """The records, with an error on each whose label cannot be read, and the labels by row."""
+    """Returns the records, with an error on each whose label cannot be read, and the labels by row."""
     checked, labels = [], {}
     for record in records:
         try:
@@ -52,7 +52,7 @@ def read_labels(
 
 
 def _label_despite_spans(record: Record, hallucinated_label: str | None) -> tuple[Label, list[str]]:
-    """A labelled file may have a `spans` column that means something else."""
+    """Returns the label and any warnings, since a file's `spans` column may mean something else."""
     try:
         return read_label(record, hallucinated_label), []
     except RowError as error:
@@ -79,7 +79,7 @@ def labelled_results(results: Sequence[Result], labels: Mapping[int, Label]) -> 
 
 
 def _characters(result: Result, label: Label) -> Confusion | None:
-    """A faithful row has no wrong character. A hallucinated one without spans does not say which are."""
+    """Compares flagged and labelled characters; None for a hallucinated row that has no spans."""
     if label.hallucinated and not label.spans:
         return None
     flagged = flagged_spans(result.text, result.words)

@@ -1,7 +1,7 @@
 """Reads a record's claim, context and question, in our layout, an evaluation tool's or a chat log's."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from numbers import Integral, Number
 from typing import Any
@@ -20,7 +20,6 @@ from hallu_jax.io.chat_logs import (
     read_log,
     with_runs_flat,
 )
-from hallu_jax.io.header import missing_columns
 from hallu_jax.io.output import as_text
 from hallu_jax.io.record import Record, plain_name
 
@@ -66,7 +65,7 @@ class CompetingColumnsError(RowError):
 
 @dataclass(frozen=True)
 class Parts:
-    """A record's values, not yet validated. `others` is what a result keeps under `input`."""
+    """Holds a record's values, not yet validated. `others` is what a result keeps under `input`."""
 
     claim: Any
     context: Any
@@ -189,16 +188,12 @@ def _chat_answer(record: Record, log: Log, column: str | None) -> tuple[Any, int
 
 @dataclass(frozen=True)
 class Case:
-    """What a detector reads. A list's `passages` are joined in `context`, and a record is JSON there."""
+    """Holds what a detector reads. A list's `passages` are joined in `context`; a record is JSON there."""
 
     claim: str
     context: str
     question: str = ""
     passages: tuple[str, ...] = ()
-
-
-def has_claim_layout(column_names: Iterable[str]) -> bool:
-    return not missing_columns(column_names, COLUMNS)
 
 
 def read_case(record: Record) -> Case:
@@ -213,7 +208,7 @@ def read_case(record: Record) -> Case:
 
 
 def read_spans(record: Record, claim: str) -> list[tuple[int, int]] | None:
-    """The hallucinated parts of the claim, or None if the row does not say."""
+    """Returns the hallucinated parts of the claim, or None if the row does not say."""
     spans = spelled_value(record.get("spans"))
     if is_missing(spans):
         return None
@@ -230,7 +225,7 @@ def read_spans(record: Record, claim: str) -> list[tuple[int, int]] | None:
 
 
 def claim_text(record: Record) -> str:
-    """As much of the claim as can be shown, even for a row that cannot be scored."""
+    """Returns as much of the claim as can be shown, even for a row that cannot be scored."""
     try:
         claim = _number_as_text(find_parts(record).claim)
     except RowError:
@@ -239,7 +234,7 @@ def claim_text(record: Record) -> str:
 
 
 def other_fields(record: Record) -> dict[str, Any]:
-    """What a result keeps under `input`: all but the id and the context, which is long and repeats."""
+    """Returns what a result keeps under `input`: all but the id and the long context."""
     try:
         return find_parts(record).others
     except RowError:

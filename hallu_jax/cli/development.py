@@ -123,6 +123,9 @@ def add_combine_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--rows", metavar="N", type=options.count, default=200, help="the most rows of a set (default: 200)"
     )
+    parser.add_argument(
+        "--hallucinated-label", metavar="VALUE", help="the label of a hallucination; needed for 0/1 labels"
+    )
     parser.add_argument("--save", metavar="DIR", type=Path, required=True, help="the new model folder")
 
 
@@ -135,7 +138,7 @@ def run_combine(arguments: argparse.Namespace) -> int:
 
     check_destination(arguments.save)
     readers = named_model(arguments.model), starting_point(arguments.close_reader)
-    folder, sets = combine(*readers, arguments.files, arguments.rows)
+    folder, sets = combine(*readers, arguments.files, arguments.rows, arguments.hallucinated_label)
     save_model_folder(folder, arguments.save)
     print(json.dumps(folder.settings["layer"], indent=2))
     figures = left_out_figures(sets)

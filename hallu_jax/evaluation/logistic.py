@@ -67,7 +67,8 @@ def fit_on_worst_parts(
     from scipy.optimize import minimize
 
     table = np.column_stack(list(features.values()))
-    mean, scale = table.mean(axis=0), np.maximum(table.std(axis=0), 1e-6)
+    mean, scale = table.mean(axis=0), table.std(axis=0)
+    scale[scale < 1e-6] = np.inf  # A feature that never varies gets no weight.
     inputs = np.column_stack([(table - mean) / scale, np.ones(len(table))])
 
     def loss(coefficients: np.ndarray) -> float:

@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from hallu_jax.claims.rows import Case, has_claim_layout, other_fields, read_case, read_spans
+from hallu_jax.claims.rows import COLUMNS, Case, other_fields, read_case, read_spans
 from hallu_jax.errors import RowError
+from hallu_jax.io.header import missing_columns
 from hallu_jax.io.record import Record
 
 QUESTION, ANSWER = "How much is Team?", "Team costs $30."
@@ -126,7 +127,7 @@ def test_a_printed_document_may_hold_what_is_no_literal():
     ],
 )
 def test_tools_layouts_need_no_flags(fields):
-    assert has_claim_layout(fields)
+    assert not missing_columns(fields, COLUMNS)
     assert read(**fields) == CASE
     kept = json.dumps(other_fields(Record(0, fields)))
     assert ANSWER in kept and "refund" not in kept

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from hallu_jax.benchmark.peers import pytorch
-from hallu_jax.claims.spans.detector import Logits, SpanDetector, of_answer
+from hallu_jax.claims.spans.detector import Logits, SpanDetector, answer_logits
 from hallu_jax.claims.spans.windows import Window
 from hallu_jax.convert.export import export_component
 from hallu_jax.convert.pytorch import span_classifier
@@ -35,4 +35,6 @@ class PeerDetector(SpanDetector):
         outputs = pytorch.run_sorted(
             lambda batch: (self._peer(batch),), examples, self._config.encoder.pad_id
         )
-        return [of_answer(window, logits, None) for window, (logits,) in zip(windows, outputs, strict=True)]
+        return [
+            answer_logits(window, logits, None) for window, (logits,) in zip(windows, outputs, strict=True)
+        ]

@@ -1,1 +1,1 @@
-"""The claim detectors to compare with: simple rules, published methods and converted classifiers."""
+"""Holds the claim detectors to compare with: simple rules, published methods and converted classifiers."""

@@ -9,6 +9,7 @@ from typing import cast, get_args
 from hallu_jax.claims.baselines.entailment import ClaimUnit, Premise, nli_folder
 from hallu_jax.claims.baselines.prompts import fields_of
 from hallu_jax.claims.baselines.token_classifier import CLASSIFIER, KIND, TokenSettings
+from hallu_jax.claims.detector import UNFITTED
 from hallu_jax.claims.nli.model import class_names
 from hallu_jax.convert.conversion import Options
 from hallu_jax.errors import HalluError
@@ -18,11 +19,10 @@ from hallu_jax.models.text import TextConfig
 MIN_LENGTH = 16
 # Whole names, since "factual_error" means the opposite.
 _SUPPORTED = re.compile("entail.*|supported|consistent|faithful|factual|grounded", re.IGNORECASE)
-_UNFITTED = "not fitted; `hallu-jax calibrate` fits one"
 
 
 def converted_classifier(folder: ModelFolder, options: Options) -> ModelFolder:
-    """A classifier with a class that means "supported" is a claim detector. Any other stays a network."""
+    """Returns a detector's folder if a class means "supported", and otherwise the folder as it is."""
     network = next(iter(folder.components.values()))
     if not (labels := class_names(network.config)):
         return folder
@@ -37,7 +37,9 @@ def converted_classifier(folder: ModelFolder, options: Options) -> ModelFolder:
 def _sequence_folder(network: Component, supported: str, options: Options) -> ModelFolder:
     premise = cast(Premise, options.get("premise", "evidence", str, get_args(Premise)))
     evidence = options.get("evidence", "lexical", str)
-    folder = nli_folder(network, premise, supported, evidence, options.threshold(0.5, _UNFITTED))
+    folder = nli_folder(
+        network, premise, supported, evidence, options.threshold(UNFITTED.value, UNFITTED.origin)
+    )
     settings = {
         "claim": options.get("claim", "sentences", str, get_args(ClaimUnit)),
         "template": options.get("template", None, partial(_template, ("premise", "claim"), ())),
@@ -60,12 +62,12 @@ def _token_folder(network: Component, supported: str, options: Options) -> Model
         max_length=_max_length(network.config, options),
         group_passages=options.get("group_passages", "false", str.lower, ("true", "false")) == "true",
     )
-    threshold = options.threshold(0.5, _UNFITTED)
+    threshold = options.threshold(UNFITTED.value, UNFITTED.origin)
     return ModelFolder(KIND, {CLASSIFIER: network}, dataclasses.asdict(settings), threshold)
 
 
 def _label(labels: Sequence[str], text: str) -> str:
-    """A name comes before an index, since classes may be named by numbers."""
+    """Returns the class that the text names. A name comes before an index, as names may be numbers."""
     known = {
         **{str(index): label for index, label in enumerate(labels)},
         **{each.lower(): each for each in labels},

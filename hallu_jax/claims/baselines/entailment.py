@@ -1,4 +1,4 @@
-"""The detectors that are one NLI model: nli-document, summac-zs and converted sequence classifiers."""
+"""Holds the detectors that are one NLI model: nli-document, summac-zs and converted sequence classifiers."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
@@ -29,7 +29,7 @@ _EVEN_ODDS = Threshold(0.5, "not fitted: entailment is no more likely than not")
 
 @dataclass(frozen=True)
 class NliSettings:
-    """Which premises the model reads, and which of its classes means that the claim is supported."""
+    """Says which premises the model reads, and which of its classes means "supported"."""
 
     premise: Premise  # The selected evidence, each sentence of the context, or all of it.
     supported_label: str
@@ -41,7 +41,7 @@ class NliSettings:
 
 
 class NliDetector(ClaimDetector):
-    """One minus the probability of entailment, given the most supportive premise."""
+    """Scores a claim by one minus the probability of entailment, given the most supportive premise."""
 
     def __init__(self, folder: ModelFolder) -> None:
         super().__init__(folder)
@@ -84,7 +84,7 @@ class NliDetector(ClaimDetector):
 
 
 class TemplateModel(NliModel):
-    """`template` has a `{premise}` and a `{claim}`."""
+    """Reads a premise and a claim as one text, as MiniCheck and HHEM do, by filling a template."""
 
     def __init__(
         self, component: Component, supported_label: str, template: str, max_length: int | None
@@ -121,7 +121,7 @@ def nli_folder(
     evidence: str = "lexical",
     threshold: Threshold = _EVEN_ODDS,
 ) -> ModelFolder:
-    """Reading every sentence and averaging over the claim is SummaC's zero-shot aggregation."""
+    """Returns an NLI detector's folder. With sentences as premises, it averages as SummaC-ZS does."""
     selector, encoders = evidence_parts(evidence)
     settings = NliSettings(premise, supported_label, selector, "mean" if premise == "sentences" else "max")
     return ModelFolder("claim_nli", {"classifier": network, **encoders}, asdict(settings), threshold)

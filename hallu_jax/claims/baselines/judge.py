@@ -1,4 +1,4 @@
-"""The LLM judges, after Luo et al. (2023). They ask an OpenAI-compatible server that the user names."""
+"""Asks a language model to judge a claim (after Luo et al. 2023), on a server that the user names."""
 
 import hashlib
 import json
@@ -36,7 +36,7 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True, kw_only=True)
 class JudgeSettings:
-    """Which model is asked, and whether it reasons before its verdict."""
+    """Names the model and its manner. It has no address, so no folder can decide where text is sent."""
 
     model: str
     chain_of_thought: bool
@@ -74,7 +74,7 @@ class JudgeDetector(ClaimDetector):
 
 
 class Endpoint:
-    """One model of the server at `OPENAI_BASE_URL`. There is no default server."""
+    """Asks one model of the OpenAI-compatible server at `OPENAI_BASE_URL`. There is no default server."""
 
     def __init__(self, model: str) -> None:
         try:
@@ -93,7 +93,7 @@ class Endpoint:
         self._takes_temperature = True
 
     def ask(self, prompt: str, read: Callable[[str], T]) -> T:
-        """The reply as `read` understands it. One that it refuses is not kept, and so is asked again."""
+        """Returns the reply as `read` understands it. Replies are cached, unless `read` refuses them."""
         request = json.dumps([self._url, self._model, prompt]).encode()
         kept = cache_dir("replies") / f"{hashlib.sha256(request).hexdigest()}.txt"
         if kept.is_file():
@@ -148,7 +148,7 @@ class Endpoint:
         return textwrap.shorten(self._without_key(str(error)), 300)
 
     def _without_key(self, text: str) -> str:
-        """A server may repeat it. A placeholder of a few letters may be any word, and is no secret."""
+        """Hides the API key, which a server may repeat. A placeholder of a few letters is no secret."""
         return text.replace(self._key, "[key]") if len(self._key) >= 8 else text
 
 

@@ -1,4 +1,4 @@
-"""The baselines that compare words and need no network: verbatim, word-count and entity-overlap."""
+"""Holds the baselines that compare words and need no network: verbatim, word-count and entity-overlap."""
 
 import re
 from collections.abc import Sequence

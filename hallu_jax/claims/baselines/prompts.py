@@ -5,15 +5,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from jaxtyping import Bool, Int
+from jaxtyping import Bool
 from tokenizers import Tokenizer
 
+from hallu_jax.claims.text.tokens import Indices
 from hallu_jax.inference.tokens import TextTokenizer, Tokens, token_arrays
 
 WINDOW_OVERLAP = 64
 _FIELD = re.compile(r"\{(\w+)\}")
-
-Indices = Int[np.ndarray, "tokens"]
 
 
 def fields_of(template: str) -> list[str]:
@@ -21,13 +20,13 @@ def fields_of(template: str) -> list[str]:
 
 
 def filled(template: str, **values: str) -> str:
-    """Unlike `str.format`, it leaves other braces alone and reads no attributes."""
+    """Fills a template. Unlike `str.format`, it leaves other braces alone and reads no attributes."""
     return _FIELD.sub(lambda field: values.get(field[1], field[0]), template)
 
 
 @dataclass(frozen=True)
 class Prompt:
-    """A whole input, however long, and which of its tokens are the premise's and the second text's."""
+    """Holds a whole input, however long, and which of its tokens are the premise's and the second text's."""
 
     tokens: Tokens
     premise: Indices
@@ -37,7 +36,7 @@ class Prompt:
         return len(self.tokens["input_ids"])
 
     def windows(self, max_length: int, part: Indices | None = None) -> Iterator[Bool[np.ndarray, "T"]]:
-        """Which tokens each window keeps: the template's, `part` of the second text, and some premise.
+        """Yields masks of each window's tokens: the template's, `part` of the second text, and some premise.
 
         There are none if the premise would get less than a quarter of the room.
         """
@@ -58,7 +57,7 @@ class Prompt:
 
 
 class PromptTokenizer:
-    """A `</s>` in a template is that token, and one in a user's text is text."""
+    """Tokenizes filled templates. A `</s>` in a template is that token, and in a user's text is text."""
 
     def __init__(self, tokenizer: Tokenizer | None) -> None:
         self._tokenizer = TextTokenizer(tokenizer, special_tokens=True)
@@ -66,7 +65,7 @@ class PromptTokenizer:
         self._specials = [token.content for token in added if token.special and token.content[1:]]
 
     def encode(self, template: str, premise: str, second: Indices | None = None, **values: str) -> Prompt:
-        """With the ids of a `second` text, the filled template is the first of a pair."""
+        """Tokenizes the filled template, as the first of a pair if the ids of a `second` text are given."""
         values = {name: self._as_text(value) for name, value in values.items()}
         before, _, after = template.partition("{premise}")
         before, premise = filled(before, **values), self._as_text(premise)
@@ -87,7 +86,7 @@ class PromptTokenizer:
         return Prompt(tokens, inside, positions)
 
     def _as_text(self, text: str) -> str:
-        """With a space after the first character of each special token."""
+        """Puts a space after the first character of each special token."""
         for special in self._specials:
             text = text.replace(special, f"{special[0]} {special[1:]}")
         return text

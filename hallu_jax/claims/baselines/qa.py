@@ -1,4 +1,4 @@
-"""The `qa-overlap` detector, after FEQA (Durmus et al. 2020): it asks about each noun phrase."""
+"""The `qa-overlap` detector asks about each noun phrase of a claim, after FEQA (Durmus et al. 2020)."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -39,7 +39,7 @@ THRESHOLD = Threshold(0.69, "fitted for balanced accuracy on 120 claims of FactC
 
 @dataclass(frozen=True, kw_only=True)
 class QaSettings:
-    """The prompts of a text-to-text model, and how much of the context it answers from."""
+    """Holds the prompts of a text-to-text model, and how much of the context it answers from."""
 
     question_prompt: str  # With a `{text}` and an `{answer}`.
     answer_prompt: str  # With a `{text}` and a `{question}`.
@@ -48,7 +48,7 @@ class QaSettings:
 
 
 class _Sentence(NamedTuple):
-    """A sentence of a claim, with the passages that answer its questions."""
+    """Holds a sentence of a claim, with the passages that answer its questions."""
 
     case: Case
     span: Span
@@ -92,7 +92,7 @@ class QaDetector(ClaimDetector):
     def _overlaps(
         self, sentences: Sequence[_Sentence], batch_size: int | None
     ) -> dict[_Sentence, list[float]]:
-        """For each question about a sentence, the F1 of the two answers; NaN if a text was too long."""
+        """Returns the F1 of the two answers to each question about a sentence; NaN if a text is too long."""
         settings, reply = self._settings, self._generator.replies
         asked = [
             (each, phrase)
@@ -119,7 +119,7 @@ class QaDetector(ClaimDetector):
 
 
 def answer_f1(first: str, second: str) -> float:
-    """SQuAD's F1 of words, which ignores case, punctuation and articles."""
+    """Returns SQuAD's F1 of words, which ignores case, punctuation and articles."""
     ours, theirs = (
         Counter(word for word in words(text) if word not in _ARTICLES) for text in (first, second)
     )
@@ -136,7 +136,7 @@ class Generator:
         self._run = model.spread(partial(greedy_ids, component.config), static_argnames="length")
 
     def replies(self, prompts: Sequence[str], length: int, batch_size: int | None) -> list[str | None]:
-        """Of up to `length` tokens each; None for a prompt that is too long to read."""
+        """Returns replies of up to `length` tokens, and None for a prompt that is too long to read."""
         distinct = list(dict.fromkeys(prompts))
         fitting = {
             prompt: token_arrays(encoding)

@@ -1,38 +1,38 @@
-"""The detector that a converted token classifier becomes, such as LettuceDetect."""
+"""Runs a converted token classifier, such as LettuceDetect, as its makers run it."""
 
 import copy
 import itertools
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float
 from pydantic import PositiveInt
 from scipy.special import expit
 
-from hallu_jax.claims.baselines.prompts import Indices, Prompt, PromptTokenizer, filled
-from hallu_jax.claims.detector import Assessment, ClaimDetector, Finding
+from hallu_jax.claims.baselines.prompts import Prompt, PromptTokenizer, filled
+from hallu_jax.claims.detector import Assessment, ClaimDetector, Finding, suspects
 from hallu_jax.claims.evidence import EvidenceSelector, EvidenceSettings
 from hallu_jax.claims.nli.model import class_names, log_odds, unsupported_classes
 from hallu_jax.claims.rows import FULL_PROMPT, PASSAGE_SEPARATOR, Case
+from hallu_jax.claims.spans.windows import Window
 from hallu_jax.claims.text.sentences import split_statements
-from hallu_jax.claims.text.tokens import Tokenized
+from hallu_jax.claims.text.tokens import Indices, Tokenized
 from hallu_jax.errors import RowError
 from hallu_jax.inference.batching import run_bucketed
 from hallu_jax.inference.model import Model
-from hallu_jax.inference.tokens import TextTokenizer, Tokens
+from hallu_jax.inference.tokens import TextTokenizer
 from hallu_jax.io.model_folder import ModelFolder
 from hallu_jax.io.record import Record
-from hallu_jax.results import Result, Span, Word
+from hallu_jax.results import Result
 
 KIND, CLASSIFIER = "claim_tokens", "classifier"
 
 
 @dataclass(frozen=True, kw_only=True)
 class TokenSettings:
-    """The templates of the first text of a pair, whose second is the answer, and how tokens are scored."""
+    """Holds the templates of the prompt that precedes the answer, and says how tokens are scored."""
 
     supported_label: str
     template: str  # Of a row without a question.
@@ -45,16 +45,8 @@ class TokenSettings:
     aggregation: str = "max"
 
 
-class _Window(NamedTuple):
-    """One input sequence. Its `positions` hold the answer's tokens with the indices `answer_tokens`."""
-
-    inputs: Tokens
-    positions: Indices
-    answer_tokens: Indices
-
-
 class TokenDetector(ClaimDetector):
-    """A word or a sentence has the score of its worst token, in the window that supports that token best."""
+    """Scores a word or sentence by its worst token, in the window that supports that token best."""
 
     reads_whole_answers = reads_raw_context = True
     _full_prompt = ""  # Of the rows that are being scored, if they have one.
@@ -84,7 +76,7 @@ class TokenDetector(ClaimDetector):
     def _token_scores(
         self, cases: Sequence[Case], batch_size: int | None
     ) -> Iterator[tuple[Tokenized, Float[np.ndarray, "T"]]]:
-        """NaN for a token that no window has room for."""
+        """Yields each answer's tokens and their scores, with NaN for a token that no window has room for."""
         answers = [Tokenized.of(case.claim, self._tokenizer) for case in cases]
         windows = [
             [list(self._windows(prompt)) for prompt in self._prompts_of(case, answer.ids)]
@@ -145,14 +137,14 @@ class TokenDetector(ClaimDetector):
             return [passage.strip() for passage in re.split(label, case.context)[1:]]
         return case.passages or [case.context]
 
-    def _windows(self, prompt: Prompt) -> Iterator[_Window]:
+    def _windows(self, prompt: Prompt) -> Iterator[Window]:
         settings = self._settings
         # The answer gets half of a window, or all that the rest leaves.
         size = max(settings.max_length // 2, settings.max_length - len(prompt) + len(prompt.second))
         for start in range(0, len(prompt.second), size):
             part = prompt.second[start : start + size]
             for kept in prompt.windows(settings.max_length, part):
-                yield _Window(prompt.window(kept), np.cumsum(kept)[part] - 1, start + np.arange(len(part)))
+                yield Window(prompt.window(kept), np.cumsum(kept)[part] - 1, start + np.arange(len(part)))
 
     def _findings(self, case: Case, answer: Tokenized, scores: Float[np.ndarray, "T"]) -> Assessment:
         if np.isnan(scores).any():
@@ -168,17 +160,14 @@ class TokenDetector(ClaimDetector):
                 return RowError("the model's tokenizer cannot read a sentence of the claim")
             words = {answer.words[word]: float(by_word[word]) for word in answer.words_of(tokens)}
             findings.append(
-                Finding(statement, float(counted.max()), (evidence,), suspects=self._suspects(words))
+                Finding(
+                    statement,
+                    float(counted.max()),
+                    (evidence,),
+                    suspects=suspects(words, self._settings.word_threshold),
+                )
             )
         return findings
-
-    def _suspects(self, scores: dict[Span, float]) -> tuple[Word, ...]:
-        least = min(self._settings.word_threshold, max(scores.values(), default=0))
-        return tuple(
-            Word(word.start, word.end, word.text, float(score), True)
-            for word, score in scores.items()
-            if score >= least
-        )
 
 
 def _full_prompt_of(record: Record) -> str:

@@ -1,1 +1,1 @@
-"""TFDS builders for claims, for answers and for reading times."""
+"""Holds the TFDS builders for claims, for answers and for reading times."""

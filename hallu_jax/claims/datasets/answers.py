@@ -1,4 +1,4 @@
-"""The base class of data sets of answers with labelled spans, and their export as JSON Lines."""
+"""Defines how a data set of answers with labelled spans is stored, and exports one as JSON Lines."""
 
 import abc
 import json
@@ -16,11 +16,11 @@ FIELDS = ("claim", "context", "question", "label", "spans", "group", "task")
 
 
 class AnswerBuilder(DatasetBuilder, skip_registration=True):  # type: ignore[call-arg]
-    """A data set of answers. Every field is stored as text: lists and records as JSON."""
+    """Builds a data set of answers. Every field is stored as text, with lists and records as JSON."""
 
     @abc.abstractmethod
     def rows(self, source: Path) -> Mapping[str, Iterable[Row]]:
-        """Each split's rows, with the `FIELDS` as plain Python values."""
+        """Returns each split's rows, with the `FIELDS` as plain Python values."""
 
     def features(self) -> Mapping[str, Any]:
         return {name: tfds.features.Text() for name in FIELDS}

@@ -1,4 +1,4 @@
-"""FactCC's claims, whose features every data set of single claims shares."""
+"""Builds FactCC, and defines the features that every data set of single claims shares."""
 
 import functools
 import logging
@@ -25,7 +25,7 @@ logger = logging.getLogger(__name__)
 
 
 class Factcc(DatasetBuilder):
-    """FactCC's generated training claims and its hand-labelled val and test claims."""
+    """Builds FactCC from its generated training claims and its hand-labelled val and test claims."""
 
     summary = (
         "claims on CNN and Daily Mail articles: generated for training, labelled by people in val and test"
@@ -91,7 +91,7 @@ def _examples(path: Path) -> Iterator[Row]:
 
 
 def _without_test_articles(examples: Iterable[Row], test: Path) -> Iterator[Row]:
-    """A threshold is fitted on val, which must then hold nothing of the test set."""
+    """Yields the examples whose articles are not in the test set, since thresholds are fitted on val."""
     in_test = functools.cache(NearCopies(example["context"] for example in _examples(test)).__contains__)
     for position, example in enumerate(examples):
         if in_test(example["context"]):
@@ -116,7 +116,7 @@ def claim_example(
     source: tuple[int, int] = UNKNOWN,
     changed: tuple[int, int] = UNKNOWN,
 ) -> dict[str, Any]:
-    """`source` has offsets in the context, `changed` in the claim."""
+    """Returns one example. `source` has offsets in the context, and `changed` in the claim."""
     return {
         "id": identifier,
         "claim": claim,

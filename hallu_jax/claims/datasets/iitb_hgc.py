@@ -1,4 +1,4 @@
-"""IITB-HGC: the gaze of five people who judged 500 FactCC claims."""
+"""Builds IITB-HGC, the gaze of five people who judged 500 FactCC claims."""
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -19,7 +19,7 @@ HELD_OUT = {"test": "factcc_test", "dev": "factcc_val"}
 
 
 class IitbHgc(GazeBuilder):
-    """Mean fixation times for each trial, split as FactCC's claims are."""
+    """Stores the mean fixation times of each trial, split as FactCC's claims are."""
 
     VERSION = tfds.core.Version("1.1.0")
     summary = "fixation times of people who checked FactCC claims; FactCC's val and test claims are held out"

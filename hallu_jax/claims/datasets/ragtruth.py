@@ -1,4 +1,4 @@
-"""RAGTruth: answers by six language models, in which people marked the hallucinated spans."""
+"""Builds RAGTruth: answers by six language models, in which people marked the hallucinated spans."""
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -17,7 +17,7 @@ RESPONSES, SOURCES = "response.jsonl", "source_info.jsonl"
 
 
 class Ragtruth(AnswerBuilder):
-    """The publisher's responses, each joined to its source, in the publisher's splits."""
+    """Joins each of the publisher's responses to its source, in the publisher's splits."""
 
     VERSION = tfds.core.Version("1.1.0")
     summary = "answers, summaries and descriptions of records by language models, with people's span labels"

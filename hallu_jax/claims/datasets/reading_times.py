@@ -1,4 +1,4 @@
-"""The eye-tracking corpora Provo, GECO and ZuCo, as each word's mean reading time, scaled by text."""
+"""Builds the eye-tracking corpora Provo, GECO and ZuCo, as each word's scaled mean reading time."""
 
 import hashlib
 import math
@@ -30,7 +30,7 @@ _GECO_WORD_ID = re.compile(r"(\d+)-(\d+)-(\d+)")  # Part, trial, and place on th
 
 
 class GazeBuilder(DatasetBuilder, skip_registration=True):  # type: ignore[call-arg]
-    """A data set of texts with a reading time for each word."""
+    """Builds a data set of texts with a reading time for each word."""
 
     def features(self) -> Mapping[str, Any]:
         return {
@@ -44,7 +44,7 @@ class GazeBuilder(DatasetBuilder, skip_registration=True):  # type: ignore[call-
 
 @dataclass(frozen=True)
 class Reading:
-    """The time that one reader spent on one word: 0 if they skipped it, NaN if it is not known."""
+    """Holds the time that one reader spent on one word: 0 if they skipped it, NaN if it is not known."""
 
     text_id: str
     position: tuple[int, ...]  # Orders the words of a text.
@@ -55,7 +55,7 @@ class Reading:
 
 
 def gaze_examples(readings: Iterable[Reading]) -> list[Row]:
-    """One example for each text that has a measured word, with the mean over its readers."""
+    """Returns one example for each text that has a measured word, with the mean over its readers."""
     words: dict[str, dict[tuple[int, ...], str]] = defaultdict(dict)
     recordings = defaultdict(list)
     for reading in readings:
@@ -83,7 +83,7 @@ def gaze_examples(readings: Iterable[Reading]) -> list[Row]:
 def gaze_example(
     text_id: str, words: Sequence[str], durations: Float[np.ndarray, " words"], claim_words: int = 0
 ) -> Row:
-    """A claim and its context are scaled apart, as readers dwell far longer on the claim."""
+    """Returns one example. A claim and its context are scaled apart, as readers dwell on the claim."""
     scaled = np.concatenate([_scaled(durations[:claim_words]), _scaled(durations[claim_words:])])
     return {
         "text_id": text_id,
@@ -95,14 +95,14 @@ def gaze_example(
 
 
 def split_by_text(examples: Sequence[Row]) -> dict[str, list[Row]]:
-    """A fixed division that depends on the texts' ids alone, not on the order of the file."""
+    """Splits the examples by their texts' ids alone, so the order of the file does not matter."""
     ordered = sorted(examples, key=lambda example: hashlib.sha256(example["text_id"].encode()).digest())
     size = round(len(ordered) * HELD_OUT_FRACTION)
     return {"train": ordered[2 * size :], "dev": ordered[:size], "test": ordered[size : 2 * size]}
 
 
 def _scaled(durations: Float[np.ndarray, " words"]) -> Float[np.ndarray, " words"]:
-    """From 0 for the shortest to 1 for the longest; 0 where unknown, or where all are equal."""
+    """Scales the durations from 0 to 1. They are 0 where unknown, or where all are equal."""
     known = durations[~np.isnan(durations)]
     if not len(known) or known.min() == known.max():
         return np.zeros(len(durations))
@@ -110,7 +110,7 @@ def _scaled(durations: Float[np.ndarray, " words"]) -> Float[np.ndarray, " words
 
 
 class Provo(GazeBuilder):
-    """Reading times from the publisher's file or from the extract of means."""
+    """Builds Provo, 55 short passages read by 84 people, from the publisher's file or an extract."""
 
     VERSION = tfds.core.Version("1.1.0")
     summary = "reading times for the words of short English passages"
@@ -149,7 +149,7 @@ def _provo_readings(rows: Iterable[CheckedRow]) -> Iterator[Reading]:
 
 
 class Geco(GazeBuilder):
-    """Reading times from the publisher's workbook or from per-reader extracts."""
+    """Builds GECO, a novel read by 14 people, from the publisher's workbook or per-reader extracts."""
 
     summary = "reading times for the words of an English novel"
     homepage = "https://expsy.ugent.be/downloads/geco"
@@ -175,7 +175,7 @@ def _geco_workbook(path: Path) -> Iterator[Reading]:
 
 
 def _geco_extract(folder: Path) -> Iterator[Reading]:
-    """The readers' files have lower-cased words; the material, where present, has them as printed."""
+    """Yields the readings of the extracts, whose lower-cased words the material file may restore."""
     printed = {
         _geco_place(row, "word_id"): row.text("word")
         for path in sorted(folder.glob("EnglishMaterial*"))[:1]
@@ -188,7 +188,7 @@ def _geco_extract(folder: Path) -> Iterator[Reading]:
 
 
 def _geco_place(row: CheckedRow, column: str) -> tuple[str, tuple[int]]:
-    """The screen, which is the text, and the word's position on it."""
+    """Returns the screen, which is the text, and the word's position on it."""
     word_id = row.text(column)
     if (match := _GECO_WORD_ID.fullmatch(word_id)) is None:
         raise row.error(f"{column} must be like 1-5-12, not '{word_id[:40]}'; was it saved as a date?")
@@ -196,7 +196,7 @@ def _geco_place(row: CheckedRow, column: str) -> tuple[str, tuple[int]]:
 
 
 class Zuco(GazeBuilder):
-    """Reading times from an extract of means over readers."""
+    """Builds ZuCo from an extract of means. The gaze paper does not train on it, so it tests transfer."""
 
     summary = "reading times for the words of English sentences; a test split only"
     homepage = "https://osf.io/q3zws"

@@ -1,4 +1,4 @@
-"""The data sets that are generated from a user's articles: synthetic_claims and synthetic_news."""
+"""Builds the data sets that are generated from a user's articles."""
 
 import logging
 from collections.abc import Iterable, Iterator, Mapping
@@ -23,7 +23,7 @@ logger = logging.getLogger(__name__)
 
 
 class SyntheticClaims(DatasetBuilder):
-    """Pairs of a faithful and a hallucinated claim, split by article."""
+    """Builds pairs of a faithful and a hallucinated claim, split by article."""
 
     summary = "faithful and hallucinated claims in equal numbers, generated from English articles"
     homepage = "https://github.com/salesforce/factCC"
@@ -53,7 +53,7 @@ class SyntheticClaims(DatasetBuilder):
         return {"train": self._examples(articles[held_out:]), "dev": self._examples(articles[:held_out])}
 
     def _examples(self, articles: list[tuple[str, str]]) -> Iterator[Row]:
-        """Pairs in random order, so that the start of a split is a fair sample of it."""
+        """Yields pairs in random order, so that the start of a split is a fair sample of it."""
         pairs: list[tuple[str, str, list[Claim]]] = []
         for done, ((text, name), claims) in enumerate(zip(articles, self._claims(articles), strict=True), 1):
             pairs += [(name, text, claims[at : at + 2]) for at in range(0, len(claims), 2)]
@@ -84,7 +84,7 @@ class SyntheticClaims(DatasetBuilder):
 
 
 def _read_articles(path: Path) -> dict[str, str]:
-    """Each distinct article, with its id: a repeated one must not land in both splits."""
+    """Returns each distinct article, with its id: a repeated one must not land in both splits."""
     articles: dict[str, str] = {}
     for row in checked_records(path, [CONTEXT_NAMES]):
         articles.setdefault(detokenise(row.text(*CONTEXT_NAMES)), str(row.record.get("id") or row.record.row))
@@ -92,7 +92,7 @@ def _read_articles(path: Path) -> dict[str, str]:
 
 
 class SyntheticNews(AnswerBuilder):
-    """Single sentences and summaries made from a user's articles."""
+    """Builds single sentences and summaries with labelled spans."""
 
     summary = "claims and summaries with labelled spans, generated from English news articles"
     homepage = "https://huggingface.co/datasets/abisee/cnn_dailymail"

@@ -1,4 +1,4 @@
-"""Rows of a published file. A data set is built whole, so a bad row stops the build and is named."""
+"""Reads the rows of a published file. A data set is built whole, so a bad row stops the build."""
 
 import math
 from collections.abc import Iterator
@@ -16,7 +16,7 @@ _MISSING = frozenset({"", ".", "na", "n/a", "#n/a", "nan", "none", "null"})
 
 @dataclass(frozen=True)
 class CheckedRow:
-    """A record with typed access to its fields, whose errors name the file and the row."""
+    """Gives typed access to a record's fields, with errors that name the file and the row."""
 
     path: Path
     record: Record
@@ -39,7 +39,7 @@ class CheckedRow:
         return "" if value is None else str(value).strip()
 
     def number(self, *names: str) -> float:
-        """NaN where the file says that the value is missing."""
+        """Returns the field as a number, or NaN where the file says that the value is missing."""
         return self.to_number(self.text(*names), names[0])
 
     def integer(self, *names: str) -> int:
@@ -70,7 +70,7 @@ def checked_records(path: Path, columns: Columns, encoding: str = "utf-8") -> It
 
 
 def find_file(source: Path, *patterns: str) -> Path:
-    """`source` itself, or if it is a folder the file in it that the first useful pattern matches."""
+    """Returns `source` itself, or if it is a folder the file in it that the first useful pattern matches."""
     if not source.is_dir():
         return source
     for pattern in patterns:

@@ -1,4 +1,4 @@
-"""Reading IITB-HGC: where each reader looked while judging a claim against its context."""
+"""Reads IITB-HGC's trials: where each reader looked while judging a claim against its context."""
 
 import logging
 import math
@@ -27,7 +27,7 @@ logger = logging.getLogger(__name__)
 
 @dataclass
 class Trial:
-    """A claim and its context, with each reader's verdict and fixation times."""
+    """Holds a claim and its context, with each reader's verdict and fixation times."""
 
     id: str
     claim: list[str]
@@ -42,7 +42,7 @@ class Trial:
 
 
 def read_trials(source: Path) -> list[Trial]:
-    """The trials in which someone fixated a word."""
+    """Returns the trials in which someone fixated a word."""
     path = find_file(source, "IITB_HGC.*")
     trials: dict[str, Trial] = {}
     confirmed: list[bool] = []
@@ -88,7 +88,7 @@ def _label(row: CheckedRow, name: str) -> bool:
 
 
 def _time_on_words(row: CheckedRow, shown: list[str]) -> tuple[Float[np.ndarray, " words"], list[bool]]:
-    """Total time on each word, and for each fixation whether its text confirmed its word."""
+    """Returns the total time on each word, and whether each fixation's text confirmed its word."""
     ids, texts, times = (_list(row, name) for name in FIXATIONS)
     if not len(ids) == len(texts) == len(times):
         raise row.error(f"{', '.join(FIXATIONS)} must be of one length")
@@ -108,7 +108,7 @@ def _time_on_words(row: CheckedRow, shown: list[str]) -> tuple[Float[np.ndarray,
 
 
 def _nearest(spellings: list[str], stated: int, text: str) -> int | None:
-    """The word nearest the stated place that is `text`, or its first part that is not punctuation."""
+    """Returns the index nearest to `stated` of a word that is `text`, or its first real part."""
     wanted = {_spelling(text), next(filter(None, map(_spelling, text.split())), "")}
     places = range(max(0, stated - MAX_DRIFT), min(len(spellings), stated + MAX_DRIFT + 1))
     return min(
@@ -117,7 +117,7 @@ def _nearest(spellings: list[str], stated: int, text: str) -> int | None:
 
 
 def _spelling(word: str) -> str:
-    """Its letters and digits, less the zeros that the screen gave to amounts: "$5.3" became "$ 5.30"."""
+    """Returns a word's letters and digits, less the zeros that the screen added: "$5.3" was "$ 5.30"."""
     return letters(re.sub(r"(\d\.\d*?)0+\b", r"\1", word))
 
 

@@ -1,4 +1,4 @@
-"""The gaze paper's analyses: how people read, and how well encoders and saliency models predict it."""
+"""Analyses how people read, and how well encoders and saliency models predict it."""
 
 import itertools
 import math
@@ -11,6 +11,7 @@ import numpy as np
 from jaxtyping import Float, Int
 from scipy.stats import spearmanr
 from sklearn.linear_model import LinearRegression
+from sklearn.model_selection import GroupKFold, cross_val_predict
 from wordfreq import zipf_frequency
 
 from hallu_jax.claims.datasets.trials import Trial
@@ -31,7 +32,7 @@ Predictions = Sequence[Float[np.ndarray, " words"]]
 
 
 def reading_figures(trials: Sequence[Trial]) -> dict[str, Interval]:
-    """Means over each reader's pass through each trial, or each pair of readers; trials are resampled."""
+    """Returns means over readings and pairs of readers (the paper's sections 3 and 7.1)."""
     samples = defaultdict(list)
     for trial in trials:
         for name, value in _observations(trial):
@@ -43,20 +44,20 @@ def reading_figures(trials: Sequence[Trial]) -> dict[str, Interval]:
 
 
 def fixated_histogram(trials: Sequence[Trial]) -> list[int]:
-    """The paper's Figure 3: readings by the share of context words fixated, in equal bins from 0 to 1."""
+    """Counts readings by the share of context words fixated, in equal bins (the paper's Figure 3)."""
     fixated = [times > 0 for trial in trials for times in _context_times(trial).values()]
     bins = [min(HISTOGRAM_BINS * int(each.sum()) // len(each), HISTOGRAM_BINS - 1) for each in fixated]
     return np.bincount(bins, minlength=HISTOGRAM_BINS).tolist()
 
 
 def total_in(spans: Sequence[Span], words: Sequence[str], values: Float[np.ndarray, " words"]) -> np.ndarray:
-    """For each span of the words joined by spaces, the sum of the values of the words that start in it."""
+    """Sums the values of the words that start in each span. The spans index the words joined by spaces."""
     starts = np.cumsum([0, *(len(word) + 1 for word in words[:-1])])
     return np.array([values[(span.start <= starts) & (starts < span.end)].sum() for span in spans])
 
 
 def fleiss_kappa(votes: Int[np.ndarray, "trials verdicts"]) -> float:
-    """Over the trials that several readers judged, however many those were."""
+    """Returns Fleiss' kappa over the trials that several readers judged, however many those were."""
     votes = votes[votes.sum(axis=1) > 1]
     if not len(votes):
         return math.nan
@@ -98,7 +99,7 @@ def _mean(groups: Sequence[str], values: Sequence[float]) -> Interval:
 def selection_accuracy(
     trials: Sequence[Trial], selector: EvidenceSelector, encoders: Sequence[str]
 ) -> dict[str, Interval]:
-    """By method, the share of trials in which it picks the sentence with the longest mean fixation time."""
+    """Returns how often each method picks the sentence that was fixated longest (the paper's Table 5)."""
     trials = [trial for trial in trials if _context_time(trial).any()]
     claims, contexts = [" ".join(t.claim) for t in trials], [" ".join(t.context) for t in trials]
     searches = selector.search(claims, contexts)
@@ -127,9 +128,6 @@ def regression_choices(
     searches: Sequence[Search], times: Sequence[Float[np.ndarray, " passages"]]
 ) -> list[int]:
     """Predicts each sentence's share of the time from its cosines, with weights fitted on other trials."""
-    from sklearn.linear_model import LinearRegression
-    from sklearn.model_selection import GroupKFold, cross_val_predict
-
     trial_of = np.repeat(np.arange(len(times)), [len(time) for time in times])
     cosines = np.concatenate([search.cosines.T for search in searches])
     shares = np.concatenate([time / (time.sum() or 1) for time in times])
@@ -143,7 +141,7 @@ def _context_time(trial: Trial) -> Float[np.ndarray, " words"]:
 
 @dataclass(frozen=True)
 class Correlations:
-    """Means over texts of Spearman's correlation within the text."""
+    """Holds the means over texts of Spearman's correlation within each text."""
 
     texts: int
     words: int
@@ -155,7 +153,7 @@ class Correlations:
 def score_saliency(
     load: Callable[[], Model], held_out: Sequence[str], fit: Sequence[str], data_dir: str | Path | None
 ) -> dict[str, Correlations]:
-    """On each `NAME:SPLIT` of `held_out`, with the baseline fitted on `fit`. The data is checked first."""
+    """Scores a model on each `NAME:SPLIT` of `held_out`, beside a baseline that is fitted on `fit`."""
     splits = {spec: open_texts(spec, data_dir) for spec in held_out}
     fitted = [text for spec in fit for text in open_texts(spec, data_dir)]
     seen = {(text["text_id"], *text["words"]) for text in fitted}
@@ -172,7 +170,7 @@ def score_saliency(
 
 
 def open_texts(spec: str, data_dir: str | Path | None) -> list[Row]:
-    """The texts of a prepared `NAME:SPLIT` whose words can be ranked by reading time."""
+    """Returns the texts of a prepared `NAME:SPLIT` whose words can be ranked by reading time."""
     if ":" not in spec:
         raise HalluError(f"'{spec}' is not of the form NAME:SPLIT, such as provo:test")
     split = open_split(spec, data_dir)
@@ -189,7 +187,7 @@ def open_texts(spec: str, data_dir: str | Path | None) -> list[Row]:
 
 
 class LengthAndFrequency:
-    """The baseline: reading time as a linear function of a word's length and its log frequency."""
+    """Predicts reading time linearly from a word's length and log frequency, as a baseline."""
 
     def __init__(self, texts: Sequence[Row]) -> None:
         features = np.concatenate([_measured(text, _length_and_frequency(text)) for text in texts])
@@ -201,7 +199,7 @@ class LengthAndFrequency:
 
 
 def correlate(texts: Sequence[Row], model: Predictions, baseline: Predictions) -> Correlations:
-    """Within texts, since each is scaled by itself. The intervals resample texts, the same for both."""
+    """Correlates predictions and times within each text. The intervals resample texts, paired."""
     ours, theirs = (
         np.array([_spearman(text, values) for text, values in zip(texts, predictions, strict=True)])
         for predictions in (model, baseline)
@@ -214,7 +212,7 @@ def correlate(texts: Sequence[Row], model: Predictions, baseline: Predictions) -
 
 
 def _spearman(text: Row, predicted: Float[np.ndarray, " words"]) -> float:
-    """0 for a constant prediction, which ranks nothing."""
+    """Returns Spearman's correlation with the reading times, or 0 for a constant prediction."""
     predicted = _measured(text, predicted)
     return (
         float(spearmanr(predicted, _measured(text, text["durations"])).statistic)

@@ -1,4 +1,4 @@
-"""The gaze paper's detector: it classifies pairs of evidence and claim, in the authors' order."""
+"""The gaze paper's detector classifies pairs of evidence and claim, in the authors' order."""
 
 import dataclasses
 import re
@@ -33,7 +33,7 @@ AUTHORS_THRESHOLD = 0.95
 
 @dataclass(frozen=True)
 class ClassifierSettings:
-    """How a row becomes pairs of evidence and claim."""
+    """Says how a row becomes pairs of evidence and claim."""
 
     evidence: EvidenceSettings | None  # None reads the whole context.
     split_claims: bool  # Whether each sentence of a claim has its own evidence and score.
@@ -42,21 +42,21 @@ class ClassifierSettings:
 
 @dataclass(frozen=True)
 class EvidencePair:
-    """A part of a claim and its evidence. Offsets index the whole claim and the context."""
+    """Holds a part of a claim and its evidence. Offsets index the whole claim and the context."""
 
     statement: Span
     evidence: Span
 
 
 class PairFinder:
-    """Splits claims and selects their evidence. It takes what `init.classifier_parts` gives."""
+    """Splits claims and selects their evidence. It takes what `classifier_parts` returns."""
 
     def __init__(self, settings: ClassifierSettings, components: Mapping[str, Component]) -> None:
         self._split = split_statements if settings.split_claims else lambda claim: [whole(claim)]
         self._selector = EvidenceSelector(settings.evidence, components) if settings.evidence else None
 
     def find(self, cases: Sequence[Case]) -> list[list[EvidencePair]]:
-        """For each case, pairs that cover its claim."""
+        """Returns, for each case, pairs that cover its claim."""
         statements = [self._split(case.claim) for case in cases]
         claims = [statement.text for group in statements for statement in group]
         contexts = [case.context for case, group in zip(cases, statements, strict=True) for _ in group]
@@ -66,7 +66,7 @@ class PairFinder:
 
 @dataclass(frozen=True)
 class Window:
-    """One input sequence. Offsets index the first text or, where `in_second`, the second."""
+    """Holds one input sequence. Offsets index the first text or, where `in_second`, the second."""
 
     input_ids: Int[np.ndarray, "T"]
     offsets: Int[np.ndarray, "T 2"]
@@ -91,7 +91,7 @@ class WindowEncoder:
         return [_window(encoding) for encoding in self._tokenizer.windows(text, self._max_length)]
 
     def pair(self, evidence: str, claim: str) -> list[Window]:
-        """Overlapping windows of the evidence, each followed by the whole claim."""
+        """Returns overlapping windows of the evidence, each followed by the whole claim."""
         # In less, a window could not hold the fact that it is asked about.
         least_room = self._max_length // 4
         (encoding,) = self._tokenizer.encode([(evidence, claim)])
@@ -170,7 +170,7 @@ def _words(statement: Span, window: Window, saliency: np.ndarray) -> tuple[Word,
 
 
 def classifier_parts(evidence: str, *, split_claims: bool) -> tuple[ClassifierSettings, dict[str, Component]]:
-    """A classifier's settings, and the encoders that select its evidence. "document" selects none."""
+    """Returns a classifier's settings, and the encoders that select its evidence. "document" selects none."""
     selector, encoders = (None, {}) if evidence == "document" else evidence_parts(evidence)
     return ClassifierSettings(selector, split_claims), encoders
 

@@ -18,7 +18,7 @@ from hallu_jax.models.span_classifier import WordSaliencyConfig
 def word_saliency(
     model: Model, texts: Sequence[Sequence[str]], claim_words: Sequence[int] | None = None
 ) -> list[Float[np.ndarray, "words"]]:
-    """Each word's saliency, from a saliency model or a classifier that has one.
+    """Returns each word's saliency, from a saliency model or a classifier that has one.
 
     `claim_words` says how many of each text's first words are a claim about the rest.
     """

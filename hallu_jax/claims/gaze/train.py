@@ -1,10 +1,8 @@
 """Trains a classifier of (evidence, claim) pairs: the gaze paper's second phase, or plain fine-tuning."""
 
-import itertools
 import logging
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import NamedTuple, get_args
 
@@ -14,7 +12,7 @@ import optax
 from jaxtyping import Array, Float
 from ml_collections import ConfigDict
 
-from hallu_jax.claims.detector import PreparedCase
+from hallu_jax.claims.detector import UNFITTED, PreparedCase
 from hallu_jax.claims.gaze.detector import (
     CLASSIFIER,
     KIND,
@@ -24,38 +22,39 @@ from hallu_jax.claims.gaze.detector import (
     classifier_parts,
 )
 from hallu_jax.claims.gaze.train_saliency import checked_length, saliency_start
-from hallu_jax.claims.labels import read_label
+from hallu_jax.claims.labels import Label
 from hallu_jax.claims.rows import COLUMNS as ROW_COLUMNS
 from hallu_jax.claims.rows import Case, claim_text, read_case
-from hallu_jax.claims.train import encoder_for_training, starting_point, subtrees, used_by
+from hallu_jax.claims.train import (
+    CLASSES,
+    ClaimTask,
+    LabelledRows,
+    encoder_for_training,
+    starting_point,
+    subtrees,
+    used_by,
+)
 from hallu_jax.errors import HalluError, RowError
-from hallu_jax.evaluation.metrics import all_metrics
 from hallu_jax.inference.batching import pad_batch
 from hallu_jax.io.cells import is_missing, spelled_value
 from hallu_jax.io.hub import is_hub_name
-from hallu_jax.io.model_folder import Component, ModelFolder, Threshold, save_model_folder
+from hallu_jax.io.model_folder import Component, ModelFolder, save_model_folder
 from hallu_jax.io.record import Record
 from hallu_jax.models.base import Batch, Params
 from hallu_jax.models.gaze import ClassifierConfig, GazeClassifier, Head, SaliencyConfig
 from hallu_jax.training.cache import cached_examples
-from hallu_jax.training.sources import Source, open_source
-from hallu_jax.training.task import Example, Examples, Task
+from hallu_jax.training.task import Example, Examples
 
 EXAMPLES_VERSION = 2
 EVIDENCE = "evidence"
 COLUMNS = (ROW_COLUMNS[0], (EVIDENCE, *ROW_COLUMNS[1]), ("label", "spans"))
-THRESHOLD = Threshold(0.5, "not fitted; `hallu-jax calibrate` fits one")
-CLASSES = ("faithful", "hallucinated")
 CHUNK_ROWS = 512
 
 logger = logging.getLogger(__name__)
 
 
-class ClassifierTask(Task):
-    """Binary cross-entropy on the logit of "hallucinated". The saliency module, if any, learns with it."""
-
-    classes = CLASSES
-    export_needs_data = False
+class ClassifierTask(ClaimTask):
+    """Minimises the binary cross-entropy of "hallucinated". The saliency module, if any, learns too."""
 
     def __init__(self, config: ConfigDict) -> None:
         super().__init__(config)
@@ -105,31 +104,19 @@ class ClassifierTask(Task):
         )
 
     def examples(self, source: str) -> Examples:
-        data, network = self.config.data, self.network.config
-        rows = open_source(source, data.dir, columns=COLUMNS)
-        is_file = Path(source).expanduser().is_file()
-        if is_file and any(record.name_of("spans") for record in rows):
+        rows = self.labelled_rows(source, COLUMNS)
+        if Path(source).expanduser().is_file() and any(record.name_of("spans") for record in rows.source):
             logger.warning(
                 "%s has `spans`, but this config learns only whether a whole row is hallucinated; "
                 "the config answers_finetune learns from spans.",
                 source,
             )
-        # In a prepared data set, 1 is always a hallucination.
-        label = (data.hallucinated_label or None) if is_file else "1"
-        tokenizer = self._start.tokenizer
-        finder = PairFinder(self._settings, self._selectors)
-        encoder = WindowEncoder(tokenizer, network.max_length)
-        encoding = [
-            tokenizer,
-            network.max_length,
-            asdict(self._settings),
-            self._selectors,
-            label,
-            data.skip_bad_rows,
-        ]
+        tokenizer, max_length = self._start.tokenizer, self.network.config.max_length
+        finder, encoder = PairFinder(self._settings, self._selectors), WindowEncoder(tokenizer, max_length)
+        key = ["claim_classifier", EXAMPLES_VERSION, rows.source.identity, tokenizer, max_length]
         return cached_examples(
-            key=["claim_classifier", EXAMPLES_VERSION, rows.identity, *encoding],
-            generate=lambda: LabelledPairs(rows, finder, encoder, label, data.skip_bad_rows),
+            key=[*key, asdict(self._settings), self._selectors, rows.hallucinated_label, rows.skip_bad_rows],
+            generate=lambda: _examples(rows, finder, encoder),
             length_of=lambda example: len(example["input_ids"]),
         )
 
@@ -147,17 +134,12 @@ class ClassifierTask(Task):
         loss = self.weighted(optax.sigmoid_binary_cross_entropy(logit, batch["label"]), batch["label"])
         return loss, {"score": jax.nn.sigmoid(logit), "label": batch["label"]}
 
-    def metrics(self, outputs: Sequence[Mapping[str, np.ndarray]]) -> dict[str, float]:
-        labels, scores = ([output[name] for output in outputs] for name in ("label", "score"))
-        metrics = all_metrics(labels=labels, scores=scores, threshold=THRESHOLD.value)
-        return {name: metrics[name] for name in ("balanced_accuracy", "roc_auc")}
-
     def export(self, params: Params, path: Path) -> None:
         components = {
             CLASSIFIER: Component.of(self.network, params, self._start.tokenizer),
             **self._selectors,
         }
-        folder = ModelFolder(KIND, components, asdict(self._settings), THRESHOLD)
+        folder = ModelFolder(KIND, components, asdict(self._settings), UNFITTED)
         save_model_folder(folder, path, replace=True)
 
 
@@ -175,101 +157,44 @@ def _vocabulary(component: Component) -> dict[str, int]:
 
 
 class _Row(NamedTuple):
-    """A usable row of the source."""
+    """Holds a usable row of the source."""
 
     number: int
     case: Case  # As `check` gives it to the classifier.
     has_evidence: bool  # The case's context is then the row's own evidence.
-    label: str
+    label: int
 
 
-@dataclass
-class LabelledPairs:
-    """Iterating, once, gives one example for each row of the source."""
-
-    source: Source
-    finder: PairFinder
-    encoder: WindowEncoder
-    hallucinated_label: str | None
-    skip_bad_rows: bool
-    _kept: Counter[str] = field(default_factory=Counter)  # By label.
-    _skipped: Counter[str] = field(default_factory=Counter)
-    _reasons: Counter[str] = field(default_factory=Counter)
-
-    def __iter__(self) -> Iterator[Example]:
-        rows, windowed = self._rows(), 0
-        while chunk := list(itertools.islice(rows, CHUNK_ROWS)):
-            for row, evidence in zip(chunk, self._evidence(chunk), strict=True):
-                try:
-                    windows = self.encoder.pair(evidence, row.case.claim)
-                except RowError as error:
-                    self._refuse(row.number, error)
-                    self._skip(row.label, "the claim is too long for model.max_length")
-                    continue
-                self._kept[row.label] += 1
-                windowed += len(windows) > 1
-                yield {**max(windows, key=_shared_pieces).tokens, "label": CLASSES.index(row.label)}
-        self._report(windowed)
-
-    def _rows(self) -> Iterator[_Row]:
-        for record in self.source:
-            label = "unlabelled"
-            try:
-                label = self._label(record)
-                given = _with_evidence(record)
-                prepared = PreparedCase(given or read_case(record), whole=False)
-            except RowError as error:
-                self._refuse(record.row, error)
-                self._skip(label, str(error))
-                continue
-            if prepared.has_claim and prepared.has_context:
-                yield _Row(record.row, prepared.case, given is not None, label)
-            else:
-                self._skip(label, "it asserts nothing or has no context, so `check` would not run the model")
-
-    def _label(self, record: Record) -> str:
-        if record.error:
-            raise RowError(record.error)
-        try:
-            return CLASSES[read_label(record, self.hallucinated_label).hallucinated]
-        except HalluError as error:
-            message = str(error).replace("--hallucinated-label", "--config.data.hallucinated_label")
-            raise type(error)(message) from error
-
-    def _evidence(self, rows: Sequence[_Row]) -> Iterator[str]:
-        """The label is of the whole claim, so the evidence of its sentences is joined."""
-        found = iter(self.finder.find([row.case for row in rows if not row.has_evidence]))
-        for row in rows:
+def _examples(rows: LabelledRows, finder: PairFinder, encoder: WindowEncoder) -> Iterator[Example]:
+    """Yields one example for each row, with the evidence of all its sentences joined."""
+    kept = windowed = 0
+    for chunk in rows.chunks(_prepare, CHUNK_ROWS):
+        found = iter(finder.find([row.case for row in chunk if not row.has_evidence]))
+        for row in chunk:
             texts = [row.case.context] if row.has_evidence else [pair.evidence.text for pair in next(found)]
-            yield " ".join(dict.fromkeys(texts))
+            try:
+                windows = encoder.pair(" ".join(dict.fromkeys(texts)), row.case.claim)
+            except RowError as error:
+                rows.refuse(
+                    row.number, CLASSES[row.label], error, "the claim is too long for model.max_length"
+                )
+                continue
+            kept, windowed = kept + 1, windowed + (len(windows) > 1)
+            yield {**max(windows, key=_shared_pieces).tokens, "label": row.label}
+    if windowed:
+        logger.warning(
+            "%s: %d of %d pairs exceed model.max_length; each keeps the window of its evidence "
+            "that has most of the claim.",
+            *(rows.source.name, windowed, kept),
+        )
 
-    def _refuse(self, row: int, error: RowError) -> None:
-        if not self.skip_bad_rows:
-            raise HalluError(
-                f"{self.source.name}, row {row} (from 0): {error}; "
-                "--config.data.skip_bad_rows=true leaves such rows out"
-            ) from error
 
-    def _skip(self, label: str, reason: str) -> None:
-        self._skipped[label] += 1
-        self._reasons[reason] += 1
-
-    def _report(self, windowed: int) -> None:
-        name, kept, skipped = self.source.name, self._kept, self._skipped
-        if skipped:
-            shares = ", ".join(f"{n} of {n + kept[label]} {label}" for label, n in sorted(skipped.items()))
-            reasons = "; ".join(f"{count}: {reason}" for reason, count in self._reasons.most_common(5))
-            logger.warning("%s: left out %d rows: %s (%s).", name, skipped.total(), shares, reasons)
-        if windowed:
-            logger.warning(
-                "%s: %d of %d pairs exceed model.max_length; each keeps the window of its evidence "
-                "that has most of the claim.",
-                *(name, windowed, kept.total()),
-            )
-        if not kept:
-            raise HalluError(f"{name} has no usable rows")
-        if len(kept) == 1:  # With a misspelt data.hallucinated_label, every label is read as faithful.
-            logger.warning("%s: every row is %s; check its labels and data.hallucinated_label.", name, *kept)
+def _prepare(record: Record, label: Label) -> _Row | None:
+    given = _with_evidence(record)
+    prepared = PreparedCase(given or read_case(record), whole=False)
+    if prepared.has_claim and prepared.has_context:
+        return _Row(record.row, prepared.case, given is not None, int(label.hallucinated))
+    return None
 
 
 def _with_evidence(record: Record) -> Case | None:

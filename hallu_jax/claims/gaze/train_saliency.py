@@ -1,7 +1,7 @@
 """Trains a saliency model to predict how long readers look at each word: the gaze paper's first phase."""
 
 import dataclasses
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import jax
@@ -31,7 +31,7 @@ EXAMPLES_VERSION = 1
 
 
 class SaliencyTask(Task):
-    """Squared error between each piece's saliency and its word's scaled reading time.
+    """Minimises the squared error between each token's saliency and its word's scaled reading time.
 
     A word's pieces share its weight, so every measured word of a text counts the same.
     """
@@ -68,14 +68,55 @@ class SaliencyTask(Task):
         return errors.sum(axis=1) / batch["weight"].sum(axis=1), outputs
 
     def metrics(self, outputs: Sequence[Mapping[str, np.ndarray]]) -> dict[str, float]:
-        predicted, measured = (
-            np.concatenate([_by_word(output, name) for output in outputs]) for name in ("saliency", "target")
-        )
-        return {"spearman": float(spearmanr(predicted, measured).statistic)}
+        return _rank_correlation(outputs, _by_word)
 
     def export(self, params: Params, path: Path) -> None:
         component = Component.of(self.network, params, self._tokenizer)
         save_model_folder(ModelFolder("saliency", {"saliency": component}), path, replace=True)
+
+
+class WordSaliencyTask(Task):
+    """Trains the wide reader's saliency module, by squared error on each word's scaled reading time."""
+
+    def __init__(self, config: ConfigDict) -> None:
+        super().__init__(config)
+        self.network = WordSaliency(WordSaliencyConfig(width=config.model.width))
+
+    def examples(self, source: str) -> Examples:
+        texts = open_source(source, self.config.data.dir)
+
+        def generate() -> Iterator[Example]:
+            for record in texts:
+                try:
+                    words, durations, measured, _ = read_gaze_row(record)
+                except RowError as error:
+                    raise HalluError(f"{texts.name}, row {record.row} (from 0): {error}") from error
+                if measured.any():
+                    target = np.where(measured, durations, 0)
+                    yield {"word_features": word_features(words), "target": target, "measured": measured}
+
+        key = ["word_saliency", EXAMPLES_VERSION, texts.identity]
+        return cached_examples(key, generate, lambda example: len(example["target"]))
+
+    def collate(self, examples: Sequence[Example], length: int) -> Batch:
+        def padded(x: np.ndarray) -> np.ndarray:
+            return np.pad(x, [(0, length - len(x)), *[(0, 0)] * (x.ndim - 1)])
+
+        return {name: np.stack([padded(example[name]) for example in examples]) for name in examples[0]}
+
+    def loss(
+        self, params: Params, batch: Batch, dropout_key: jax.Array | None
+    ) -> tuple[Float[Array, "B"], dict[str, Array]]:
+        saliency = self.network.run(params, batch, dropout_key).saliency
+        errors = jnp.square(saliency - batch["target"]).mean(axis=1, where=batch["measured"])
+        return errors, {"saliency": saliency, "target": batch["target"], "measured": batch["measured"]}
+
+    def metrics(self, outputs: Sequence[Mapping[str, np.ndarray]]) -> dict[str, float]:
+        return _rank_correlation(outputs, lambda output, name: output[name][output["measured"]])
+
+    def export(self, params: Params, path: Path) -> None:
+        component = Component.of(self.network, params)
+        save_model_folder(ModelFolder("word_saliency", {"saliency": component}), path, replace=True)
 
 
 def _examples(texts: Source, encoder: WindowEncoder) -> Iterator[Example]:
@@ -118,64 +159,24 @@ def read_gaze_row(record: Record) -> tuple[list[str], np.ndarray, np.ndarray, in
     return words, durations, measured, claim_words
 
 
+def _rank_correlation(
+    outputs: Sequence[Mapping[str, np.ndarray]],
+    by_word: Callable[[Mapping[str, np.ndarray], str], np.ndarray],
+) -> dict[str, float]:
+    both = (np.concatenate([by_word(output, name) for output in outputs]) for name in ("saliency", "target"))
+    return {"spearman": float(spearmanr(*both).statistic)}
+
+
 def _by_word(output: Mapping[str, np.ndarray], name: str) -> np.ndarray:
     counted = output["weight"] > 0
     _, words = np.unique(output["word"][counted], return_inverse=True)
     return np.bincount(words, (output["weight"] * output[name])[counted])
 
 
-class WordSaliencyTask(Task):
-    """Squared error between each measured word's saliency and its scaled reading time."""
-
-    def __init__(self, config: ConfigDict) -> None:
-        super().__init__(config)
-        self.network = WordSaliency(WordSaliencyConfig(width=config.model.width))
-
-    def examples(self, source: str) -> Examples:
-        texts = open_source(source, self.config.data.dir)
-
-        def generate() -> Iterator[Example]:
-            for record in texts:
-                try:
-                    words, durations, measured, _ = read_gaze_row(record)
-                except RowError as error:
-                    raise HalluError(f"{texts.name}, row {record.row} (from 0): {error}") from error
-                if measured.any():
-                    target = np.where(measured, durations, 0)
-                    yield {"word_features": word_features(words), "target": target, "measured": measured}
-
-        key = ["word_saliency", EXAMPLES_VERSION, texts.identity]
-        return cached_examples(key, generate, lambda example: len(example["target"]))
-
-    def collate(self, examples: Sequence[Example], length: int) -> Batch:
-        def padded(x: np.ndarray) -> np.ndarray:
-            return np.pad(x, [(0, length - len(x)), *[(0, 0)] * (x.ndim - 1)])
-
-        return {name: np.stack([padded(example[name]) for example in examples]) for name in examples[0]}
-
-    def loss(
-        self, params: Params, batch: Batch, dropout_key: jax.Array | None
-    ) -> tuple[Float[Array, "B"], dict[str, Array]]:
-        saliency = self.network.run(params, batch, dropout_key).saliency
-        errors = jnp.square(saliency - batch["target"]).mean(axis=1, where=batch["measured"])
-        return errors, {"saliency": saliency, "target": batch["target"], "measured": batch["measured"]}
-
-    def metrics(self, outputs: Sequence[Mapping[str, np.ndarray]]) -> dict[str, float]:
-        predicted, measured = (
-            np.concatenate([output[name][output["measured"]] for output in outputs])
-            for name in ("saliency", "target")
-        )
-        return {"spearman": float(spearmanr(predicted, measured).statistic)}
-
-    def export(self, params: Params, path: Path) -> None:
-        component = Component.of(self.network, params)
-        save_model_folder(ModelFolder("word_saliency", {"saliency": component}), path, replace=True)
-
-
 def saliency_start(
     start: Component, *, layers: int, dropout: float, attention_dropout: float | None = None
 ) -> tuple[SaliencyConfig, Params]:
-    """The network's own saliency module if it has one, else a new one on a copy of its encoder."""
+    """Returns the network's own saliency module if it has one, else a new one on a copy of its encoder."""
     if start.architecture == "saliency":
         config, params = start.config, start.params
     elif start.architecture == "gaze_classifier" and start.config.saliency:
@@ -189,7 +190,7 @@ def saliency_start(
 
 
 def checked_length(max_length: int, *encoders: EncoderConfig) -> int:
-    """`max_length`, or less if an encoder has fewer positions."""
+    """Returns `max_length`, or less if an encoder has fewer positions."""
     if max_length < MIN_LENGTH:
         raise HalluError(f"model.max_length must be at least {MIN_LENGTH}, not {max_length}")
     return min(max_length, *(encoder.max_length for encoder in encoders))

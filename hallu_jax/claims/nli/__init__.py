@@ -1,1 +1,1 @@
-"""The inference model that several detectors share, and the `nli-features` detector."""
+"""Holds the inference model that several detectors share, and the `nli-features` detector."""

@@ -1,4 +1,4 @@
-"""The `nli-features` detector: logistic regression on an NLI model's readings of selected evidence."""
+"""The `nli-features` detector is a logistic regression on an NLI model's readings of the evidence."""
 
 import json
 from collections.abc import Sequence
@@ -38,7 +38,7 @@ _REFERRING_WORDS = "he she it they him her them his its their this that these th
 
 @dataclass(frozen=True)
 class SupportSettings(Logistic):
-    """The logistic model of sentences, with what it reads and the model of words."""
+    """Holds the logistic model of sentences, with what it reads and the model of words."""
 
     supported_label: str
     evidence: EvidenceSettings
@@ -48,7 +48,7 @@ class SupportSettings(Logistic):
 
 @dataclass(frozen=True)
 class Premises:
-    """The two premises of a statement. One sentence exposes a wrong splice; several support a spread fact."""
+    """Holds a statement's two premises: one sentence exposes a splice, and several support a spread fact."""
 
     narrow: Span
     wide: tuple[Span, ...]  # In the context's order; it includes `narrow`.
@@ -79,7 +79,7 @@ def choose_premises(statement: str, context: str, search: Search, method: str) -
 
 
 def _merged(passages: Sequence[Span], context: str) -> tuple[Span, ...]:
-    """Windows of one long sentence overlap; their shared words are read once."""
+    """Merges the overlapping windows of a long sentence, so that their shared words are read once."""
     merged: list[Span] = []
     for passage in passages:
         start = merged.pop().start if merged and passage.start < merged[-1].end else passage.start
@@ -89,7 +89,7 @@ def _merged(passages: Sequence[Span], context: str) -> tuple[Span, ...]:
 
 @dataclass(frozen=True)
 class SentenceFeatures:
-    """A sentence of a claim, with the inputs of the logistic models for it and for its words."""
+    """Holds a sentence of a claim, with the inputs of the logistic models for it and for its words."""
 
     span: Span
     evidence: tuple[Span, ...]
@@ -107,7 +107,7 @@ class SupportDetector(ClaimDetector):
     def __init__(
         self, folder: ModelFolder, *, nli: NliModel | None = None, selector: EvidenceSelector | None = None
     ) -> None:
-        """`nli` and `selector` take the place of the folder's own, as the benchmark's PyTorch ones do."""
+        """Uses `nli` and `selector`, if given, in place of the folder's own, as the benchmark does."""
         super().__init__(folder)
         self.settings = folder.settings_as(SupportSettings)
         self._nli = nli or NliModel(folder.component("classifier"), self.settings.supported_label)
@@ -155,7 +155,7 @@ class SupportDetector(ClaimDetector):
 
 
 def _features(statement: str, premises: Premises, search: Search, nli: NliScores) -> dict[str, float]:
-    """`nli` has the scores of the narrow premise and of the wide one."""
+    """Returns a sentence's features. `nli` has the scores of the narrow premise and of the wide one."""
     not_entailed = nli.not_entailed.min()
     absent = absent_stems(statement, search.index.stems)
     return {
@@ -171,7 +171,7 @@ def _features(statement: str, premises: Premises, search: Search, nli: NliScores
 
 
 def _evidence(premises: Premises, nli: NliScores) -> tuple[Span, ...]:
-    """The best sentence first, and the others only where they lend more support than it does alone."""
+    """Returns the best sentence first, and the others only where they lend more support than it."""
     narrow = premises.narrow
     if nli.not_entailed[0] <= max(nli.not_entailed[1], 0):
         return (narrow,)
@@ -179,7 +179,7 @@ def _evidence(premises: Premises, nli: NliScores) -> tuple[Span, ...]:
 
 
 def default_recipe() -> dict[str, Any]:
-    """As `hallu-jax refit --output` writes it."""
+    """Returns the shipped networks' names and fitted weights, as `hallu-jax refit --output` writes them."""
     return json.loads(resources.files(__package__).joinpath("fitted.json").read_bytes())
 
 

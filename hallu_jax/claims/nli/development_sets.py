@@ -25,14 +25,14 @@ XSUMFAITH_ARTICLES = "xsumfaith.json"
 
 @dataclass(frozen=True)
 class LabelledClaim:
-    """A claim and its context, labelled as a whole."""
+    """Holds a claim and its context, labelled as a whole."""
 
     case: Case
     hallucinated: bool
 
 
 def checked_case(claim: str, context: str) -> Case:
-    """Published layouts get the checks that any row does."""
+    """Returns a case from a published layout, after the checks that any row gets."""
     return read_case(Record(0, {"claim": claim, "context": context}))
 
 
@@ -56,7 +56,7 @@ def _defacto(record: Record) -> Iterator[LabelledClaim]:
 
 
 def _fool_me_twice(record: Record) -> Iterator[LabelledClaim]:
-    """The context is the gold evidence among the retrieved, sorted so that its place tells nothing."""
+    """Yields a claim on its gold and retrieved evidence, sorted so that position tells nothing."""
     row = record.fields
     passages = sorted({passage["text"] for passage in row["gold_evidence"] + row["retrieved_evidence"]})
     yield LabelledClaim(Case(row["text"], "\n\n".join(passages)), parse_label(row["label"]))
@@ -77,7 +77,7 @@ LAYOUTS: dict[str, Callable[[Record], Iterator[LabelledClaim]]] = {
 
 
 def read_set(name: str, path: Path, *, rows: int | None, held_out: Container[str]) -> list[LabelledClaim]:
-    """A seeded sample of `rows` claims, none of them on a near-copy of a held-out document."""
+    """Returns a seeded sample of `rows` claims, none of them on a near-copy of a held-out document."""
     claims: list[LabelledClaim] = []
     for record in read_records(path):
         try:
@@ -97,14 +97,14 @@ def read_set(name: str, path: Path, *, rows: int | None, held_out: Container[str
 
 
 def held_out_documents(path: Path | None) -> NearCopies:
-    """Those of a test file, whose labels are not read."""
+    """Returns the documents of a test file, without reading its labels."""
     records = read_records(path, columns=COLUMNS) if path else ()
     return NearCopies(read_case(record).context for record in records)
 
 
 @dataclass(frozen=True)
 class LabelledWords:
-    """A claim and its context, with the words that are wrong."""
+    """Holds a claim and its context, with the words that are wrong."""
 
     case: Case
     wrong: frozenset[int]  # Where each wrong word of the claim starts.
@@ -135,7 +135,7 @@ def _defacto_words(source: str) -> Iterator[LabelledWords]:
 
 
 def _corrected(claim: str, correction: str) -> frozenset[int]:
-    """The words that a correction removes or replaces. A content word that it only moves is right."""
+    """Returns the words that a correction removes or replaces. A content word that it only moves is right."""
     spans = word_spans(claim)
     before, after = ([word.text.casefold() for word in text] for text in (spans, word_spans(correction)))
     edits = SequenceMatcher(None, before, after, autojunk=False).get_opcodes()
@@ -144,7 +144,7 @@ def _corrected(claim: str, correction: str) -> frozenset[int]:
 
 
 def _xsumfaith(source: str) -> Iterator[LabelledWords]:
-    """A word is wrong if most of its summary's annotators marked it."""
+    """Yields XSumFaith's summaries, in which a word is wrong if most annotators marked it."""
     folder = Path(source).expanduser()
     records = read_records(folder / XSUMFAITH_ARTICLES)
     articles = {str(record.fields["bbcid"]): record.fields["document"] for record in records}
@@ -164,7 +164,7 @@ def _xsumfaith(source: str) -> Iterator[LabelledWords]:
 
 
 def _located(summary: str, span: str, *, near: int) -> frozenset[int]:
-    """The published offsets are unreliable, so they only choose among the span's occurrences."""
+    """Returns a span's words. The published offsets are unreliable, so they only pick an occurrence."""
     found = [match.span() for match in re.finditer(re.escape(span), summary)]
     if not found:
         raise RowError(f"the span {span!r} is not in its summary")
@@ -182,7 +182,7 @@ WORD_LAYOUTS: dict[str, Callable[[str], Iterator[LabelledWords]]] = {
 def read_word_set(
     name: str, source: str, *, rows: int | None, held_out: Container[str]
 ) -> Sequence[LabelledWords]:
-    """A seeded sample of `rows` claims, none of them on a near-copy of a held-out document."""
+    """Returns a seeded sample of `rows` claims, none of them on a near-copy of a held-out document."""
     if name not in WORD_LAYOUTS:
         raise HalluError(f"a set of labelled words is named {', '.join(WORD_LAYOUTS)}; not '{name}'")
     try:

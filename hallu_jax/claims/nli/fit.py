@@ -37,7 +37,7 @@ def refit(
     nli: str | None = None,
     evidence: str | None = None,
 ) -> tuple[dict[str, Any], "SentenceRegression | None"]:
-    """The shipped recipe, refitted where sets are given, and the regression on `sets`, to cross-validate."""
+    """Returns the shipped recipe, refitted where sets are given, and the regression on `sets`."""
     recipe, regression = default_recipe(), None
     if nli and nli != recipe["nli"]:
         del recipe["settings"]["words"]  # They weigh the states of one particular network.
@@ -54,7 +54,7 @@ def refit(
 
 
 class SentenceRegression:
-    """Multiple-instance logistic regression: a claim scores as its worst sentence does.
+    """Fits a multiple-instance logistic regression: a claim scores as its worst sentence does.
 
     A set counts by its size, and its two classes count equally.
     """
@@ -77,7 +77,7 @@ class SentenceRegression:
                 self._weights[members] = (self._sets == name).mean() / 2 / members.sum()
 
     def fit(self, included: Bool[np.ndarray, "claims"] | bool = True) -> tuple[Logistic, float]:
-        """The model and its threshold."""
+        """Returns the model and its threshold."""
         weights = self._weights * included
         features = columns(self._names, self._features)
         model = fit_on_worst_parts(features, self._first_sentences, self._labels, weights)
@@ -89,7 +89,7 @@ class SentenceRegression:
         return model, round(float(near_best.min() + near_best.max()) / 2, DECIMALS)
 
     def cross_validate(self) -> dict[str, dict[str, Any]]:
-        """Each set's figures when no document's scores come from a fit that saw it."""
+        """Returns each set's figures when no document's scores come from a fit that saw it."""
         scores, flags = np.zeros((2, len(self._labels)))
         for fold in range(FOLDS):
             held = self._documents % FOLDS == fold
@@ -123,7 +123,7 @@ class SentenceRegression:
 
 
 def fit_words(detector: SupportDetector, sets: Mapping[str, Sequence[LabelledWords]]) -> WordModel:
-    """Logistic regression on the words of the sentences that the detector flags."""
+    """Fits a logistic regression on the words of the sentences that the detector flags."""
     flagged, words = [], []
     for name, claim, sentences in _read(detector, sets):
         for sentence in sentences:

@@ -34,28 +34,28 @@ ATTENDING_LAYERS = 2
 
 
 class NliScores(NamedTuple):
-    """Log-odds for each pair; NaN where the statement is too long to be read."""
+    """Holds log-odds for each pair; NaN where the statement is too long to be read."""
 
     not_entailed: Float[np.ndarray, "pairs"]
     contradiction: Float[np.ndarray, "pairs"]  # The same as `not_entailed` for a model with no such class.
 
 
 class TokenFeatures(NamedTuple):
-    """The `TOKEN_FEATURES` of one statement's tokens, with their offsets."""
+    """Holds the `TOKEN_FEATURES` of one statement's tokens, with their offsets."""
 
     offsets: Int[np.ndarray, "tokens 2"]
     values: Float[np.ndarray, "tokens features"]
 
 
 class WindowOutput(NamedTuple):
-    """What the model gives for one window of a premise."""
+    """Holds what the model gives for one window of a premise."""
 
     scores: tuple[float, float]  # As in `NliScores`.
     features: TokenFeatures | None
 
 
 class NliModel:
-    """A sequence classifier with a class that means that the premise entails the statement."""
+    """Runs a sequence classifier with a class that means that the premise entails the statement."""
 
     def __init__(self, component: Component, supported_label: str, max_length: int | None = None) -> None:
         labels = class_names(component.config)
@@ -71,7 +71,7 @@ class NliModel:
     def read(
         self, pairs: Sequence[NliInput], batch_size: int | None = None, *, per_token: bool = False
     ) -> tuple[NliScores, list[TokenFeatures | None]]:
-        """A long premise is read in windows, and the most supportive counts. One pass gives both results."""
+        """Returns each pair's scores and token features, from its premise's most supportive window."""
         best: dict[NliInput, WindowOutput] = {}
         for group in _groups(dict.fromkeys(pairs)):
             for pair, window in self._read_windows(group, batch_size, per_token):
@@ -157,13 +157,13 @@ def premise_text(passages: Sequence[Span]) -> str:
 
 
 def nli_pair(passages: Sequence[Span], statement: Span) -> tuple[str, str]:
-    """The premise and the statement as a model reads them. A cased model is better at cased names."""
+    """Returns the premise and the statement as a model reads them. A cased model is better at cased names."""
     premise = premise_text(passages)
     return premise, restore_case(premise_text([statement]), premise)
 
 
 def class_names(config: Any) -> tuple[str, ...]:
-    """A single logit is that of class 1 against class 0, as binary cross-entropy has it."""
+    """Returns a classifier's class names. A single logit is that of class 1 against class 0."""
     labels = tuple(getattr(config, "labels", ()))
     return (f"not {labels[0]}", labels[0]) if len(labels) == 1 else labels
 
@@ -186,7 +186,7 @@ def log_odds(logits: Float[np.ndarray, "N _"], classes: Bool[np.ndarray, "C"]) -
 def token_features(
     config: TextConfig, params: Params, batch: Batch, outputs: TextOutput, contradicted: Bool[np.ndarray, "C"]
 ) -> Float[Array, "B T features"]:
-    """`TOKEN_FEATURES`, in that order. Only those of the statement's tokens have a meaning."""
+    """Returns `TOKEN_FEATURES`, in that order. They have a meaning only for the statement's tokens."""
     depth, mask, sides = config.encoder.layers, batch["attention_mask"].astype(bool), batch["sides"]
     attention = [
         _attention(config, params["encoder"][f"layer_{index}"], outputs.layers[index], mask, sides)
@@ -205,7 +205,7 @@ def _attention(
     mask: Bool[Array, "B T"],
     sides: Int[Array, "B T"],
 ) -> Float[Array, "B T"]:
-    """The log of the attention from the classifying token, by content alone, over the statement's mean."""
+    """Returns the log of the first token's content attention to each token, over the statement's mean."""
     heads = config.encoder.block.heads
     query = split_heads(_linear(block["query"], states[:, 0]), heads)
     # One query is folded into the key matrix, so no key is computed again. Their bias cancels in the softmax.
@@ -217,7 +217,7 @@ def _attention(
 
 
 def _mismatch(states: Float[Array, "B T D"], sides: Int[Array, "B T"]) -> Float[Array, "B T"]:
-    """The cosine distance to the nearest token of the premise."""
+    """Returns the cosine distance to the nearest token of the premise."""
     unit = unit_length(states)
     cosines = jnp.einsum("BTD,BSD->BTS", unit, unit)
     return 1 - cosines.max(axis=-1, where=(sides == PREMISE)[:, None], initial=-1)
@@ -226,7 +226,7 @@ def _mismatch(states: Float[Array, "B T D"], sides: Int[Array, "B T"]) -> Float[
 def _contradiction(
     config: TextConfig, params: Params, states: Float[Array, "B T D"], contradicted: Bool[np.ndarray, "C"]
 ) -> Float[Array, "B T"]:
-    """The log-odds that the classification head gives when it reads this token in place of the first."""
+    """Returns the log-odds of contradiction when the head reads each token in place of the first."""
     if config.pooler:
         states = ACTIVATIONS[config.pooler](_linear(params["pooler"], states))
     logits = _linear(params["classifier"], states)

@@ -21,7 +21,7 @@ METRICS = ("precision", "recall", "F1", "wrong word first")
 def word_figures(
     detector: Detector, claims: Sequence[LabelledWords], batch_size: int | None = None
 ) -> dict[str, dict[str, Interval]]:
-    """`METRICS` for each of `METHODS` and for `DIFFERENCE`, on the same resamples of documents."""
+    """Returns `METRICS` for each of `METHODS` and for `DIFFERENCE`, on the same resamples of documents."""
     rows = [{"claim": claim.case.claim, "context": claim.case.context} for claim in claims]
     # One pass serves both of the detector's rows: its own threshold only takes sentences away.
     results = detector.check(rows, threshold=0, batch_size=batch_size)
@@ -46,7 +46,7 @@ def word_figures(
 
 
 def _by_method(claim: LabelledWords, result: Result, threshold: float) -> list[list[float]]:
-    """One claim's counts for each of `METHODS`."""
+    """Returns one claim's counts for each of `METHODS`."""
     if result.error:
         raise HalluError(f"cannot score {claim.case.claim[:60]!r}: {result.error}")
     spans = word_spans(claim.case.claim)
@@ -69,7 +69,7 @@ def _scores(spans: Sequence[Span], listed: Sequence[Word]) -> Float[np.ndarray, 
 
 
 def _counts(scores: Float[np.ndarray, "words"], wrong: Bool[np.ndarray, "words"]) -> list[float]:
-    """A word is flagged if it has a score. Tied words share first place, and flagging none is a miss."""
+    """Returns one claim's counts, where any score is a flag. Tied words share first place."""
     flags = scores > 0
     first = wrong[scores == scores.max()].mean() if flags.any() else 0
     return [(flags & wrong).sum(), (flags & ~wrong).sum(), (~flags & wrong).sum(), first, float(wrong.any())]

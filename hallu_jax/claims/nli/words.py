@@ -7,6 +7,7 @@ import numpy as np
 from jaxtyping import Float
 from wordfreq import zipf_frequency
 
+from hallu_jax.claims.detector import suspects
 from hallu_jax.claims.nli.model import TOKEN_FEATURES, TokenFeatures, premise_text
 from hallu_jax.claims.text.lexical import absent_stems, match_key, word_spans
 from hallu_jax.evaluation.logistic import Logistic
@@ -18,7 +19,7 @@ _COMMON_ZIPF, _RARE_ZIPF = 6, 2  # Once in a thousand words, and once in ten mil
 
 @dataclass(frozen=True)
 class SentenceWords:
-    """The words of a sentence, with the inputs of `WordModel`."""
+    """Holds the words of a sentence, with the inputs of `WordModel`."""
 
     spans: list[Span]  # Their offsets index the whole claim.
     features: dict[str, Float[np.ndarray, "words"]]
@@ -26,25 +27,19 @@ class SentenceWords:
 
 @dataclass(frozen=True)
 class WordModel(Logistic):
-    """The probability that a word of a flagged sentence is wrong."""
+    """Predicts the probability that a word of a flagged sentence is wrong."""
 
     threshold: float
 
     def flagged_words(self, sentence: SentenceWords) -> tuple[Word, ...]:
-        """The words at or above the threshold, or else the worst one: a flag should point somewhere."""
-        scores = self.probability(sentence.features)
-        least = min(self.threshold, scores.max())
-        return tuple(
-            Word(span.start, span.end, span.text, score, True)
-            for span, score in zip(sentence.spans, scores.tolist(), strict=True)
-            if score >= least
-        )
+        scores = self.probability(sentence.features).tolist()
+        return suspects(dict(zip(sentence.spans, scores, strict=True)), self.threshold)
 
 
 def sentence_words(
     statement: Span, evidence: str, context_stems: Set[str], tokens: Sequence[TokenFeatures]
 ) -> SentenceWords | None:
-    """`tokens` are of the statement under each premise, and `evidence` is the widest of those."""
+    """Returns the words' features, from the statement's `tokens` under each premise and the widest one."""
     spans = [
         Span(statement.start + word.start, statement.start + word.end, word.text)
         for word in word_spans(statement.text)
@@ -79,7 +74,7 @@ def _features(
 
 
 def _pooled_by_word(spans: Sequence[Span], tokens: TokenFeatures) -> Float[np.ndarray, "words features"]:
-    """The highest among each word's tokens. A tokenizer may drop a word's characters altogether."""
+    """Returns the highest among each word's tokens. A tokenizer may drop a word's characters altogether."""
     starts, ends = tokens.offsets.T
     pieces = (tokens.values[(starts < span.end) & (span.start < ends)] for span in spans)
     dropped = np.zeros(len(TOKEN_FEATURES))

@@ -1,1 +1,1 @@
-"""The default detector: a wide reader scores every token, and a close reader the doubtful sentences."""
+"""The default detector has a wide reader for every token, and a close reader for doubtful sentences."""

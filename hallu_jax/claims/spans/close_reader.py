@@ -1,4 +1,4 @@
-"""The close reader: an inference model that reads one sentence beside the passages that best cover it."""
+"""The close reader is an inference model that reads one sentence beside the passages that cover it."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ from jaxtyping import Bool, Float
 
 from hallu_jax.claims.evidence import Search
 from hallu_jax.claims.nli.model import class_names, log_odds, unsupported_classes
-from hallu_jax.claims.spans.windows import Searched
+from hallu_jax.claims.spans.windows import SearchedCase
 from hallu_jax.claims.text.lexical import terms, words
 from hallu_jax.inference.batching import fixed_shapes, next_power_of_two, pad_batch, run_in_fixed_shapes
 from hallu_jax.inference.model import Model
@@ -30,7 +30,7 @@ class PairEncoder:
         self._tokenizer = TextTokenizer(reader.tokenizer)
         self.max_length = min(MAX_LENGTH, reader.config.encoder.max_length)
 
-    def encode(self, searched: Searched, index: int) -> Tokens | None:
+    def encode(self, searched: SearchedCase, index: int) -> Tokens | None:
         """Returns None for a sentence that would leave the passages less than a third of the room."""
         case, search = searched.case, searched.searches[index]
         sentence, overlap = " ".join(searched.statements[index].text.split()), search.overlap

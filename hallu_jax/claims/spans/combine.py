@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import expit
 
 from hallu_jax.claims.labels import read_label
-from hallu_jax.claims.rows import COLUMNS, read_case
+from hallu_jax.claims.rows import COLUMNS, Case, read_case
 from hallu_jax.claims.spans.detector import (
     CLOSE_READER,
     KIND,
@@ -30,7 +30,7 @@ logger = logging.getLogger(__name__)
 
 
 class ReadAnswer(NamedTuple):
-    """What both readers made of a labelled answer."""
+    """Holds what both readers made of a labelled answer."""
 
     wide: PerSentence
     close: PerSentence
@@ -43,7 +43,11 @@ Sets = Mapping[str, Sequence[ReadAnswer]]
 
 
 def combine(
-    wide: ModelFolder, close: Component, files: Sequence[Path], rows: int
+    wide: ModelFolder,
+    close: Component,
+    files: Sequence[Path],
+    rows: int,
+    hallucinated_label: str | None = None,
 ) -> tuple[ModelFolder, Sets]:
     """Returns the detector, and its readings of a seeded sample of `rows` answers from each file."""
     if wide.kind != KIND:
@@ -52,7 +56,8 @@ def combine(
         raise HalluError("give two or more development files, each with a name of its own")
     folder = dataclasses.replace(wide, components={**wide.components, CLOSE_READER: close})
     detector = SpanDetector(folder)
-    sets = {path.stem: read_set(detector, path, rows) for path in files}
+    samples = {path.stem: _sample(detector, path, rows, hallucinated_label) for path in files}
+    sets = {name: _read(detector, name, sample) for name, sample in samples.items()}
     settings = {**wide.settings, "layer": dataclasses.asdict(fit_layer(sets))}
     threshold = Threshold(
         0.5, f"even odds on {len(sets)} development sets, with their classes weighted equally"
@@ -60,24 +65,38 @@ def combine(
     return dataclasses.replace(folder, settings=settings, threshold=threshold), sets
 
 
-def read_set(detector: SpanDetector, path: Path, rows: int) -> list[ReadAnswer]:
-    """Reads a seeded sample of a file, with as many answers of each class as it has, up to half of `rows`."""
-    by_label: dict[bool, list] = {False: [], True: []}
+def _sample(
+    detector: SpanDetector, path: Path, rows: int, hallucinated_label: str | None
+) -> list[tuple[Case, bool]]:
+    """Returns a seeded sample of a file's labelled cases, with up to half of `rows` from each class."""
+    by_label: dict[bool, list[Case]] = {False: [], True: []}
     for record in read_records(path, columns=COLUMNS):
         try:
-            by_label[read_label(record).hallucinated].append(detector.prepare(read_case(record)).case)
+            prepared = detector.prepare(read_case(record))
+            if not prepared.has_context:
+                raise RowError("its context is empty, so the layer would not decide its score")
+            by_label[read_label(record, hallucinated_label).hallucinated].append(prepared.case)
         except RowError as error:
             logger.warning("warning: row %d of %s is left out: %s", record.row, path.name, error)
     if not all(by_label.values()):
         raise HalluError(f"{path} needs both faithful and hallucinated rows")
-    logger.info("Reading %s", path.name)
-    answers = []
-    for label, cases in by_label.items():
-        sample = random.Random(0).sample(cases, min(len(cases), max(rows // 2, 1)))
-        detector.read_closely(readings := detector.skim(sample, None), None, None)
-        for case, reading in zip(sample, readings, strict=True):
-            answers.append(ReadAnswer(reading.wide, reading.close, reading.absent_words, label, case.context))
-    return answers
+    return [
+        (case, label)
+        for label, cases in by_label.items()
+        for case in random.Random(0).sample(cases, min(len(cases), max(rows // 2, 1)))
+    ]
+
+
+def _read(detector: SpanDetector, name: str, sample: Sequence[tuple[Case, bool]]) -> list[ReadAnswer]:
+    logger.info("Reading %s", name)
+    readings = detector.skim([case for case, _ in sample], None)
+    detector.read_closely(readings, None, None)
+    if any(np.isnan(reading.wide).any() for reading in readings):
+        raise HalluError(f"a reader's score in {name} is not a number, so no layer can be fitted")
+    return [
+        ReadAnswer(reading.wide, reading.close, reading.absent_words, label, case.context)
+        for (case, label), reading in zip(sample, readings, strict=True)
+    ]
 
 
 def fit_layer(sets: Sets) -> Logistic:

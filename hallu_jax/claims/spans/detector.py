@@ -1,4 +1,4 @@
-"""The default detector: it skims a whole answer, then reads the doubtful sentences closely."""
+"""The default detector skims a whole answer, then reads the doubtful sentences closely."""
 
 import dataclasses
 import json
@@ -15,12 +15,13 @@ from pydantic import Field
 from safetensors.numpy import load_file
 from scipy.special import expit, logsumexp
 
-from hallu_jax.claims.detector import Assessment, ClaimDetector, Finding
+from hallu_jax.claims.detector import Assessment, ClaimDetector, Finding, suspects
 from hallu_jax.claims.evidence import EvidenceSelector, EvidenceSettings
 from hallu_jax.claims.rows import Case
 from hallu_jax.claims.spans.close_reader import CloseReader, with_stacked_layers
-from hallu_jax.claims.spans.windows import AnswerEncoder, EncodedAnswer, Indices, Window
+from hallu_jax.claims.spans.windows import AnswerEncoder, EncodedAnswer, Window
 from hallu_jax.claims.text.lexical import absent_stems
+from hallu_jax.claims.text.tokens import Indices
 from hallu_jax.errors import RowError
 from hallu_jax.evaluation.logistic import Logistic
 from hallu_jax.inference.batching import (
@@ -41,7 +42,6 @@ from hallu_jax.models.span_classifier import (
     SpanClassifierConfig,
     WordSaliencyConfig,
 )
-from hallu_jax.results import Word
 
 KIND, CLASSIFIER, CLOSE_READER = "claim_one_pass", "classifier", "close_reader"
 
@@ -59,7 +59,7 @@ WEIGHTS = Path(__file__).with_name("weights")
 
 @dataclass(frozen=True, kw_only=True)
 class SpanSettings:
-    """How windows are filled, and how the readers' logits become scores."""
+    """Says how windows are filled, and how the readers' logits become scores."""
 
     evidence: EvidenceSettings
     # It weighs `detector.layer_inputs` into a sentence's log-odds. Unfitted, it passes `wide` on.
@@ -70,7 +70,7 @@ class SpanSettings:
 
 @dataclass
 class Reading:
-    """What the two readers make of one answer."""
+    """Holds what the two readers make of one answer."""
 
     encoded: EncodedAnswer
     logits: Logits
@@ -157,7 +157,7 @@ class SpanDetector(ClaimDetector):
                 self._config.max_length, batch_size and min(batch_size, next_power_of_two(len(windows)))
             ),
         )
-        return [of_answer(window, *output) for window, output in zip(windows, outputs, strict=True)]
+        return [answer_logits(window, *output) for window, output in zip(windows, outputs, strict=True)]
 
     def read_closely(
         self, readings: Sequence[Reading], layer: Logistic | None, batch_size: int | None
@@ -167,7 +167,7 @@ class SpanDetector(ClaimDetector):
             return
         places, pairs = [], []
         for reading in readings:
-            for index in np.flatnonzero(doubtful(reading.wide, reading.absent_words, layer)):
+            for index in np.flatnonzero(doubtful(reading.wide, reading.absent_words, layer)).tolist():
                 if pair := self._close_reader.encoder.encode(reading.encoded.searched, index):
                     places.append((reading, index))
                     pairs.append(pair)
@@ -193,22 +193,19 @@ class SpanDetector(ClaimDetector):
         ):
             telling = search if search.scores(method).any() else searched.for_question or search
             words = {answer.words[word]: float(expit(by_word[word])) for word in answer.words_of(tokens)}
-            least = min(self._settings.word_threshold, max(words.values(), default=0))
             findings.append(
                 Finding(
                     statement,
                     score,
                     (search.passages[telling.best(method)],),
-                    suspects=tuple(
-                        Word(w.start, w.end, w.text, p, True) for w, p in words.items() if p >= least
-                    ),
+                    suspects=suspects(words, self._settings.word_threshold),
                     checkable=bool(reading.logits[answer.within(statement), 1].min(initial=np.inf) < 0),
                 )
             )
         return findings
 
 
-def of_answer(
+def answer_logits(
     window: Window, logits: Float[np.ndarray, "T"], asides: Float[np.ndarray, "T"] | None
 ) -> Logits:
     """Returns both heads' logits of the answer's tokens. Without the second head, every token asserts."""

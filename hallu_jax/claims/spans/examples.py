@@ -1,9 +1,7 @@
 """Turns labelled rows into the training examples of the wide and the close reader."""
 
-import itertools
 import logging
 import random
-from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -11,15 +9,14 @@ import numpy as np
 
 from hallu_jax.claims.detector import PreparedCase
 from hallu_jax.claims.evidence import EvidenceSelector
-from hallu_jax.claims.labels import Label, read_label
+from hallu_jax.claims.labels import Label
 from hallu_jax.claims.rows import Case, read_case, read_spans
 from hallu_jax.claims.spans.close_reader import PairEncoder
-from hallu_jax.claims.spans.windows import AnswerEncoder, Searched, Window, search_contexts
+from hallu_jax.claims.spans.windows import AnswerEncoder, SearchedCase, Window, search_contexts
 from hallu_jax.claims.text.rewriting import Bounds
 from hallu_jax.claims.text.tokens import ABSENT, OVERLAP_KINDS
-from hallu_jax.errors import HalluError, RowError
+from hallu_jax.claims.train import LabelledRows
 from hallu_jax.io.record import Record
-from hallu_jax.training.sources import Source
 from hallu_jax.training.task import Example
 
 # A token's target for either head. 0 is for tokens that are not the answer's, and for padding.
@@ -30,8 +27,8 @@ SENTENCES_OF_A_CLASS = 2  # The most that one row gives the close reader.
 logger = logging.getLogger(__name__)
 
 
-class LabelledRow(NamedTuple):
-    """A prepared case and its labelled parts. None means that nobody said where they are."""
+class _Row(NamedTuple):
+    """Holds a prepared case and its labelled parts. None means that nobody said where they are."""
 
     number: int
     case: Case
@@ -39,10 +36,10 @@ class LabelledRow(NamedTuple):
     asides: list[Bounds] | None  # Asserting nothing.
 
 
-def labelled_windows(rows: Iterator[LabelledRow], encoder: AnswerEncoder, name: str) -> Iterator[Example]:
+def labelled_windows(rows: LabelledRows, encoder: AnswerEncoder) -> Iterator[Example]:
     """Yields the wide reader's windows of each row, as far as their labels are known."""
     narrowed = 0
-    while chunk := list(itertools.islice(rows, CHUNK_ROWS)):
+    for chunk in rows.chunks(_prepare, CHUNK_ROWS):
         for row, encoded in zip(chunk, encoder.encode([row.case for row in chunk]), strict=True):
             windows, places = encoded.windows, encoded.answer.places
             targets = {"targets": _targets(row.spans, places), "asides": _targets(row.asides, places)}
@@ -58,16 +55,14 @@ def labelled_windows(rows: Iterator[LabelledRow], encoder: AnswerEncoder, name: 
         logger.warning(
             "%s: %d hallucinated rows have no spans and need several windows; each keeps the window "
             "with most words that the context lacks.",
-            *(name, narrowed),
+            *(rows.source.name, narrowed),
         )
 
 
-def labelled_pairs(
-    rows: Iterator[LabelledRow], encoder: PairEncoder, selector: EvidenceSelector
-) -> Iterator[Example]:
+def labelled_pairs(rows: LabelledRows, encoder: PairEncoder, selector: EvidenceSelector) -> Iterator[Example]:
     """Yields a few of each row's sentences beside their passages, for the close reader. None comes twice."""
     seen: set[int] = set()
-    while chunk := list(itertools.islice(rows, CHUNK_ROWS)):
+    for chunk in rows.chunks(_prepare, CHUNK_ROWS):
         for row, searched in zip(chunk, search_contexts([row.case for row in chunk], selector), strict=True):
             for index, is_wrong in _sentences(row, searched):
                 pair = encoder.encode(searched, index)
@@ -76,7 +71,7 @@ def labelled_pairs(
                     yield pair | {"label": int(is_wrong)}
 
 
-def _sentences(row: LabelledRow, searched: Searched) -> list[tuple[int, bool]]:
+def _sentences(row: _Row, searched: SearchedCase) -> list[tuple[int, bool]]:
     """Returns the wrong sentences of a hallucinated row, or some of a faithful one, with their labels."""
     statements, rng = searched.statements, random.Random(row.number)
     if row.spans is None:
@@ -86,45 +81,7 @@ def _sentences(row: LabelledRow, searched: Searched) -> list[tuple[int, bool]]:
     return [(index, bool(wrong)) for index in rng.sample(chosen, min(len(chosen), SENTENCES_OF_A_CLASS))]
 
 
-def labelled_rows(
-    source: Source, hallucinated_label: str | None, skip_bad_rows: bool
-) -> Iterator[LabelledRow]:
-    kept, skipped = Counter[str](), Counter[str]()
-    for record in source:
-        verdict = "with no usable label"
-        try:
-            label = _label(record, hallucinated_label)
-            verdict = "hallucinated" if label.hallucinated else "faithful"
-            row = _read(record, label)
-        except RowError as error:
-            if not skip_bad_rows:
-                raise HalluError(
-                    f"{source.name}, row {record.row} (from 0): {error}; "
-                    "--config.data.skip_bad_rows=true leaves such rows out"
-                ) from error
-            skipped[f"{verdict}: {error}"] += 1
-        else:
-            kept[verdict] += 1
-            yield row
-    if skipped:
-        reasons = "; ".join(f"{count} {reason}" for reason, count in skipped.most_common(8))
-        logger.warning("%s: left out %d rows (%s).", source.name, skipped.total(), reasons)
-    if len(kept) == 1:
-        logger.warning(
-            "%s: every row is %s; check its labels and data.hallucinated_label.", source.name, *kept
-        )
-
-
-def _label(record: Record, hallucinated_label: str | None) -> Label:
-    if record.error:
-        raise RowError(record.error)
-    try:
-        return read_label(record, hallucinated_label)
-    except HalluError as error:
-        raise type(error)(str(error).replace("--hallucinated-label", "data.hallucinated_label")) from error
-
-
-def _read(record: Record, label: Label) -> LabelledRow:
+def _prepare(record: Record, label: Label) -> _Row:
     prepared = PreparedCase(read_case(record), whole=True)
     spans = None if label.hallucinated and not label.spans else label.spans or ()
     asides = read_spans(Record(record.row, {"spans": record.get("asides")}), prepared.original.claim)
@@ -132,7 +89,7 @@ def _read(record: Record, label: Label) -> LabelledRow:
     shifted = (
         None if each is None else [(a - shift, b - shift) for a, b in each] for each in (spans, asides)
     )
-    return LabelledRow(record.row, prepared.case, *shifted)
+    return _Row(record.row, prepared.case, *shifted)
 
 
 def _targets(spans: list[Bounds] | None, places: np.ndarray) -> np.ndarray:

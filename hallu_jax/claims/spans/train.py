@@ -3,7 +3,7 @@
 import dataclasses
 import itertools
 import logging
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,21 +14,27 @@ import optax
 from jaxtyping import Array, Float
 from ml_collections import ConfigDict
 
+from hallu_jax.claims.detector import UNFITTED
 from hallu_jax.claims.evidence import EvidenceSelector, evidence_parts
-from hallu_jax.claims.rows import COLUMNS
 from hallu_jax.claims.spans.close_reader import PairEncoder, not_entailed
 from hallu_jax.claims.spans.detector import CLASSIFIER, CLOSE_READER, KIND, SpanDetector, SpanSettings
 from hallu_jax.claims.spans.examples import (
     INSIDE_SPAN,
     OUTSIDE_SPANS,
     UNKNOWN,
-    LabelledRow,
     labelled_pairs,
-    labelled_rows,
     labelled_windows,
 )
 from hallu_jax.claims.spans.windows import AnswerEncoder
-from hallu_jax.claims.train import encoder_for_training, starting_point, subtrees, used_by, with_text_encoder
+from hallu_jax.claims.train import (
+    ClaimTask,
+    LabelledRows,
+    encoder_for_training,
+    starting_point,
+    subtrees,
+    used_by,
+    with_text_encoder,
+)
 from hallu_jax.errors import HalluError
 from hallu_jax.evaluation.metrics import all_metrics
 from hallu_jax.evaluation.thresholds import check_separation, fit_threshold
@@ -46,49 +52,35 @@ from hallu_jax.models.span_classifier import (
 from hallu_jax.models.text import TextModel
 from hallu_jax.training.cache import cached_examples
 from hallu_jax.training.settings import source_list
-from hallu_jax.training.sources import Source, open_source
-from hallu_jax.training.task import Example, Examples, Task
+from hallu_jax.training.task import Example, Examples
 
 EXAMPLES_VERSION = 3
-UNFITTED = Threshold(0.5, "not fitted; `hallu-jax calibrate` fits one")
 _CHUNK_EXAMPLES = 256
 MIN_LENGTH = 32  # Tokens, shared by the context, the question and the answer.
 
 logger = logging.getLogger(__name__)
 
 
-class _ReaderTask(Task):
-    """Holds what training either reader needs: labelled rows, frozen lower layers, and metrics."""
+class _ReaderTask(ClaimTask):
+    """Holds what training either reader needs: cached examples and frozen lower layers."""
 
-    classes = ("faithful", "hallucinated")
-    export_needs_data = False
     _pretrained: Params
 
     def pretrained_params(self) -> Params:
         return self._pretrained
 
-    def metrics(self, outputs: Sequence[Mapping[str, np.ndarray]]) -> dict[str, float]:
-        labels, scores = ([output[name] for output in outputs] for name in ("label", "score"))
-        metrics = all_metrics(labels=labels, scores=scores, threshold=UNFITTED.value)
-        return {name: metrics[name] for name in ("balanced_accuracy", "roc_auc")}
-
     def _freeze(self, layers: int) -> None:
         if layers:  # With the embeddings and the relative positions.
             self.frozen = ",".join(["encoder/[er]*", *(f"encoder/layer_{index}" for index in range(layers))])
 
-    def _open(self, source: str) -> tuple[Source, str | None]:
-        """Returns the source, and its label for a hallucination. In a prepared data set that is always 1."""
-        data = self.config.data
-        label = (data.hallucinated_label or None) if Path(source).expanduser().is_file() else "1"
-        return open_source(source, data.dir, columns=COLUMNS), label
-
     def _cached(
-        self, source: str, key: list[Any], encode: Callable[[Iterator[LabelledRow]], Iterator[Example]]
+        self, source: str, key: list[Any], encode: Callable[[LabelledRows], Iterator[Example]]
     ) -> Examples:
-        (records, label), skip = self._open(source), self.config.data.skip_bad_rows
+        rows = self.labelled_rows(source)
+        reading = [rows.source.identity, rows.hallucinated_label, rows.skip_bad_rows]
         return cached_examples(
-            key=[type(self).__name__, EXAMPLES_VERSION, records.identity, label, skip, *key],
-            generate=lambda: encode(labelled_rows(records, label, skip)),
+            key=[type(self).__name__, EXAMPLES_VERSION, *reading, *key],
+            generate=lambda: encode(rows),
             length_of=lambda example: len(example["input_ids"]),
         )
 
@@ -115,11 +107,9 @@ class WideReaderTask(_ReaderTask):
     def examples(self, source: str) -> Examples:
         network, keeps_states = self.network.config, self.config.data.cache_frozen_states
 
-        def encode(rows: Iterator[LabelledRow]) -> Iterator[Example]:
+        def encode(rows: LabelledRows) -> Iterator[Example]:
             selector = EvidenceSelector(self._evidence, self._selectors)
-            windows = labelled_windows(
-                rows, AnswerEncoder(self._tokenizer, network.max_length, selector), source
-            )
+            windows = labelled_windows(rows, AnswerEncoder(self._tokenizer, network.max_length, selector))
             return self._with_frozen_states(windows) if keeps_states else windows
 
         states = keeps_states and [network.frozen_layers, self._pretrained["encoder"]]
@@ -185,20 +175,20 @@ class WideReaderTask(_ReaderTask):
         try:
             outcomes = [
                 outcome
-                for records, label in map(self._open, sources)
-                for outcome in detector.judge(list(records), hallucinated_label=label).outcomes
+                for rows in map(self.labelled_rows, sources)
+                for outcome in detector.judge(
+                    list(rows.source), hallucinated_label=rows.hallucinated_label
+                ).outcomes
             ]
-            judged = {
-                "labels": [each.hallucinated for each in outcomes],
-                "scores": [e.score for e in outcomes],
-            }
-            fitted = fit_threshold(**judged, metric="balanced_accuracy")
-            check_separation(fitted, **judged)
+            labels, scores = [each.hallucinated for each in outcomes], [each.score for each in outcomes]
+            fitted = fit_threshold(labels=labels, scores=scores, metric="balanced_accuracy")
+            check_separation(fitted, labels=labels, scores=scores)
         except HalluError as error:
             logger.warning("The threshold stays at %.4g: %s", detector.threshold, error)
             return folder.threshold
         kept, best = (
-            all_metrics(**judged, threshold=t)["balanced_accuracy"] for t in (detector.threshold, fitted)
+            all_metrics(labels=labels, scores=scores, threshold=t)["balanced_accuracy"]
+            for t in (detector.threshold, fitted)
         )
         if kept >= best and folder.threshold != UNFITTED:
             return folder.threshold
@@ -267,7 +257,7 @@ def starting_folder(name: str) -> ModelFolder:
 def classifier_start(
     start: Component, model: ConfigDict, **dropout_rates: float
 ) -> tuple[SpanClassifierConfig, Params]:
-    """From a span classifier, every part carries over; from any other network, its encoder."""
+    """Returns the wide reader's config and starting weights: a span classifier's, or else an encoder's."""
     encoder = encoder_for_training(start.config.encoder, layers=model.layers, **dropout_rates)
     if model.max_length < MIN_LENGTH:
         raise HalluError(f"model.max_length must be at least {MIN_LENGTH}, not {model.max_length}")

@@ -6,13 +6,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from jaxtyping import Float, Int, UInt8
+from jaxtyping import Float, UInt8
 from tokenizers import Tokenizer
 
 from hallu_jax.claims.evidence import EvidenceSelector, Search
 from hallu_jax.claims.rows import Case
 from hallu_jax.claims.text.sentences import split_statements
-from hallu_jax.claims.text.tokens import OVERLAP_KINDS, PUNCTUATION, Tokenized
+from hallu_jax.claims.text.tokens import OVERLAP_KINDS, PUNCTUATION, Indices, Tokenized
 from hallu_jax.inference.tokens import TextTokenizer, Tokens
 from hallu_jax.results import Span
 
@@ -20,12 +20,10 @@ ANSWER_SHARE, QUESTION_SHARE = 3 / 8, 1 / 8  # The most of a window, unless the 
 NEIGHBOUR_SHARE = 0.3  # Of a passage's score, which those beside it get: they often name its subject.
 _QUESTION, _ANSWER = OVERLAP_KINDS, 2 * OVERLAP_KINDS  # Added to their tokens' marks.
 
-Indices = Int[np.ndarray, "tokens"]
-
 
 @dataclass(frozen=True)
 class Window:
-    """One input sequence. Its `positions` hold the answer's tokens with the indices `answer_tokens`."""
+    """Holds one input sequence, whose `positions` have the answer's tokens `answer_tokens`."""
 
     inputs: Tokens
     positions: Indices
@@ -33,8 +31,8 @@ class Window:
 
 
 @dataclass(frozen=True)
-class Searched:
-    """A case's sentences, and how well each passage of the context matches each, and the question."""
+class SearchedCase:
+    """Holds a case's sentences, and how well each passage of the context matches each, and the question."""
 
     case: Case
     statements: list[Span]
@@ -44,9 +42,9 @@ class Searched:
 
 @dataclass(frozen=True)
 class EncodedAnswer:
-    """An answer's tokens, and windows that cover them all."""
+    """Holds an answer's tokens, and windows that cover them all."""
 
-    searched: Searched
+    searched: SearchedCase
     answer: Tokenized
     windows: list[Window]
 
@@ -68,7 +66,7 @@ class _Texts:
 
 def search_contexts(
     cases: Sequence[Case], selector: EvidenceSelector, batch_size: int | None = None
-) -> Iterator[Searched]:
+) -> Iterator[SearchedCase]:
     statements = [split_statements(case.claim) for case in cases]
     # A short answer shares few words with the passage that decides it, so the question is sought too.
     queries = [
@@ -79,7 +77,7 @@ def search_contexts(
     found = iter(selector.search([*itertools.chain(*queries)], contexts, batch_size))
     for case, group in zip(cases, statements, strict=True):
         searches = [next(found) for _ in group]
-        yield Searched(case, group, searches, next(found) if case.question else None)
+        yield SearchedCase(case, group, searches, next(found) if case.question else None)
 
 
 class AnswerEncoder:
@@ -97,7 +95,7 @@ class AnswerEncoder:
     def encode(self, cases: Sequence[Case], batch_size: int | None = None) -> Iterator[EncodedAnswer]:
         return map(self._encode, search_contexts(cases, self._selector, batch_size))
 
-    def _encode(self, searched: Searched) -> EncodedAnswer:
+    def _encode(self, searched: SearchedCase) -> EncodedAnswer:
         case, searches = searched.case, searched.searches
         answer = Tokenized.of(case.claim, self._tokenizer)
         context, question = self._tokenized(case.context), self._tokenized(case.question)
@@ -160,7 +158,7 @@ class AnswerEncoder:
 def _parts(
     count: int, statements: Sequence[Indices], best: Sequence[Indices], limit: int, room: int
 ) -> Iterator[Indices]:
-    """Runs of at most `limit` of an answer's tokens, which end with a sentence wherever one fits.
+    """Yields runs of at most `limit` of an answer's tokens, which end with a sentence wherever one fits.
 
     A run of several sentences leaves room for the tokens of their `best` passages.
     """
@@ -181,7 +179,7 @@ def _parts(
 def _fill(
     context: Tokenized, passages: Sequence[Span], scores: Float[np.ndarray, "statements passages"], room: int
 ) -> Indices:
-    """The global attention bias: every sentence's best passage, then every second best, until it is full."""
+    """Picks context tokens: each sentence's best passage, then each second best, until the window is full."""
     beside = np.pad(scores, ((0, 0), (1, 1)))
     spread = scores + NEIGHBOUR_SHARE * np.maximum(beside[:, :-2], beside[:, 2:])
     spread[np.arange(len(scores)), scores.argmax(axis=1)] = np.inf

@@ -1,1 +1,1 @@
-"""Faithful and hallucinated claims, made from any articles."""
+"""Generates faithful and hallucinated claims from any articles."""

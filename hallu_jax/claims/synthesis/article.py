@@ -37,7 +37,7 @@ NEGATIVE_WORDS = frozenset({"not", "n't", "n\u2019t", "no", "never", "none", "no
 
 
 def parseable(text: str) -> str:
-    """The text with its dateline and line breaks blanked, so that offsets stay what they are."""
+    """Returns the text with its dateline and line breaks blanked, so that offsets stay what they are."""
     dateline = _DATELINE.match(text)
     start = dateline.end() if dateline else 0
     return " " * start + re.sub(r"\s", " ", text[start:])
@@ -45,18 +45,18 @@ def parseable(text: str) -> str:
 
 @dataclass(frozen=True)
 class Article:
-    """A parsed article, with its usable sentences, noun phrases and named entities."""
+    """Holds a parsed article, with its usable sentences, noun phrases and named entities."""
 
     doc: Doc
 
     @cached_property
     def sentences(self) -> list[Span]:
-        """Those that can become claims: complete statements of a moderate length."""
+        """Returns the sentences that can become claims: complete statements of a moderate length."""
         return [_stripped(sentence) for sentence in self.doc.sents if _is_statement(sentence)]
 
     @cached_property
     def nouns(self) -> list[Token]:
-        """The head of each noun phrase."""
+        """Returns the head of each noun phrase."""
         return [noun for sentence in self.sentences for noun in nouns_in(sentence)]
 
     @cached_property
@@ -86,7 +86,7 @@ def _stripped(sentence: Span) -> Span:
 
 
 def detokenise(text: str) -> str:
-    """Ordinary spacing, quotes and brackets. Text that was not tokenised comes back as it is."""
+    """Undoes Penn Treebank tokenisation, which news corpora often have. Other text stays as it is."""
     spaced, attached = len(re.findall(r" [.,](?!\S)", text)), len(re.findall(r"[a-z]{4}[.,](?!\S)", text))
     if spaced <= attached:
         return text
@@ -106,7 +106,7 @@ def child(token: Token, *relations: str) -> Token | None:
 
 
 def subtree(token: Token, without: Collection[Token] = ()) -> list[Token]:
-    """The phrase that `token` heads, less the phrases headed by `without` and any commas at its ends."""
+    """Returns the phrase that `token` heads, less those headed by `without` and any commas at its ends."""
     removed = {each for head in without for each in head.subtree}
     tokens = sorted((each for each in token.subtree if each not in removed), key=lambda each: each.i)
     inner = [at for at, each in enumerate(tokens) if each.tag_ not in (",", ":", ".", "_SP")]
@@ -114,7 +114,7 @@ def subtree(token: Token, without: Collection[Token] = ()) -> list[Token]:
 
 
 def noun_phrase(noun: Token) -> list[Token]:
-    """The noun with its modifiers, but not the clauses and appositives that describe it."""
+    """Returns the noun with its modifiers, but not the clauses and appositives that describe it."""
     asides = [each for each in noun.subtree if each != noun and each.dep_ in ("relcl", "appos", "acl")]
     return subtree(noun, asides)
 
@@ -132,7 +132,7 @@ def is_plural(noun: Token) -> bool:
 
 
 def is_negated(verb: Token) -> bool:
-    """Whether the verb, or its subject or object, carries a negative word."""
+    """Returns whether the verb, or its subject or object, carries a negative word."""
     dependents = [each for each in verb.children if not is_verb(each)]
     nearby = [each for dependent in dependents for each in (dependent, *dependent.lefts)]
     return any(each.lower_ in NEGATIVE_WORDS for each in nearby)
@@ -143,7 +143,7 @@ def is_reporting(verb: Token) -> bool:
 
 
 def may_corefer(one: Token, other: Token) -> bool:
-    """Whether two nouns may name the same thing, or be listed together, so that either would be true."""
+    """Returns whether two nouns may name the same thing, or be listed together, so either is true."""
     if _names(one) & _names(other) or other in one.conjuncts:
         return True
     return any(
@@ -154,6 +154,6 @@ def may_corefer(one: Token, other: Token) -> bool:
 
 
 def _names(noun: Token) -> set[str]:
-    """What the noun is called here: itself, and for a name its other parts, titles and appositives."""
+    """Returns what a noun is called: itself, and for a name its other parts, titles and appositives."""
     parts = [each for each in noun.children if each.dep_ in ("compound", "appos") and noun.pos_ == "PROPN"]
     return {each.lemma_.lower() for each in (noun, *parts)}

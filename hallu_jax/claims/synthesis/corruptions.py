@@ -1,4 +1,4 @@
-"""The operations that make a claim false. Each yields every false draft that it can make.
+"""Holds the operations that make a claim false. Each yields every false draft that it can make.
 
 The splices join the article's own words in the wrong places, as summarisers that copy do.
 The swaps and negation follow FactCC (Kryściński et al. 2020).
@@ -166,7 +166,7 @@ def wrong_speaker(draft: Draft, article: Article) -> Iterator[Draft]:
 
 
 def _subject(draft: Draft) -> tuple[range, Token | None]:
-    """Where the claim's subject stands, and its head."""
+    """Returns where the claim's subject stands, and its head."""
     tokens = [word.token for word in draft if word.subject and word.token is not None]
     heads = [
         token for token in tokens if token.head not in tokens and token.pos_ in ("NOUN", "PROPN", "PRON")
@@ -177,7 +177,7 @@ def _subject(draft: Draft) -> tuple[range, Token | None]:
 
 
 def _nearby(token: Token, article: Article) -> list[Token]:
-    """Noun phrases of the sentences around the token's own; of all, if it is from a paraphrase."""
+    """Returns noun phrases of the sentences around the token's own; of all, if it is from a paraphrase."""
     if token.doc is not article.doc:
         return article.nouns
     own = token.sent
@@ -192,7 +192,7 @@ def _unused(nouns: Iterable[Token], draft: Draft) -> list[Token]:
 
 
 def _can_replace(noun: Token, subject: Token) -> bool:
-    """Unrelated, and agreeing with the verb, so that grammar does not give the claim away."""
+    """Returns whether a noun is unrelated and agrees with the verb, so that grammar gives nothing away."""
     return is_plural(noun) == is_plural(subject) and _is_unrelated(noun, subject)
 
 
@@ -205,7 +205,7 @@ def _is_unrelated(noun: Token, original: Token) -> bool:
 
 
 def _is_another(noun: Token, subject: Token) -> bool:
-    """Across sentences, "the mayor" or "she" may well be the person who was named."""
+    """Returns whether two nouns of different sentences surely differ: "she" may be the person named."""
     if subject.pos_ == "PRON":
         return subject.lower_ in ("he", "she") and noun.ent_type_ in ("ORG", "GPE", "WORK_OF_ART", "PRODUCT")
     shared = {each.lower_ for each in noun_phrase(noun)} & {
@@ -240,7 +240,7 @@ def _swap(types: tuple[str, ...], draft: Draft, article: Article) -> Iterator[Dr
 
 
 def _differ(one: Span, other: Span) -> bool:
-    """Neither contains the other, nor are they forms of one name, such as "Ana Ruiz" and "Mayor Ruiz"."""
+    """Returns whether neither contains the other, and they are not forms of one name."""
     first, second = one.text.lower(), other.text.lower()
     same_name = one.label_ in NAME_TYPES and one.root.lower_[:5] == other.root.lower_[:5]
     return not (first in second or second in first or same_name or first.startswith(_BOUNDS))

@@ -1,4 +1,4 @@
-"""A draft is a claim whose words keep their place in the parse. This makes, shortens and renders one."""
+"""Makes, shortens and renders drafts: claims whose words keep their place in the article's parse."""
 
 from __future__ import annotations
 
@@ -47,7 +47,7 @@ _BOUND_PREPOSITIONS = frozenset({"of", "to", "as", "into", "than", "between", "a
 
 @dataclass(frozen=True)
 class DraftWord:
-    """A word of a claim under construction, with its token in the parsed article."""
+    """Holds a word of a claim under construction, with its token in the parsed article."""
 
     text: str
     token: Token | None = None  # None for a word that the article does not have.
@@ -63,7 +63,7 @@ def words_of(tokens: Iterable[Token], *, subject: bool = False, changed: bool = 
 
 
 def editable(draft: Draft) -> list[tuple[int, Token]]:
-    """The position and token of each word that is still as the article has it."""
+    """Returns the position and token of each word that is still as the article has it."""
     return [
         (position, word.token)
         for position, word in enumerate(draft)
@@ -72,7 +72,7 @@ def editable(draft: Draft) -> list[tuple[int, Token]]:
 
 
 def locate(draft: Draft, tokens: Iterable[Token]) -> range:
-    """Where the draft has what is left of `tokens`; empty unless that is one run of unchanged words."""
+    """Returns where the draft has what is left of `tokens`; empty unless that is one unchanged run."""
     wanted = set(tokens)
     found = [position for position, word in enumerate(draft) if word.token in wanted]
     if not found or found[-1] - found[0] >= len(found) or any(draft[at].changed for at in found):
@@ -81,19 +81,19 @@ def locate(draft: Draft, tokens: Iterable[Token]) -> range:
 
 
 def substitute(draft: Draft, place: range, words: Draft) -> Draft:
-    """The draft with `words` in `place`, which they take over as the subject if it was that."""
+    """Returns the draft with `words` in `place`, which they take over as the subject if it was that."""
     subject = bool(place) and draft[place.start].subject
     return (*draft[: place.start], *(replace(word, subject=subject) for word in words), *draft[place.stop :])
 
 
 def respell(draft: Draft, position: int, text: str, *, changed: bool = False) -> Draft:
-    """The draft with one word replaced by `text`, or dropped if that is empty."""
+    """Returns the draft with one word replaced by `text`, or dropped if that is empty."""
     words = (DraftWord(text, draft[position].token, changed=changed),) if text else ()
     return substitute(draft, range(position, position + 1), words)
 
 
 def render(draft: Draft) -> tuple[str, tuple[int, int] | None]:
-    """The draft as a sentence, and the offsets of its changed words if it has any."""
+    """Returns the draft as a sentence, and the offsets of its changed words if it has any."""
     text, changed = "", []
     words = _tidy(draft)
     for position, word in enumerate(words):
@@ -107,7 +107,7 @@ def render(draft: Draft) -> tuple[str, tuple[int, int] | None]:
 
 
 def _tidy(draft: Draft) -> list[DraftWord]:
-    """Without the punctuation that edits strand, which would show a classifier where they were."""
+    """Drops the punctuation that edits strand, which would show a classifier where they were."""
     words = list(draft)
     for opening, closing in ((_QUOTES, _QUOTES), ({"("}, {")"})):
         marks = [word for word in words if word.text in opening or word.text in closing]
@@ -141,7 +141,7 @@ def _spaced(left: DraftWord, right: DraftWord) -> bool:
 
 
 def _cased(word: DraftWord, *, first: bool) -> str:
-    """A capital at the start, and none on a common word that used to stand there."""
+    """Capitalises the first word, and lowers a common word that used to stand first."""
     if first:
         return word.text[0].upper() + word.text[1:]
     token = word.token
@@ -154,7 +154,7 @@ def _cased(word: DraftWord, *, first: bool) -> str:
 
 
 def statements(sentence: Span) -> list[Draft]:
-    """The main clause, each other clause that is stated as a fact, and what appositives say."""
+    """Returns the main clause, each other clause that is stated as a fact, and what appositives say."""
     drafts: list[Draft] = []
     for token in sentence:
         if is_verb(token) and _is_asserted(token):
@@ -211,7 +211,7 @@ def _clause(verb: Token) -> Iterator[Draft]:
 
 
 def _apposition(description: Token) -> Iterator[Draft]:
-    """From "Ana Ruiz, the mayor of Dorne," the statement "Ana Ruiz is the mayor of Dorne"."""
+    """Turns "Ana Ruiz, the mayor of Dorne," into the statement "Ana Ruiz is the mayor of Dorne"."""
     name = description.head
     if name.pos_ != "PROPN" or name.ent_type_ in TIMES or description.pos_ != "NOUN":
         return
@@ -234,7 +234,7 @@ def shorten(draft: Draft, rng: Random, target: int) -> Draft:
 
 
 def is_optional(token: Token) -> bool:
-    """Whether the statement is still true without the phrase that `token` heads."""
+    """Returns whether the statement is still true without the phrase that `token` heads."""
     head, relation = token.head, token.dep_
     if relation == "cc":
         return token.is_sent_start or token.i == head.left_edge.i
@@ -280,13 +280,13 @@ def _is_hyphenated(token: Token) -> bool:
 
 
 def _follows_verb(token: Token) -> bool:
-    """A phrase straight after its verb usually completes it."""
+    """Returns whether a phrase stands straight after its verb, which it then usually completes."""
     verb, start = token.head, token.left_edge.i
     return is_verb(verb) and start > verb.i and all(each.is_quote for each in token.doc[verb.i + 1 : start])
 
 
 def _is_ranked(noun: Token) -> bool:
-    """As in "the first woman in space", where every modifier limits the ranking."""
+    """Returns whether every modifier limits a ranking, as in "the first woman in space"."""
     return any(each.tag_ == "JJS" or each.lower_ in ("first", "only", "last", "most") for each in noun.lefts)
 
 

@@ -46,7 +46,7 @@ Paraphraser = Callable[[list[str]], Sequence[str]]
 
 @dataclass(frozen=True)
 class Claim:
-    """A generated claim, with the operation and the sentence that it came from."""
+    """Holds a generated claim, with the operation and the sentence that it came from."""
 
     text: str
     operation: str  # A key of `OPERATIONS`, or `FAITHFUL`.
@@ -61,7 +61,7 @@ class Claim:
 def make_claims(
     article: Article, *, pairs: int, seed: int, paraphrases: Sequence[Span] | None = None
 ) -> list[Claim]:
-    """Up to `pairs` pairs of distinct claims, which depend only on the article and the seed.
+    """Returns up to `pairs` pairs of distinct claims, which depend only on the article and the seed.
 
     `paraphrases` has one parsed rewording for each of `article.sentences`; half the claims then start there.
     """
@@ -90,7 +90,7 @@ def make_claims(
 def corrupt(
     statement: Draft, article: Article, rng: Random, target: int, operations: Operations = OPERATIONS
 ) -> tuple[Draft, Draft, str] | None:
-    """A faithful and a false draft of about `target` words, and the operation; None if none applies."""
+    """Returns a faithful and a false draft of about `target` words, with the operation, if one applies."""
     true = shorten(statement, rng, target)
     for name in sorted(operations, key=lambda name: rng.expovariate(operations[name][1])):
         operation = operations[name][0]
@@ -126,7 +126,7 @@ def _letters(text: str) -> str:
 def generate(
     texts: Iterable[str], *, pairs: int, seed: int, opening: int, paraphrase: Paraphraser | None = None
 ) -> Iterator[list[Claim]]:
-    """The claims of each text, drawn from the sentences in its first `opening` characters."""
+    """Yields the claims of each text, drawn from the sentences in its first `opening` characters."""
     for doc in load_english().pipe((parseable(opening_of(text, opening)) for text in texts), batch_size=32):
         article = Article(doc)
         paraphrases = _paraphrases(article, paraphrase) if paraphrase and article.sentences else None
@@ -147,7 +147,7 @@ def load_paraphraser(name: str) -> Paraphraser:
 
 
 def opening_of(text: str, characters: int) -> str:
-    """Cut after a full stop, so that half a sentence is not taken for a whole one."""
+    """Returns a text's opening, cut after a full stop so that no half sentence passes for a whole one."""
     return text if len(text) <= characters else text[: text.rfind(". ", 0, characters) + 1]
 
 

@@ -67,7 +67,7 @@ AnswerRow = dict[str, Any]
 
 @dataclass(frozen=True)
 class NewsArticle:
-    """An article's text and, if it has them, its editors' highlights."""
+    """Holds an article's text and, if it has them, its editors' highlights."""
 
     id: str
     text: str
@@ -75,7 +75,7 @@ class NewsArticle:
 
 
 def news_answers(articles: Sequence[NewsArticle], *, seed: int = 0) -> Iterator[AnswerRow]:
-    """For each article a faithful sentence, its corruption, and a summary that is as likely either."""
+    """Yields a faithful sentence of each article, its corruption, and a summary that may be either."""
     texts = [unmarked(opening_of(each.text, OPENING)) for each in articles]
     docs = load_english().pipe(map(parseable, texts), batch_size=32)
     highlights = load_english().pipe(unmarked(each.highlights[:OPENING]) for each in articles)
@@ -122,7 +122,7 @@ def _summary(
     hallucinated: bool,
     rng: Random,
 ) -> tuple[str, str]:
-    """A marked summary and its context, from which a phrase or a sentence may have been withheld."""
+    """Returns a marked summary and its context, from which a phrase or a sentence may have been withheld."""
     withheld = _withheld(article, main, rng) if rng.random() < 0.6 else []
     told = hallucinated and bool(withheld) and rng.random() < 0.7
     # Faithful summaries lose text from their contexts too, so that a gap is no sign of the label.
@@ -157,7 +157,7 @@ def _summary(
 
 
 def _withheld(article: Article, main: list[tuple[Span, Draft]], rng: Random) -> list[Token]:
-    """A later sentence or an optional phrase, most of whose content the rest of the article lacks."""
+    """Returns a later sentence or an optional phrase, most of whose content the rest of the article lacks."""
     if rng.random() < 0.5:
         options = [list(sentence) for sentence, _ in main[1:]]
     else:
@@ -185,7 +185,7 @@ def _without(text: str, tokens: list[Token]) -> str:
 
 
 def _transplant(draft: Draft, main: list[tuple[Span, Draft]], rng: Random) -> Draft:
-    """Another article's statement, said of one of this article's subjects if their numbers agree."""
+    """Returns another article's statement, said of one of this article's subjects if their numbers agree."""
     place = [at for at, word in enumerate(draft) if word.subject]
     subjects = [tuple(word for word in each if word.subject) for _, each in main]
     subjects = [each for each in subjects if 0 < len(each) <= 6 and _plural(each) == _plural(draft)]
@@ -211,7 +211,7 @@ def _linked(draft: Draft, rng: Random) -> Draft:
 
 
 def _sentence(draft: Draft) -> str:
-    """The marked text, without quotation marks, which edits leave around the wrong words."""
+    """Returns the marked text, without quotation marks, which edits leave around the wrong words."""
     text, changed = render(tuple(word for word in draft if word.text not in ('"', "\u201c", "\u201d")))
     if changed is None:
         return text
@@ -219,7 +219,7 @@ def _sentence(draft: Draft) -> str:
 
 
 def _repeats(draft: Draft) -> bool:
-    """Whether the changed words stand elsewhere in the draft, as in "the plan replaces the plan"."""
+    """Returns whether the changed words stand elsewhere too, as in "the plan replaces the plan"."""
     changed, others = (
         _stems(word.token for word in draft if word.token is not None and word.changed == side)
         for side in (True, False)
@@ -242,7 +242,7 @@ def unmarked(text: str) -> str:
 
 
 def answer_row(marked: str, context: Context, question: str | None, group: str, task: str) -> AnswerRow:
-    """The row of a marked answer, which is hallucinated if it has a mark."""
+    """Returns the row of a marked answer, which is hallucinated if it has a mark."""
     spans = []
     for found in re.finditer(f"{OPEN}(.*?){CLOSE}", marked, re.DOTALL):
         start = len(unmarked(marked[: found.start()]))

@@ -1,4 +1,4 @@
-"""Small changes of wording that keep the meaning, and noise. Both classes of claim get them."""
+"""Rewords a claim without changing its meaning, and adds noise. Both classes of claim get this."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ _PERFECT = {"was": "has been", "were": "have been"}
 
 
 def rephrase(draft: Draft, article: Article, rng: Random) -> Draft:
-    """The draft after one rewording, of a kind drawn from those that apply to it."""
+    """Returns the draft after one rewording, of a kind drawn from those that apply to it."""
     for rewording in rng.sample(REWORDINGS, len(REWORDINGS)):
         if options := list(rewording(draft, article)):
             return rng.choice(options)
@@ -62,7 +62,7 @@ def synonym(draft: Draft, article: Article) -> Iterator[Draft]:
 
 
 def news_tense(draft: Draft, article: Article) -> Iterator[Draft]:
-    """The tenses of headlines: "said" to "says", "was held" to "has been held" or "held"."""
+    """Uses the tenses of headlines: "said" becomes "says", and "was held" becomes "has been held"."""
     for position, token in editable(draft):
         subject = child(token, "nsubj")
         if token.dep_ == "auxpass" and token.text in _PERFECT and token.whitespace_:
@@ -76,7 +76,7 @@ def news_tense(draft: Draft, article: Article) -> Iterator[Draft]:
 
 
 def plain_report(draft: Draft, article: Article) -> Iterator[Draft]:
-    """From "announced that" or "told reporters" to "said"."""
+    """Turns "announced that" or "told reporters" into "said"."""
     for position, token in editable(draft):
         if is_reporting(token) and token.tag_ == "VBD" and child(token, "ccomp") is not None:
             hearer = child(token, "dobj", "dative")
@@ -95,7 +95,7 @@ def determiner(draft: Draft, article: Article) -> Iterator[Draft]:
 
 
 def fuller_mention(draft: Draft, article: Article) -> Iterator[Draft]:
-    """From "Ruiz" to "Mayor Ana Ruiz", or "the ferry" to "the night ferry", as the article has it earlier."""
+    """Turns "Ruiz" into "Mayor Ana Ruiz", or any mention into the fuller one that the article has first."""
     for position, token in editable(draft):
         lefts = [each.lower_ for each in token.lefts]
         name = token.pos_ == "PROPN" or token.ent_type_ == "PERSON"
@@ -117,7 +117,7 @@ def resolve_pronoun(draft: Draft, article: Article) -> Iterator[Draft]:
 
 
 def use_pronoun(draft: Draft, article: Article) -> Iterator[Draft]:
-    """A subject becomes the pronoun by which the article goes on to call it."""
+    """Replaces a subject by the pronoun that the article goes on to use for it."""
     for _, noun in editable(draft):
         if noun.dep_ not in SUBJECTS or not (place := locate(draft, noun.subtree)):
             continue
@@ -128,7 +128,7 @@ def use_pronoun(draft: Draft, article: Article) -> Iterator[Draft]:
 
 
 def antecedent(pronoun: Token) -> Token | None:
-    """The latest subject before "he", "she" or "they", if it is a person or a plural to match."""
+    """Returns the latest subject before "he", "she" or "they", if it is a person or a plural to match."""
     if pronoun.lower_ not in ("he", "she", "they"):
         return None
     earlier = pronoun.doc[max(0, pronoun.i - 60) : pronoun.i]

@@ -1,1 +1,1 @@
-"""Reading text: sentences, Markdown, records and word overlap."""
+"""Reads text: its sentences, records, tables, values and word overlap."""

@@ -1,4 +1,4 @@
-"""Telling text that is clearly not English, and a model that was made for English alone."""
+"""Detects text that is clearly not English, and a model that was made for English alone."""
 
 import functools
 import os
@@ -47,7 +47,7 @@ def is_english_only(tokenizer: Tokenizer) -> bool:
 
 @functools.lru_cache(maxsize=64)
 def _is_foreign(text: str) -> bool:
-    """The identifier alone takes many a table or list of names for another language, so words count too."""
+    """Returns whether both the identifier and the words say so. Alone, the identifier mistakes tables."""
     probabilities = dict(load_identifier().result().rank(text))
     if max(probabilities.values()) <= _ODDS * probabilities["en"]:
         return False

@@ -1,4 +1,4 @@
-"""A context as a model reads it: records and tables as sentences, dates in words, each passage once."""
+"""Lays a context out for a model: records and tables as sentences, dates in words, each passage once."""
 
 import functools
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""Word overlap between a statement and passages."""
+"""Measures the word overlap between a statement and passages."""
 
 import re
 from collections import defaultdict
@@ -20,7 +20,7 @@ _SPELLED = {word: str(number) for number, word in enumerate(_NUMBER_WORDS.split(
 
 
 def words(text: str) -> list[str]:
-    """Lower case, without punctuation."""
+    """Returns the words in lower case, without punctuation."""
     return WORD.findall(text.casefold())
 
 
@@ -40,40 +40,40 @@ def _stop_words() -> set[str]:
 
 
 def stem(word: str) -> str:
-    """Crude, but it joins most inflections and needs no model."""
+    """Returns a word's first five letters, which joins most inflections and needs no model."""
     return word[:5] if word.isalpha() else word
 
 
 def absent_stems(text: str, known: Set[str]) -> set[str]:
-    """Of its content words."""
+    """Returns the stems of the text's content words that are not among the known ones."""
     return {stem(word) for word in words(text) if is_content(word)} - known
 
 
 def match_key(word: str) -> str:
-    """One spelling for a whole word's inflections and possessive, and for a number's forms."""
+    """Returns one spelling for a whole word's inflections and possessive, and for a number's forms."""
     plain = word.casefold().replace("\u2019", "'").removesuffix("'s").replace(",", "")
     return stem(_SPELLED.get(plain, plain))
 
 
 def terms(text: str) -> set[str]:
-    """The content words and all pairs of neighbouring words."""
+    """Returns the content words and all pairs of neighbouring words."""
     tokens = words(text)
     return {*filter(is_content, tokens), *map(" ".join, pairwise(tokens))}
 
 
 def is_verbatim(claim: str, context: str) -> bool:
-    """Whether the claim occurs in the context, ignoring case and punctuation."""
+    """Returns whether the claim occurs in the context, ignoring case and punctuation."""
     return f" {' '.join(words(claim))} " in f" {' '.join(words(context))} "
 
 
 def is_abridgement(claim: str, source: str) -> bool:
-    """Whether the claim is `source` with some words, or none, left out."""
+    """Returns whether the claim is `source` with some words, or none, left out."""
     remaining = iter(words(source))
     return all(word in remaining for word in words(claim))
 
 
 def has_absent_number(claim: str, source: str) -> bool:
-    """Whether the claim has digits that `source` lacks. "12,000" is "12000", and "three" is "3"."""
+    """Returns whether the claim has a number that `source` lacks. "12,000" is "12000", and "three" is "3"."""
     known = {*re.findall(r"\d+", source), *re.findall(r"\d+", source.replace(",", ""))}
     known |= {_SPELLED[word] for word in words(source) if word in _SPELLED}
     return any(
@@ -83,7 +83,7 @@ def has_absent_number(claim: str, source: str) -> bool:
 
 
 def restore_case(claim: str, source: str) -> str:
-    """Give an all lower-case claim the capitals that its words have in `source`. Offsets are kept."""
+    """Gives an all lower-case claim the capitals that its words have in `source`. Offsets are kept."""
     if not claim.islower() or source.islower():
         return claim
     spellings: dict[str, str] = {}
@@ -97,7 +97,7 @@ def restore_case(claim: str, source: str) -> str:
 
 
 class TermIndex:
-    """No term is weighted by its rarity, so a passage's score does not depend on the other passages."""
+    """Indexes passages by term. Rarity is not weighted, so a passage's score ignores the others."""
 
     def __init__(self, passages: Sequence[str]) -> None:
         self._size = len(passages)
@@ -108,11 +108,11 @@ class TermIndex:
 
     @cached_property
     def stems(self) -> set[str]:
-        """Of the content words of all passages."""
+        """Returns the stems of the content words of all passages."""
         return {stem(term) for term in self._postings if " " not in term}
 
     def count(self, wanted: Collection[str]) -> Float[np.ndarray, "passages"]:
-        """How many of the wanted terms each passage has."""
+        """Returns how many of the wanted terms each passage has."""
         counts = np.zeros(self._size)
         for term in wanted:
             counts[self._postings.get(term, [])] += 1

@@ -36,7 +36,7 @@ Sentence = list[Piece]
 
 @dataclass(frozen=True)
 class Node:
-    """A value at `text[start:end]`. A record has a key for each of its items."""
+    """Holds a value at `text[start:end]`. A record has a key for each of its items."""
 
     kind: Literal["record", "list", "string", "atom"]
     start: int
@@ -53,7 +53,7 @@ class NotLiteralError(ValueError):
 
 
 def parse_literal(text: str, start: int, end: int, depth: int = 0) -> Node:
-    """The value that begins at `start`, after any white space, and ends by `end`."""
+    """Parses the JSON or Python literal at `start`, with the offsets that `json` and `ast` do not give."""
     token = _TOKEN.match(text, start, end)
     if token is None or depth > MAX_DEPTH or (token["mark"] and token["mark"] not in _CLOSING):
         raise NotLiteralError(start)
@@ -73,14 +73,14 @@ def parse_literal(text: str, start: int, end: int, depth: int = 0) -> Node:
 
 
 def _after(mark: str, text: str, start: int, end: int) -> int:
-    """The offset after `mark` if it comes next, or else 0."""
+    """Returns the offset after `mark` if it comes next, or else 0."""
     while start < end and text[start].isspace():
         start += 1
     return start + 1 if text.startswith(mark, start, end) else 0
 
 
 def record_edits(text: str, start: int, end: int, *, keep_images: bool) -> Iterator[Edit]:
-    """Edits for the records in `text[start:end]`: all of it, or those that start a line or follow a colon."""
+    """Yields edits for the records in `text[start:end]` that fill it, start a line or follow a colon."""
     at = start
     while opening := _OPENING.search(text, at, end):
         try:
@@ -106,7 +106,7 @@ class _Writer:
         self._text, self._keep_images = text, keep_images
 
     def sentences(self, node: Node, path: tuple[str, ...]) -> Iterator[Sentence]:
-        """`path` says whose value this is; each sentence starts with its end."""
+        """Yields a value's sentences. Each starts with the end of `path`, which says whose value it is."""
         if header := self._header(node):
             for row in node.items[1:]:
                 yield [*_lead(path), *row_pieces(header, [self._inline(cell) for cell in row.items])]
@@ -132,7 +132,7 @@ class _Writer:
             yield lead + sentence
 
     def _is_flat(self, node: Node) -> bool:
-        """Whether it may be written within a sentence: it is not long, and no list of rows."""
+        """Returns whether it may be written within a sentence: it is not long, and no list of rows."""
         if (
             node.kind == "list"
             and sum(bool(item.items) and not self._is_pair(item) for item in node.items) > 1
@@ -187,12 +187,12 @@ class _Writer:
         return Piece(words.strip(), key.start, key.end)
 
     def _is_pair(self, node: Node) -> bool:
-        """Whether it is a record such as {"name": "Weight", "value": "205 g"}."""
+        """Returns whether it is a record such as {"name": "Weight", "value": "205 g"}."""
         names = [self._text[key.start + 1 : key.end - 1] for key in node.keys[:3]]
         return names in (["name", "value"], ["key", "value"])
 
     def _label(self, node: Node) -> str:
-        """The value that tells a record from others, for the parts that are split from it."""
+        """Returns the value that tells a record from others, for the parts that are split from it."""
         members = zip(node.keys, node.items, strict=False)
         short = [(k, v) for k, v in members if not v.items and v.end - v.start <= _LABEL_CHARACTERS]
         named = [value for key, value in short if _NAMING_KEY.search(self._key(key).text)]
@@ -202,7 +202,7 @@ class _Writer:
         return f"{self._key(short[0][0]).text} {self._string(short[0][1])}" if is_first else ""
 
     def _header(self, node: Node) -> list[str]:
-        """Of a table given as lists: a first row of names, and other values below them."""
+        """Returns the header of a table that is given as lists: a first row of names above other values."""
         if node.kind != "list" or len(node.items) < 2 or any(row.kind != "list" for row in node.items):
             return []
         first, second = node.items[:2]

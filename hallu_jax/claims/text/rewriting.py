@@ -1,4 +1,4 @@
-"""Changing a text while keeping the offsets of what each part came from."""
+"""Changes a text while keeping the offsets of what each part came from."""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Sequence
@@ -9,7 +9,7 @@ Bounds = tuple[int, int]
 
 
 class Piece(NamedTuple):
-    """Text that stands for `source[start:end]`. If that is empty, the text is an insertion."""
+    """Holds text that stands for `source[start:end]`. If that is empty, the text is an insertion."""
 
     text: str
     start: int = 0
@@ -17,7 +17,7 @@ class Piece(NamedTuple):
 
 
 class Edit(NamedTuple):
-    """What takes the place of `source[start:end]`."""
+    """Holds what takes the place of `source[start:end]`."""
 
     start: int
     end: int
@@ -25,7 +25,7 @@ class Edit(NamedTuple):
 
 
 class Rewritten:
-    """A text after edits. `source` is the original, or an earlier rewriting of it.
+    """Holds a text after edits. `source` is the original, or an earlier rewriting of it.
 
     Of two edits that overlap, the one that starts first is made.
     """
@@ -38,7 +38,7 @@ class Rewritten:
         self.text: str = "".join(piece.text for piece in self._pieces)
 
     def to_source(self, start: int, end: int) -> Bounds | None:
-        """Offsets in the text before these edits; None for what was only inserted."""
+        """Returns the offsets in the text before these edits, or None for what was only inserted."""
         found = []
         last = min(bisect_left(self._starts, end), len(self._pieces))
         for index in range(bisect_right(self._starts, start) - 1, last):
@@ -59,7 +59,7 @@ class Rewritten:
 
 
 def apply_edits(source: str, edits: Iterable[Edit], start: int, end: int) -> list[Piece]:
-    """`source[start:end]` after the edits, which lie within it."""
+    """Returns `source[start:end]` after the edits, which lie within it."""
     pieces = []
     for edit in sorted(edits, key=lambda edit: (edit.start, edit.start < edit.end, -edit.end)):
         if edit.start >= start:

@@ -32,7 +32,7 @@ _LIST_NUMBER = re.compile(r"\d{1,3}[.)]")
 
 
 def split_sentences(text: str) -> list[Span]:
-    """The sentences that have a letter or digit, without the white space around them."""
+    """Returns the sentences that have a letter or digit, without the white space around them."""
     sentences = []
     for start, end in _sentence_bounds(text):
         piece = text[start:end]
@@ -43,7 +43,7 @@ def split_sentences(text: str) -> list[Span]:
 
 
 def split_passages(context: str) -> list[Span]:
-    """Candidates for evidence. Windows of a long sentence overlap, so that no short fact is cut in two."""
+    """Returns the candidates for evidence. A long sentence's windows overlap, so no short fact is cut."""
     return [
         window
         for sentence in split_sentences(context)
@@ -52,7 +52,7 @@ def split_passages(context: str) -> list[Span]:
 
 
 def split_statements(claim: str) -> list[Span]:
-    """The parts of a claim that are scored one by one."""
+    """Returns the parts of a claim that are scored one by one."""
     return [
         window
         for sentence in split_sentences(claim)
@@ -87,7 +87,7 @@ def _sentence_bounds(text: str) -> Iterator[tuple[int, int]]:
 
 
 def _blocks(text: str) -> Iterator[tuple[int, str]]:
-    """Paragraphs, list items and headings. Other line breaks may only wrap a sentence."""
+    """Yields paragraphs, list items and headings. Other line breaks may only wrap a sentence."""
     ends = {len(text), *(match.end() for match in _BREAK.finditer(text))}
     for line in _LINE.finditer(text, 0, text.rfind("\n") + 1):
         if len(line[0]) <= _HEADING_CHARACTERS and text[line.end() : line.end() + 1].isupper():
@@ -112,5 +112,5 @@ def _sentencizer() -> Any:
 
 
 def whole(text: str) -> Span:
-    """All of a text but the white space around it."""
+    """Returns all of a text but the white space around it."""
     return Span(len(text) - len(text.lstrip()), len(text.rstrip()), text.strip())

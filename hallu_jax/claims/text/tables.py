@@ -1,4 +1,4 @@
-"""Tables in Markdown, CSV or TSV, as a sentence for each row that names each cell's column."""
+"""Writes a Markdown, CSV or TSV table as a sentence for each row, which names each cell's column."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -17,7 +17,7 @@ _REPEATED_CHARACTERS = 200
 
 
 def table_edits(text: str, start: int, end: int) -> Iterator[Edit]:
-    """Edits for the tables in `text[start:end]`."""
+    """Yields edits for the tables in `text[start:end]`."""
     lines = [match.span() for match in _LINE.finditer(text, start, end)]
     first = 0
     while first < len(lines) - 1:
@@ -32,7 +32,7 @@ def table_edits(text: str, start: int, end: int) -> Iterator[Edit]:
 
 
 def cell_bounds(text: str, start: int, end: int, delimiter: str) -> list[Bounds]:
-    """Of the cells in a line, without the space and the quotes around each."""
+    """Returns the bounds of the cells in a line, without the space and the quotes around each."""
     cells = []
     while start <= end and (cell := _CELLS[delimiter].match(text, start, end)):
         content = cell[0].strip()
@@ -55,7 +55,7 @@ def row_pieces(header: Sequence[str], cells: Sequence[Sequence[Piece]]) -> list[
 
 
 def can_repeat(header: Sequence[str]) -> bool:
-    """Whether its names are short enough to go into every row. If not, the table is read as text."""
+    """Returns whether a header's names are short enough to go into every row."""
     return all(len(name) <= _REPEATED_CHARACTERS for name in header)
 
 
@@ -64,7 +64,7 @@ def as_sentence(pieces: list[Piece]) -> list[Piece]:
 
 
 def _table_at(text: str, lines: list[Bounds], first: int) -> tuple[list[str], list[list[Bounds]], int]:
-    """The header, the rows and the last line's number of a table that starts at line `first`."""
+    """Returns the header, the rows and the last line's number of a table that starts at line `first`."""
     line = text[slice(*lines[first])]
     is_ruled = "|" in line and _RULE.fullmatch(text, *lines[first + 1]) is not None
     for delimiter in "|" if is_ruled else (mark for mark in _CELLS if mark in line):

@@ -22,9 +22,11 @@ OVERLAP_KINDS = 8
 NO_WORD = -1
 _COMMONEST_ZIPF = 8.0
 
+Indices = Int[np.ndarray, "tokens"]
 
-class Known(NamedTuple):
-    """The word 1- to 3-grams of a part of a text, and the first and last word of each of its values."""
+
+class Ngrams(NamedTuple):
+    """Holds the word 1- to 3-grams of a part of a text, and the first and last word of each of its values."""
 
     ngrams: Set[tuple[str, ...]]
     values: dict[Hashable, set[tuple[str, str]]]
@@ -32,7 +34,7 @@ class Known(NamedTuple):
 
 @dataclass(frozen=True)
 class Tokenized:
-    """A text without special tokens. A token's place is its last character: its first may be a space."""
+    """Holds a text without special tokens. A token's place is the offset of its last character."""
 
     text: str
     ids: Int[np.ndarray, "T"]
@@ -60,24 +62,24 @@ class Tokenized:
             word_of_token=word_of_piece(offsets, np.ones(len(offsets), bool), bounds),
         )
 
-    def within(self, span: Span) -> Int[np.ndarray, "tokens"]:
+    def within(self, span: Span) -> Indices:
         return np.arange(*np.searchsorted(self.places, [span.start, span.end]))
 
-    def words_of(self, tokens: Int[np.ndarray, "tokens"]) -> Int[np.ndarray, "words"]:
+    def words_of(self, tokens: Indices) -> Int[np.ndarray, "words"]:
         owners = self.word_of_token[tokens]
         return np.unique(owners[owners != NO_WORD])
 
-    def known(self, tokens: Int[np.ndarray, "tokens"]) -> Known:
+    def known(self, tokens: Indices) -> Ngrams:
         words = self.words_of(tokens)
         keys = [self.keys[word] for word in words]
         ngrams = {gram for n in (1, 2, 3) for gram in zip(*(keys[i:] for i in range(n)), strict=False)}
         values: dict[Hashable, set[tuple[str, str]]] = {}
         for value, first, end in self._values_among(words):
             values.setdefault(value, set()).add((keys[first], keys[end - 1]))
-        return Known(ngrams, values)
+        return Ngrams(ngrams, values)
 
     def overlap(
-        self, tokens: Int[np.ndarray, "tokens"], known: Known, unread: Set[str] = frozenset()
+        self, tokens: Indices, known: Ngrams, unread: Set[str] = frozenset()
     ) -> UInt8[np.ndarray, "tokens"]:
         """Returns each token's mark against the other text. `unread` has its words outside the window.
 
@@ -100,7 +102,7 @@ class Tokenized:
         values, bounds = self._values
         places = np.searchsorted(words, bounds)
         for index in np.flatnonzero((np.diff(places) == np.diff(bounds)) & (np.diff(bounds) > 0)):
-            yield values[index], *places[index]
+            yield values[index], places[index, 0], places[index, 1]
 
     @functools.cached_property
     def _values(self) -> tuple[list[Hashable], Int[np.ndarray, "values 2"]]:
@@ -127,7 +129,7 @@ def _mark(trigram: Sequence[str], ngrams: Set[tuple[str, ...]], unread: Set[str]
 def word_of_piece(
     offsets: Int[np.ndarray, "T 2"], wanted: Bool[np.ndarray, "T"], words: Int[np.ndarray, "words 2"]
 ) -> Int[np.ndarray, "T"]:
-    """The word that holds each wanted piece's last character: its first may be the space before."""
+    """Returns the word of each wanted token's last character, since its first may be a space."""
     if not len(words):
         return np.full(len(offsets), NO_WORD)
     last = offsets[:, 1] - 1
@@ -138,14 +140,17 @@ def word_of_piece(
 def mean_by_word(
     values: Float[np.ndarray, "T"], owners: Int[np.ndarray, "T"], count: int
 ) -> Float[np.ndarray, "words"]:
-    """The mean over each word's pieces; 0 for a word that the tokenizer erases."""
+    """Returns the mean over each word's tokens, or 0 for a word that the tokenizer erases."""
     owned = owners != NO_WORD
     pieces = np.bincount(owners[owned], minlength=count)
     return np.bincount(owners[owned], values[owned], minlength=count) / np.maximum(pieces, 1)
 
 
 def word_features(words: Sequence[str]) -> UInt8[np.ndarray, "words F"]:
-    """Words are parted by white space, as in eye-tracking corpora, and keep their punctuation."""
+    """Returns what predicts each word's reading time: its length and rarity, and its neighbours'.
+
+    Words are split at white space, as in eye-tracking corpora, and keep their punctuation.
+    """
     own = np.array([_own_features(word) for word in words]).reshape(-1, 6)
     neighbours = np.pad(own[:, :2], ((1, 1), (0, 0)))
     features = np.hstack([own, neighbours[:-2], neighbours[2:]])

@@ -1,4 +1,4 @@
-"""Dates, times and quantities that are spelt differently but are the same value."""
+"""Finds dates, times and quantities, so that different spellings of one value can be matched."""
 
 import re
 from collections.abc import Hashable, Iterator
@@ -101,7 +101,7 @@ _QUANTITY = re.compile(
 
 
 class Mention(NamedTuple):
-    """A value at `text[start:end]`. Two mentions of the same date, time or amount have equal values."""
+    """Holds a value at `text[start:end]`. Two mentions of the same date, time or amount have equal values."""
 
     value: Hashable
     start: int

@@ -1,4 +1,4 @@
-"""The model-written, model-labelled answers that the package holds. README.md describes each file."""
+"""Holds the model-written, model-labelled answers that the package holds. README.md describes each file."""
 
 import hashlib
 import itertools
@@ -45,7 +45,9 @@ def digest(row: Row) -> str:
 
 
 def _places(claim: str, parts: list[str] | None) -> list[tuple[int, int]] | None:
-    return parts and [(claim.index(part), claim.index(part) + len(part)) for part in parts if part in claim]
+    if parts is None:
+        return None
+    return [(claim.index(part), claim.index(part) + len(part)) for part in parts if part in claim]
 
 
 def _changed(old: str, new: str) -> tuple[int, int]:

@@ -54,7 +54,7 @@ def test_bad_rows_stop_the_run_or_are_counted_by_label(build, write, caplog):
     with pytest.raises(HalluError, match=r"row 1 .*the context is empty"):
         build().examples(path)
     assert len(build("data.skip_bad_rows=true").examples(path)) == 1
-    assert "1 hallucinated: the context is empty" in caplog.text
+    assert "1 of 1 hallucinated (1: the context is empty)" in caplog.text
 
 
 def test_spans_and_asides_index_the_answer_with_its_think_block(build, write):

@@ -1,1 +1,1 @@
-"""SummaC-Conv (Laban et al. 2022): a trained aggregation of sentence-level entailment."""
+"""SummaC-Conv (Laban et al. 2022) is a trained aggregation of sentence-level entailment."""

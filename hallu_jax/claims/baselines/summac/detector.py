@@ -1,4 +1,4 @@
-"""The SummaC-Conv detector: a convolution over each sentence's entailment by every passage."""
+"""The SummaC-Conv detector convolves a histogram of how far each passage entails a sentence."""
 
 import json
 from collections.abc import Sequence
@@ -31,14 +31,14 @@ FITTED = Path(__file__).with_name("fitted.json")  # As the config `summac_conv` 
 
 @dataclass(frozen=True)
 class SummacSettings:
-    """Which class of the inference model is binned."""
+    """Says which class of the inference model is binned."""
 
     supported_label: str = "entailment"
     aggregation: str = "mean"
 
 
 class Column(NamedTuple):
-    """One sentence's column of the matrix."""
+    """Holds one sentence's column of the pair matrix: its entailment by each passage of the context."""
 
     sentence: Span
     entailment: Float[np.ndarray, "passages"]  # Probabilities.

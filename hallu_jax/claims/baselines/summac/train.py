@@ -1,8 +1,6 @@
 """Trains SummaC-Conv's convolution. The inference model is fixed, so it reads each row once."""
 
-import itertools
-import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import jax
@@ -17,38 +15,32 @@ from hallu_jax.claims.baselines.summac.detector import (
     summac_folder,
     write_fitted,
 )
-from hallu_jax.claims.detector import PreparedCase
-from hallu_jax.claims.gaze.train import CLASSES
-from hallu_jax.claims.labels import read_label
+from hallu_jax.claims.detector import UNFITTED, PreparedCase
+from hallu_jax.claims.labels import Label
 from hallu_jax.claims.nli.model import NliModel
 from hallu_jax.claims.rows import COLUMNS, Case, read_case
+from hallu_jax.claims.train import ClaimTask, LabelledRows
 from hallu_jax.errors import HalluError, RowError
-from hallu_jax.evaluation.metrics import all_metrics
 from hallu_jax.evaluation.thresholds import NoSeparation, check_separation, fit_threshold
 from hallu_jax.inference.model import scoring_precision
 from hallu_jax.io.model_folder import Threshold, save_model_folder
 from hallu_jax.io.model_names import pretrained
+from hallu_jax.io.record import Record
 from hallu_jax.models.base import Batch, Params
 from hallu_jax.models.summac import SummacConfig, SummacConv, histograms_of
 from hallu_jax.training.cache import cached_examples
 from hallu_jax.training.settings import split_list
-from hallu_jax.training.sources import Source, open_source
-from hallu_jax.training.task import Example, Examples, Task
+from hallu_jax.training.task import Example, Examples
 
 EXAMPLES_VERSION = 1
 CHUNK_ROWS = 64
-UNFITTED = Threshold(0.5, "not fitted; `hallu-jax calibrate` fits one")
-
-logger = logging.getLogger(__name__)
 
 
-class SummacTask(Task):
-    """Cross-entropy of a claim's score, which is the mean of its sentences'."""
+class SummacTask(ClaimTask):
+    """Minimises the cross-entropy of a claim's score, which is the mean of its sentences' scores."""
 
     # FactCC's training claims are balanced and its real ones are not, which the loss would count as error.
     best_metric, best_mode = "roc_auc", "max"
-    classes = CLASSES
-    export_needs_data = False
 
     def __init__(self, config: ConfigDict) -> None:
         super().__init__(config)
@@ -59,21 +51,25 @@ class SummacTask(Task):
         self._nli = NliModel(self._component, SummacSettings.supported_label)
 
     def examples(self, source: str) -> Examples:
-        rows = open_source(source, self.config.data.dir, columns=(*COLUMNS, ("label", "spans")))
-        # In a prepared data set, 1 is always a hallucination.
-        label = (self.config.data.hallucinated_label or None) if Path(source).expanduser().is_file() else "1"
+        rows = self.labelled_rows(source, (*COLUMNS, ("label", "spans")))
         return cached_examples(
-            key=["summac_conv", EXAMPLES_VERSION, rows.identity, self._component, label],
-            generate=lambda: self._read(_labelled_cases(rows, label), source),
+            key=[
+                "summac_conv",
+                EXAMPLES_VERSION,
+                rows.source.identity,
+                self._component,
+                rows.hallucinated_label,
+            ],
+            generate=lambda: self._read(rows),
             length_of=lambda example: len(example["entailment"]),
         )
 
-    def _read(self, rows: Iterator[tuple[int, Case, bool]], source: str) -> Iterator[Example]:
-        while chunk := list(itertools.islice(rows, CHUNK_ROWS)):
+    def _read(self, rows: LabelledRows) -> Iterator[Example]:
+        for chunk in rows.chunks(_prepare, CHUNK_ROWS):
             read = read_columns(self._nli, [case for _, case, _ in chunk])
             for (row, _, hallucinated), columns in zip(chunk, read, strict=True):
                 if isinstance(columns, RowError):
-                    raise HalluError(f"{source}, row {row} (from 0): {columns}")
+                    raise HalluError(f"{rows.source.name}, row {row} (from 0): {columns}")
                 yield {"entailment": np.stack([each.entailment for each in columns]), "label": hallucinated}
 
     def collate(self, examples: Sequence[Example], length: int) -> Batch:
@@ -92,10 +88,6 @@ class SummacTask(Task):
         losses = jnp.log(real.sum(axis=1)) - jax.nn.logsumexp(of_label, axis=1, where=real)
         scores = jax.nn.sigmoid(logits).mean(axis=1, where=real)
         return self.weighted(losses, labels), {"score": scores, "label": labels}
-
-    def metrics(self, outputs: Sequence[Mapping[str, np.ndarray]]) -> dict[str, float]:
-        labels, scores = ([output[name] for output in outputs] for name in ("label", "score"))
-        return {"roc_auc": all_metrics(labels=labels, scores=scores, threshold=UNFITTED.value)["roc_auc"]}
 
     def export(self, params: Params, path: Path) -> None:
         threshold = self._threshold(params)
@@ -118,22 +110,10 @@ class SummacTask(Task):
         return Threshold(value, f"fitted for balanced accuracy on {len(examples)} development claims")
 
 
-def _labelled_cases(source: Source, hallucinated_label: str | None) -> Iterator[tuple[int, Case, bool]]:
-    """As `check` gives them to the model, which sees no row that asserts nothing or has no context."""
-    kept = skipped = 0
-    for record in source:
-        try:
-            prepared = PreparedCase(read_case(record), whole=False)
-            label = read_label(record, hallucinated_label)
-        except HalluError as error:
-            reason = str(error).replace("--hallucinated-label", "--config.data.hallucinated_label")
-            raise HalluError(f"{source.name}, row {record.row} (from 0): {reason}") from error
-        if prepared.has_claim and prepared.has_context:
-            kept += 1
-            yield record.row, prepared.case, label.hallucinated
-        else:
-            skipped += 1
-    if not kept:
-        raise HalluError(f"{source.name} has no usable rows")
-    if skipped:
-        logger.warning("%s: left out %d row(s) that assert nothing or have no context.", source.name, skipped)
+def _prepare(record: Record, label: Label) -> tuple[int, Case, bool] | None:
+    prepared = PreparedCase(read_case(record), whole=False)
+    return (
+        (record.row, prepared.case, label.hallucinated)
+        if prepared.has_claim and prepared.has_context
+        else None
+    )
