@@ -46,7 +46,7 @@ def load(
     A navigation model also needs the buildings' graphs and what is seen at each viewpoint.
     A `precision` of bfloat16 or int8 rounds the main network's products, for speed.
     """
-    from hallu_jax.inference.precision import at_precision
+    from hallu_jax.inference.model import at_precision
 
     if precision not in PRECISIONS:
         raise HalluError(f"the precision must be one of {', '.join(PRECISIONS)}, not {precision!r}")
@@ -78,7 +78,7 @@ def load(
         return pkgutil.resolve_name(CLAIM_DETECTORS[folder.kind])(folder)
 
     from hallu_jax.claims.detector import ClaimDetector
-    from hallu_jax.io.own_classes import own_class
+    from hallu_jax.io.model_folder import own_class
 
     return own_class(folder.kind, ClaimDetector, Path(folder.source))(folder)  # type: ignore[type-abstract]
 
@@ -127,7 +127,7 @@ def open_stored(path: str | Path) -> ModelFolder:
     if not is_checkpoint(step := Path(path).expanduser().absolute()):
         return load_model_folder(path)
 
-    from hallu_jax.io.own_classes import own_class
+    from hallu_jax.io.model_folder import own_class
     from hallu_jax.training.past_step import exported_checkpoint
     from hallu_jax.training.task import Task
 

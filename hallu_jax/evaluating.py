@@ -15,15 +15,13 @@ from hallu_jax.claims.labels import labelled_results, read_labels
 from hallu_jax.claims.rows import other_fields, read_case
 from hallu_jax.errors import HalluError, RowError, RunError
 from hallu_jax.evaluation.leakage import LabelledRows, TextAndContext
-from hallu_jax.evaluation.metrics import METRICS
-from hallu_jax.evaluation.outcome import LabelledResults
+from hallu_jax.evaluation.metrics import METRICS, LabelledResults
 from hallu_jax.evaluation.summary import Evaluation, summarise
 from hallu_jax.evaluation.thresholds import NoSeparation, best_threshold, check_separation, threshold_origin
 from hallu_jax.inference.detector import Detector
-from hallu_jax.io.frames import as_records
 from hallu_jax.io.model_folder import Threshold
 from hallu_jax.io.output import as_text
-from hallu_jax.io.record import Record, plain_name
+from hallu_jax.io.record import Record, as_records, plain_name
 from hallu_jax.navigation.rows import texts_and_paths
 from hallu_jax.report.tables import column_value
 from hallu_jax.report.terminal import printable, row_name

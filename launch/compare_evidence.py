@@ -13,7 +13,7 @@ from hallu_jax.claims.rows import Case, read_case
 from hallu_jax.claims.text.lexical import is_verbatim
 from hallu_jax.claims.text.sentences import split_passages
 from hallu_jax.errors import HalluError
-from hallu_jax.evaluation.intervals import rate_interval
+from hallu_jax.evaluation.metrics import rate_interval
 from hallu_jax.io.record import Record
 from hallu_jax.io.rows import read_records
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from hallu_jax.claims.contexts import as_json, passage_texts, saved_passages, with_keys
 from hallu_jax.errors import RowError
-from hallu_jax.io.cells import is_missing
 from hallu_jax.io.messages import Block
+from hallu_jax.io.record import is_missing
 
 _SHORT_MESSAGE = 200  # In characters. A longer one brings material, whose own questions are part of it.
 _LONGEST_QUESTION = 400

@@ -8,8 +8,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from hallu_jax.errors import RowError
-from hallu_jax.io.cells import is_missing, spelled_value, unwrapped
-from hallu_jax.io.frames import as_python
+from hallu_jax.io.record import as_python, is_missing, spelled_value, unwrapped
 
 PASSAGE_KEYS = ("page_content", "text", "content")
 _METADATA_KEYS = ("metadata", "meta")  # LangChain's and LlamaIndex's, and Haystack's.

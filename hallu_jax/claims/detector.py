@@ -17,7 +17,7 @@ from hallu_jax.claims.text.layout import Layout
 from hallu_jax.claims.text.lexical import WORD, words
 from hallu_jax.claims.text.sentences import split_statements
 from hallu_jax.errors import HalluError, RowError, or_error
-from hallu_jax.evaluation.outcome import LabelledResults
+from hallu_jax.evaluation.metrics import LabelledResults
 from hallu_jax.inference.detector import Detector
 from hallu_jax.io.model_folder import ModelFolder, Threshold
 from hallu_jax.io.record import Record

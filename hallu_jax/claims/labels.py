@@ -8,11 +8,14 @@ from hallu_jax.claims.rows import claim_text, read_spans
 from hallu_jax.claims.text.lexical import is_verbatim
 from hallu_jax.errors import RowError
 from hallu_jax.evaluation.labels import parse_label
-from hallu_jax.evaluation.metrics import Confusion
-from hallu_jax.evaluation.outcome import LabelledResults, Outcome
-from hallu_jax.evaluation.spans import character_confusion, flagged_spans
-from hallu_jax.io.cells import is_missing
-from hallu_jax.io.record import Record
+from hallu_jax.evaluation.metrics import (
+    Confusion,
+    LabelledResults,
+    Outcome,
+    character_confusion,
+    flagged_spans,
+)
+from hallu_jax.io.record import Record, is_missing
 from hallu_jax.results import Result
 
 

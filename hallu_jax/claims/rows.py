@@ -9,8 +9,7 @@ from typing import Any
 from hallu_jax.claims.chats import as_passages, read_given
 from hallu_jax.claims.contexts import as_json, passage_texts, saved_passages
 from hallu_jax.errors import RowError
-from hallu_jax.io.cells import is_missing, spelled_value
-from hallu_jax.io.chat_logs import (
+from hallu_jax.io.messages import (
     ANSWER_NAMES,
     CHAT_NAMES,
     RUN_PARTS,
@@ -21,7 +20,7 @@ from hallu_jax.io.chat_logs import (
     with_runs_flat,
 )
 from hallu_jax.io.output import as_text
-from hallu_jax.io.record import Record, plain_name
+from hallu_jax.io.record import Record, is_missing, plain_name, spelled_value
 
 FULL_PROMPT = "full_prompt"  # The column with all that the answer's writer was given, its context included.
 CLAIM_NAMES = ("claim",)

@@ -76,7 +76,7 @@ def run_check(arguments: argparse.Namespace) -> int:
     detector = options.load_detector(arguments.model, arguments)
     threshold = detector.threshold if arguments.threshold is None else arguments.threshold
 
-    from hallu_jax.inference.resume import check_records
+    from hallu_jax.inference.detector import check_records
 
     results = check_records(
         detector,
@@ -118,7 +118,7 @@ def run_check(arguments: argparse.Namespace) -> int:
 
 
 def _check_flags(arguments: argparse.Namespace) -> None:
-    from hallu_jax.io.result_formats import FORMATS
+    from hallu_jax.io.result_file import FORMATS
 
     has_context = arguments.context is not None or arguments.context_file is not None
     if bool(arguments.file) == (arguments.claim is not None) or has_context == bool(arguments.file):
@@ -144,7 +144,7 @@ def _one_case(arguments: argparse.Namespace) -> Iterator[Record]:
 
 
 def _shown(results: Iterator[Result], total: int | None, arguments: argparse.Namespace) -> Iterator[Result]:
-    from hallu_jax.io.result_formats import JsonLines
+    from hallu_jax.io.result_file import JsonLines
     from hallu_jax.report import terminal
 
     view, log = terminal.plain_console(), terminal.plain_console(stderr=True)

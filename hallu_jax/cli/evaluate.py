@@ -77,9 +77,7 @@ def _show(
     detector: Detector,
     pictures: Pictures | None,
 ) -> None:
-    from hallu_jax.evaluation.comparison import compare
-    from hallu_jax.evaluation.document import evaluation_document, pooled_document
-    from hallu_jax.evaluation.pooling import pool
+    from hallu_jax.evaluation.comparison import compare, evaluation_document, pool, pooled_document
     from hallu_jax.report import tables
 
     evaluation = models[0]

@@ -35,7 +35,7 @@ def _add_shared_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _check_rows_output(output: Path | None, source: str) -> None:
-    from hallu_jax.io.result_formats import FORMATS
+    from hallu_jax.io.result_file import FORMATS
 
     if output is not None and output != STANDARD_OUTPUT:
         check_output(output, flag="--output", suffixes=list(FORMATS), inputs=[source])
@@ -43,7 +43,7 @@ def _check_rows_output(output: Path | None, source: str) -> None:
 
 def _write_rows(rows: Iterable[dict[str, Any]], output: Path) -> None:
     """Writes the rows. A run in which every row fails does not replace an earlier file."""
-    from hallu_jax.io.result_formats import plain_lines
+    from hallu_jax.io.result_file import plain_lines
 
     if output == STANDARD_OUTPUT:
         sys.stdout.buffer.writelines(line.encode(errors="backslashreplace") for line in plain_lines(rows))

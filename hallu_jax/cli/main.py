@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from hallu_jax import __version__
 from hallu_jax.cli.process import configure_process
 from hallu_jax.errors import HalluError
-from hallu_jax.io.locations import cache_explained
+from hallu_jax.io.downloads import cache_explained
 from hallu_jax.io.output import holding_outputs
 
 # Each command's module and summary. It has `add_NAME_arguments(parser)` and `run_NAME(arguments) -> status`.

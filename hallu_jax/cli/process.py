@@ -15,7 +15,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from hallu_jax.io.locations import CACHE_ADVICE, cache_dir
+from hallu_jax.io.downloads import CACHE_ADVICE, cache_dir
 
 # From glibc's malloc.h.
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8

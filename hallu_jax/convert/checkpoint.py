@@ -30,7 +30,7 @@ from hallu_jax.convert.text import check_config
 from hallu_jax.convert.tokenizer import find_tokenizer, named_tokenizer
 from hallu_jax.errors import HalluError
 from hallu_jax.io import hub
-from hallu_jax.io.locations import cache_dir
+from hallu_jax.io.downloads import cache_dir
 from hallu_jax.io.model_folder import (
     MANIFEST,
     ModelFolder,
@@ -160,7 +160,7 @@ def from_hub(name: str, complete: Completion) -> ModelFolder:
     """Returns the hub's model folder, or its checkpoint as converted once and kept in the cache."""
     cached = cache_dir(f"models-v{CACHE_VERSION}") / name.replace("/", "--")
     if not is_model_folder(cached) and (components := _stored_components(name)) is not None:
-        # It is read where the hub's client keeps it, which marks it as downloaded: see `io.own_classes`.
+        # It is read where the hub's client keeps it, which marks it as downloaded: see `own_class`.
         return load_model_folder(hub.snapshot(name, [MANIFEST, *(f"{each}/*" for each in components)]))
     return _converted(name, cached, complete, f"Downloading and converting {name.partition('@')[0]}, once.")
 

@@ -1,9 +1,13 @@
-"""Whether a threshold was fitted on the rows that it is judged by."""
+"""Finds test rows that a threshold was fitted on, and near copies of them among training texts."""
 
 import hashlib
 import logging
+import re
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import Self
+
+import numpy as np
 
 from hallu_jax.errors import HalluError
 from hallu_jax.io.model_folder import ModelFolder
@@ -13,6 +17,9 @@ from hallu_jax.io.record import Record
 logger = logging.getLogger(__name__)
 
 TextAndContext = tuple[str, str]  # The context of an instruction is its path.
+
+MIN_SHARED = 0.8  # Of the two texts' distinct words together.
+MIN_EXCERPT = 200  # In letters. A shorter text may occur inside another by chance.
 
 
 class LabelledRows:
@@ -61,3 +68,39 @@ class LabelledRows:
             "blend": folder.settings.get("blend_fingerprint"),
         }
         return [part for part, stored in fingerprints.items() if self.fingerprint in (stored or "")]
+
+
+class NearCopies:
+    """`text in NearCopies(texts)` if it has nearly the words of one of them, or is a long excerpt of one."""
+
+    def __init__(self, texts: Iterable[str]) -> None:
+        distinct = set(texts)
+        self._letters = [letters(text) for text in distinct]
+        self._exact = set(self._letters)
+        postings = defaultdict(list)
+        for index, text in enumerate(distinct):
+            for word in _vocabulary(text):
+                postings[word].append(index)
+        self._postings = {word: np.array(indices) for word, indices in postings.items()}
+        self._sizes = self._shared(postings)
+
+    def __contains__(self, text: object) -> bool:
+        own, words = letters(str(text)), _vocabulary(str(text))
+        shared = self._shared(words)
+        if own in self._exact or (shared > MIN_SHARED * (len(words) + self._sizes - shared)).any():
+            return True
+        holders = np.flatnonzero(shared > MIN_SHARED * len(words))
+        return len(own) >= MIN_EXCERPT and any(own in self._letters[index] for index in holders)
+
+    def _shared(self, words: Iterable[str]) -> np.ndarray:
+        """How many of the words each text has."""
+        found = [self._postings[word] for word in words if word in self._postings]
+        return np.bincount(np.concatenate([np.empty(0, int), *found]), minlength=len(self._letters))
+
+
+def letters(text: str) -> str:
+    return re.sub(r"[\W_]", "", text.lower())
+
+
+def _vocabulary(text: str) -> frozenset[str]:
+    return frozenset(re.findall(r"\w+", text.lower()))

@@ -8,8 +8,7 @@ from scipy.special import logit
 
 from hallu_jax.errors import HalluError
 from hallu_jax.evaluation.logistic import fit_logistic
-from hallu_jax.evaluation.metrics import Ranking, roc_auc
-from hallu_jax.evaluation.outcome import LabelledResults
+from hallu_jax.evaluation.metrics import LabelledResults, Ranking, roc_auc
 from hallu_jax.io.model_folder import Threshold
 
 ThresholdMetric = Literal["balanced_accuracy", "f1"]

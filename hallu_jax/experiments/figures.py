@@ -9,17 +9,15 @@ from typing import Any
 
 from hallu_jax import __version__
 from hallu_jax.errors import HalluError
-from hallu_jax.evaluation.intervals import Interval, in_percent
-from hallu_jax.evaluation.metrics import Confusion
-from hallu_jax.evaluation.outcome import LabelledResults, Outcome
-from hallu_jax.evaluation.seeds import Runs, common_outcomes
+from hallu_jax.evaluation.metrics import Confusion, Interval, LabelledResults, Outcome, in_percent
+from hallu_jax.evaluation.summary import Runs, common_outcomes
 from hallu_jax.experiments.workspace import FORMAT_VERSION, read_stored
 from hallu_jax.inference.detector import Detector
+from hallu_jax.io.fingerprints import fingerprint
 from hallu_jax.io.output import write_whole
 from hallu_jax.io.record import Record
 from hallu_jax.report.tables import Table
 from hallu_jax.results import Result
-from hallu_jax.training.fingerprint import fingerprint
 
 logger = logging.getLogger(__name__)
 

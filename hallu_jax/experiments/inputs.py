@@ -14,7 +14,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from hallu_jax.errors import HalluError, one_line
-from hallu_jax.io.download import downloading
+from hallu_jax.io.downloads import downloading
 from hallu_jax.io.staging import staged_path
 
 logger = logging.getLogger(__name__)

@@ -13,7 +13,7 @@ from hallu_jax.claims.nli.development_sets import held_out_documents, read_set
 from hallu_jax.claims.rows import PASSAGE_SEPARATOR, read_case
 from hallu_jax.claims.text.sentences import split_statements
 from hallu_jax.errors import HalluError, RowError
-from hallu_jax.evaluation.near_copies import NearCopies
+from hallu_jax.evaluation.leakage import NearCopies
 from hallu_jax.experiments.recipes import Row, defacto, labelled, read_rows, write_rows
 from hallu_jax.io.record import Record
 from hallu_jax.io.rows import read_records

@@ -22,9 +22,9 @@ from hallu_jax.experiments.inputs import (
 from hallu_jax.experiments.plan import Experiment, Training
 from hallu_jax.experiments.workspace import FORMAT_VERSION, Workspace, read_stored
 from hallu_jax.inference import spacy_model
+from hallu_jax.io.fingerprints import fingerprint
 from hallu_jax.io.output import to_json, write_whole
 from hallu_jax.training.config import PREFIX, flat_settings
-from hallu_jax.training.fingerprint import fingerprint
 from hallu_jax.training.settings import unknown_key
 
 logger = logging.getLogger(__name__)

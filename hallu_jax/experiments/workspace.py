@@ -17,12 +17,12 @@ from hallu_jax import registry
 from hallu_jax.errors import HalluError
 from hallu_jax.experiments.inputs import Input, digest
 from hallu_jax.experiments.plan import Need, Prepared, Step, Training, Written, needs_of
+from hallu_jax.io.fingerprints import fingerprint
 from hallu_jax.io.model_folder import is_model_folder
 from hallu_jax.io.output import write_whole
 from hallu_jax.registry import task_class
 from hallu_jax.training import datasets
 from hallu_jax.training.config import PREFIX, flat_settings, load_config
-from hallu_jax.training.fingerprint import fingerprint
 from hallu_jax.training.loop import train
 from hallu_jax.training.workdir import CHECKPOINTS, MODEL
 

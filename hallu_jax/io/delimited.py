@@ -8,8 +8,7 @@ from collections.abc import Iterator
 
 from hallu_jax.errors import HalluError
 from hallu_jax.io.header import ROWS_SEARCHED, Columns, Fit, Header, header_fit, no_header
-from hallu_jax.io.limits import MAX_ROW_CHARACTERS, TOO_LONG
-from hallu_jax.io.record import Parsed
+from hallu_jax.io.record import MAX_ROW_CHARACTERS, TOO_LONG, Parsed
 
 _DELIMITERS = ",\t;|"
 LARGEST_CELL = 2**31 - 1  # The csv module's default, 128 KB, is less than a book.

@@ -5,8 +5,7 @@ import textwrap
 from collections.abc import Iterable, Sequence
 
 from hallu_jax.errors import HalluError
-from hallu_jax.io.limits import MAX_COLUMNS
-from hallu_jax.io.record import Parsed, plain_name
+from hallu_jax.io.record import MAX_COLUMNS, Parsed, plain_name
 
 Columns = Sequence[Sequence[str]]  # The fields that are needed, each as its accepted names, ours first.
 

@@ -7,8 +7,7 @@ from typing import Any
 
 from hallu_jax.errors import HalluError
 from hallu_jax.io.header import Columns, missing_columns
-from hallu_jax.io.limits import MAX_ROW_CHARACTERS, TOO_LONG
-from hallu_jax.io.record import Parsed, plain_name
+from hallu_jax.io.record import MAX_ROW_CHARACTERS, TOO_LONG, Parsed, plain_name
 
 
 def json_rows(lines: Iterator[str], columns: Columns, *, one_per_line: bool) -> Iterator[Parsed]:

@@ -1,9 +1,16 @@
-"""The model folder: all that inference needs, loadable with no PyTorch and no network."""
+"""Saves and loads a model folder, which holds all that inference needs, with no PyTorch and no network.
 
+A folder may name a class of the user's own, but no code is ever imported from the folder itself.
+"""
+
+import importlib.util
 import json
 import logging
 import os
+import pkgutil
+import re
 import shutil
+import sys
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, field
@@ -18,8 +25,7 @@ from pydantic import TypeAdapter, ValidationError
 from tokenizers import Tokenizer
 
 from hallu_jax.errors import HalluError, one_line
-from hallu_jax.io.checksums import checksum, file_fingerprint
-from hallu_jax.io.own_classes import own_class
+from hallu_jax.io.fingerprints import checksum, crc32, file_fingerprint
 from hallu_jax.io.staging import staged_folder
 from hallu_jax.models.base import (
     ARCHITECTURES,
@@ -49,6 +55,8 @@ _SCENE_FLAGS = " --connectivity DIR --observations PATH"
 T = TypeVar("T")
 
 logger = logging.getLogger(__name__)
+
+TRUSTED = "HALLU_JAX_TRUSTED_CLASSES"
 
 
 @dataclass(frozen=True)
@@ -109,6 +117,21 @@ class ModelFolder:
 
     def damaged(self, reason: str) -> HalluError:
         return HalluError(f"{f'the model folder {self.source}'.rstrip()} is damaged ({reason})")
+
+
+def model_checksum(folder: ModelFolder) -> str:
+    """Of all that decides a score. The threshold does not, and neither does where the folder lies."""
+    parts: list[Any] = [folder.kind, json.dumps(folder.settings, sort_keys=True, default=str)]
+    for component in folder.components.values():
+        parts += [
+            component.architecture,
+            component.own_class,
+            json.dumps(asdict(component.config), default=str),
+        ]
+        parts += [] if component.precision == "float32" else [component.precision]
+        parts += [component.tokenizer and component.tokenizer.to_str()]
+        parts += [np.ravel(weights).view(np.uint8) for weights in jax.tree.leaves(component.params)]
+    return crc32(parts)
 
 
 def is_model_folder(path: str | Path) -> bool:
@@ -289,3 +312,42 @@ def lone_checkpointer() -> ocp.Checkpointer:
 
 def _write_json(value: Any, path: Path) -> None:
     path.write_text(json.dumps(value, indent=2) + "\n", encoding="utf-8")
+
+
+def own_class(name: str, base: type[T], folder: Path) -> type[T]:
+    """The subclass of `base` that `name`, as `module:Class`, names in the user's environment."""
+    needs = f"{folder} needs the {base.__name__} class {name}"
+    if not re.fullmatch(r"\w+(\.\w+)*:\w+(\.\w+)*", name):
+        raise HalluError(f"{needs}, which is neither part of this hallu_jax nor importable as module:Class")
+    if _is_downloaded(folder) and name not in os.environ.get(TRUSTED, "").split(","):
+        raise HalluError(f"{needs}. It was downloaded, so that is imported only if ${TRUSTED} lists it")
+    parts = name.partition(":")[0].split(".")
+    try:
+        # Finding a module runs the packages above it, so they are cleared first.
+        for module in (".".join(parts[:depth]) for depth in range(1, len(parts) + 1)):
+            if module not in sys.modules and _lies_in(module, folder):
+                raise HalluError(f"{needs}, but {module} is in that folder, and no code is run from there")
+        found = pkgutil.resolve_name(name)
+    except (ImportError, AttributeError) as error:
+        raise HalluError(f"{needs}, which cannot be imported ({error}); is it on PYTHONPATH?") from error
+    if not (isinstance(found, type) and issubclass(found, base)):
+        raise HalluError(f"{needs}, but that is not a subclass of {base.__name__}")
+    return found
+
+
+def _lies_in(module: str, folder: Path) -> bool:
+    spec = importlib.util.find_spec(module)
+    if spec is None or not spec.has_location:
+        return False
+    # Through its parent, since a file in the hub's cache is a link to elsewhere.
+    return Path(str(spec.origin)).parent.resolve().is_relative_to(folder.resolve())
+
+
+def _is_downloaded(folder: Path) -> bool:
+    """By the marks that the hub's client leaves: in its cache, and in a folder that it was told to fill."""
+    folder = folder.resolve()
+    return any(
+        (each.name == "snapshots" and each.parent.name.startswith("models--"))
+        or (each / ".cache/huggingface/download" / folder.relative_to(each)).is_dir()
+        for each in (folder, *folder.parents)
+    )

@@ -1,12 +1,25 @@
-"""One input record, from a file or from Python."""
+"""A record is one row of input, from a file or from Python, whose cells may hold nested values.
 
+A row beyond the limits of size becomes an error row, and is never held whole.
+"""
+
+import ast
+import contextlib
 import functools
-from collections.abc import Mapping
+import itertools
+import json
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from pathlib import PurePath
 from typing import Any, NamedTuple, Self
 
-from hallu_jax.io.cells import is_too_deep, spelled_value
-from hallu_jax.io.limits import MAX_COLUMNS, MAX_DEPTH
+from hallu_jax.errors import HalluError
+
+MAX_ROW_CHARACTERS = 64_000_000  # Room for the longest context, even if JSON escapes every character.
+MAX_COLUMNS = 100_000
+MAX_DEPTH = 100  # Python writes nested values by recursion, which fails at a few hundred levels.
+
+TOO_LONG = f"is longer than the limit of {MAX_ROW_CHARACTERS:,} characters for a row"
 
 
 class Parsed(NamedTuple):
@@ -78,3 +91,82 @@ def plain_name(name: object) -> str:
 def parents(name: str) -> list[str]:
     """`a` and `a.b` for `a.b.c`."""
     return [name[:place] for place, character in enumerate(name) if character == "."]
+
+
+def spelled_value(cell: Any) -> Any:
+    """The list or mapping that a cell spells as JSON or as Python does; anything else as it is."""
+    if isinstance(cell, str) and cell.lstrip().startswith(("[", "(", "{")):
+        for parse in (json.loads, ast.literal_eval):
+            with contextlib.suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+                if isinstance(value := parse(cell.strip()), list | tuple | dict):
+                    return cell if is_too_deep(value) else value
+    return cell
+
+
+def unwrapped(value: Any) -> Any:
+    """Returns the fields of an object that LangChain's `dumpd` wrote, and any other value as it is."""
+    is_dumped = isinstance(value, Mapping) and "lc" in value and isinstance(value.get("kwargs"), Mapping)
+    return value["kwargs"] if is_dumped else value
+
+
+def is_missing(value: Any) -> bool:
+    """Whether it is an empty cell, which pandas gives as NaN."""
+    return value is None or (isinstance(value, str | float) and (value != value or not str(value).strip()))
+
+
+def is_too_deep(value: Any) -> bool:
+    return not isinstance(value, str) and any(itertools.islice(_levels(value), MAX_DEPTH + 1, None))
+
+
+def texts_in(value: Any) -> set[str]:
+    levels = itertools.islice(_levels(value), MAX_DEPTH)
+    return {item for level in levels for item in level if isinstance(item, str)}
+
+
+def _levels(value: Any) -> Iterator[list[Any]]:
+    """The value, its items, their items and so on, with no recursion."""
+    level = [value]
+    while level:
+        yield level
+        # By identity, or a list that holds itself twice would double at each level.
+        nested = {id(each): each for each in level if isinstance(each, list | tuple | Mapping)}.values()
+        level = [item for each in nested for item in (each.values() if isinstance(each, Mapping) else each)]
+
+
+def as_records(rows: Any) -> Iterator[Record]:
+    """Tables are known by their methods, so that neither library is needed."""
+    if isinstance(rows, Mapping) and hasattr(rows, "with_format"):
+        raise HalluError(f"check takes one split of a data set; choose from {', '.join(map(str, rows))}")
+    if isinstance(rows, PurePath):
+        raise HalluError(f"check takes rows, not a path; read {rows} first, or run `hallu-jax check` on it")
+    if isinstance(rows, Mapping | str):
+        raise HalluError("check takes a list of rows; put a single row in a list")
+    if hasattr(rows, "itertuples"):
+        rows = _frame_rows(rows)
+    elif hasattr(rows, "with_format"):  # It may be set to give tensors, or only some of its columns.
+        rows = rows.with_format(None)
+    elif hasattr(rows, "columns"):  # Iterating over it would give its columns.
+        raise HalluError(f"check takes a pandas DataFrame, not a {type(rows).__name__} of another library")
+    parsed = (
+        Parsed(row) if isinstance(row, Mapping) else Parsed({}, "the row is not a mapping") for row in rows
+    )
+    return (Record.within_limits(number, each) for number, each in enumerate(parsed))
+
+
+def as_python(value: Any) -> Any:
+    """An array as a list, a DataFrame as its rows, and a row of one as a mapping."""
+    if hasattr(value, "itertuples"):
+        return value.reset_index(drop=not any(value.index.names)).to_dict("records")
+    if hasattr(value, "iloc") and value.index.inferred_type == "string":
+        return value.to_dict()
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
+def _frame_rows(frame: Any) -> Iterable[dict[str, Any]]:
+    if repeated := list(frame.columns[frame.columns.duplicated()]):
+        raise HalluError(f"the DataFrame has more than one '{repeated[0]}' column; rename the others")
+    # One empty cell makes pandas hold a column of whole numbers as floats, and the answer 42 as 42.0.
+    gapped = (name for name, cells in frame.select_dtypes("float").items() if cells.hasnans)
+    whole = [name for name in gapped if all(n.is_integer() and abs(n) < 2**53 for n in frame[name].dropna())]
+    cells = frame.astype(dict.fromkeys(whole, "Int64")).astype(object).where(frame.notna(), None)
+    return ({str(name): as_python(cell) for name, cell in row.items()} for row in cells.to_dict("records"))

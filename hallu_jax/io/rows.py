@@ -17,8 +17,7 @@ from hallu_jax.io.binary_tables import excel_rows, parquet_rows
 from hallu_jax.io.delimited import delimited_rows
 from hallu_jax.io.header import Columns
 from hallu_jax.io.json_rows import json_rows
-from hallu_jax.io.limits import MAX_ROW_CHARACTERS, TOO_LONG
-from hallu_jax.io.record import Parsed, Record, parents, plain_name
+from hallu_jax.io.record import MAX_ROW_CHARACTERS, TOO_LONG, Parsed, Record, parents, plain_name
 
 logger = logging.getLogger(__name__)
 

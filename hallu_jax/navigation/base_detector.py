@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import expit
 
 from hallu_jax.errors import HalluError, RowError, or_error
-from hallu_jax.evaluation.outcome import LabelledResults, Outcome
+from hallu_jax.evaluation.metrics import LabelledResults, Outcome
 from hallu_jax.inference.batching import memory_explained, run_by_shape
 from hallu_jax.inference.detector import Detector
 from hallu_jax.inference.model import Model

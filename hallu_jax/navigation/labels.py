@@ -7,7 +7,7 @@ from typing import Any
 
 from hallu_jax.errors import RowError
 from hallu_jax.evaluation.labels import parse_label
-from hallu_jax.io.cells import spelled_value
+from hallu_jax.io.record import spelled_value
 from hallu_jax.navigation.rows import MARKED_LIST, Instruction, Item, as_list, is_given
 from hallu_jax.results import Span
 

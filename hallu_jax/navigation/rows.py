@@ -10,9 +10,8 @@ from typing import Any, Self
 import numpy as np
 
 from hallu_jax.errors import RowError
-from hallu_jax.io.cells import spelled_value
 from hallu_jax.io.output import as_text
-from hallu_jax.io.record import Record
+from hallu_jax.io.record import Record, spelled_value
 from hallu_jax.navigation.graph import Route
 from hallu_jax.results import Span
 

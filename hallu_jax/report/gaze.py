@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from hallu_jax.claims.datasets.trials import Trial
-from hallu_jax.evaluation.intervals import Interval
+from hallu_jax.evaluation.metrics import Interval
 from hallu_jax.report.page import write_page
 from hallu_jax.report.tables import Table
 

@@ -16,18 +16,16 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from hallu_jax.claims.rows import read_spans
-from hallu_jax.evaluation.comparison import Comparison
-from hallu_jax.evaluation.outcome import Outcome
-from hallu_jax.evaluation.pooling import Pooled
+from hallu_jax.evaluation.comparison import Comparison, Pooled
+from hallu_jax.evaluation.metrics import Outcome
 from hallu_jax.evaluation.summary import Evaluation
 from hallu_jax.inference.detector import Detector
 from hallu_jax.io.output import as_text, to_json, write_whole
-from hallu_jax.io.phrases import phrases
 from hallu_jax.io.record import Record
 from hallu_jax.report import tables
 from hallu_jax.report.tables import Tally, column_value
 from hallu_jax.report.terminal import row_name
-from hallu_jax.results import Evidence, Result
+from hallu_jax.results import Evidence, Result, phrases
 
 if TYPE_CHECKING:
     from hallu_jax.navigation.observe.pictures import Pictures

@@ -8,10 +8,8 @@ from rich import box
 from rich.console import Console
 from rich.table import Table as RichTable
 
-from hallu_jax.evaluation.comparison import Comparison
-from hallu_jax.evaluation.intervals import Interval, rate_interval
-from hallu_jax.evaluation.metrics import TITLES
-from hallu_jax.evaluation.pooling import Pooled, PooledFigures
+from hallu_jax.evaluation.comparison import Comparison, Pooled, PooledFigures
+from hallu_jax.evaluation.metrics import TITLES, Interval, rate_interval
 from hallu_jax.evaluation.summary import Evaluation, Figures
 from hallu_jax.io.output import as_text
 from hallu_jax.io.record import Record

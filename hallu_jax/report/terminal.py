@@ -13,8 +13,7 @@ from rich.progress import MofNCompleteColumn, Progress, TimeElapsedColumn
 from rich.text import Text
 
 from hallu_jax.io.output import as_text
-from hallu_jax.io.phrases import phrases
-from hallu_jax.results import Evidence, Result, Sentence, Word
+from hallu_jax.results import Evidence, Result, Sentence, Word, phrases
 
 logger = logging.getLogger(__name__)
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from hallu_jax.evaluation.intervals import in_percent
+from hallu_jax.evaluation.metrics import in_percent
 from hallu_jax.navigation.follower.ensemble import SUCCESS_METRES, Row, WalkSummary
 from hallu_jax.navigation.graph import Buildings, Route, floor_plan
 from hallu_jax.report.page import route_data, write_page

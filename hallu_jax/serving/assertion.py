@@ -8,8 +8,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from hallu_jax import api
-from hallu_jax.io.phrases import phrases
-from hallu_jax.results import Result
+from hallu_jax.results import Result, phrases
 
 if TYPE_CHECKING:
     from hallu_jax.inference.detector import Detector

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from hallu_jax.errors import RunError
 from hallu_jax.inference.detector import Detector
-from hallu_jax.io.frames import as_records
+from hallu_jax.io.record import as_records
 from hallu_jax.results import Result
 
 logger = logging.getLogger(__name__)

@@ -10,8 +10,8 @@ import numpy as np
 from jaxtyping import Int
 
 from hallu_jax.errors import HalluError
+from hallu_jax.io.fingerprints import fingerprint
 from hallu_jax.models.base import Batch
-from hallu_jax.training.fingerprint import fingerprint
 from hallu_jax.training.settings import source_list
 from hallu_jax.training.task import Example, Examples, Task
 

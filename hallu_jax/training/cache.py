@@ -19,9 +19,8 @@ from rich.console import Console
 from rich.progress import Progress, SpinnerColumn, TimeElapsedColumn
 
 from hallu_jax.errors import HalluError
-from hallu_jax.io.checksums import file_fingerprint
-from hallu_jax.io.locations import cache_dir, cache_explained
-from hallu_jax.training.fingerprint import fingerprint
+from hallu_jax.io.downloads import cache_dir, cache_explained
+from hallu_jax.io.fingerprints import file_fingerprint, fingerprint
 from hallu_jax.training.task import Example
 
 FORMAT_VERSION = 3

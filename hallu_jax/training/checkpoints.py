@@ -13,7 +13,7 @@ import numpy as np
 import orbax.checkpoint as ocp
 
 from hallu_jax.errors import HalluError, RunError, one_line
-from hallu_jax.io.checksums import checksum
+from hallu_jax.io.fingerprints import checksum
 from hallu_jax.io.model_folder import lone_checkpointer
 from hallu_jax.models.base import Params
 from hallu_jax.training.hosts import gathered, is_first_host, together

@@ -18,10 +18,9 @@ from tensorflow_datasets.core import file_adapters
 from tensorflow_datasets.core.utils import gcs_utils
 
 from hallu_jax.errors import HalluError
-from hallu_jax.io.download import downloading
-from hallu_jax.io.locations import cache_dir
+from hallu_jax.io.downloads import cache_dir, downloading
+from hallu_jax.io.fingerprints import fingerprint
 from hallu_jax.training.cache import writing_records
-from hallu_jax.training.fingerprint import fingerprint
 from hallu_jax.training.settings import parse_value, unknown_key
 
 FORMAT_VERSION = 1

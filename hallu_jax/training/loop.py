@@ -9,6 +9,7 @@ import jax
 from ml_collections import ConfigDict
 
 from hallu_jax.errors import HalluError, RunError
+from hallu_jax.io.fingerprints import fingerprint
 from hallu_jax.models.base import Params
 from hallu_jax.training import hosts
 from hallu_jax.training.batches import open_examples
@@ -23,7 +24,6 @@ from hallu_jax.training.config import (
     fixed_settings,
 )
 from hallu_jax.training.contract import check_export, check_first_batch, check_task
-from hallu_jax.training.fingerprint import fingerprint
 from hallu_jax.training.logs import RunLog
 from hallu_jax.training.optimizer import without
 from hallu_jax.training.parallel import MODES, Parallel

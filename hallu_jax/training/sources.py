@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from hallu_jax.errors import HalluError
-from hallu_jax.io.checksums import file_fingerprint
+from hallu_jax.io.fingerprints import file_fingerprint
 from hallu_jax.io.record import Record
 from hallu_jax.io.rows import read_records
 

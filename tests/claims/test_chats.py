@@ -11,7 +11,7 @@ import pytest
 
 from hallu_jax.claims.rows import Case, other_fields, read_case
 from hallu_jax.errors import HalluError, RowError, or_error
-from hallu_jax.io.chat_logs import turn_records
+from hallu_jax.io.messages import turn_records
 from hallu_jax.io.record import Record
 from hallu_jax.io.rows import read_records
 from tests.fakes import NewWords, run, write_rows

@@ -7,7 +7,7 @@ import hallu_jax
 from hallu_jax import evaluating
 from hallu_jax.cli.main import main
 from hallu_jax.evaluation.comparison import compare
-from hallu_jax.evaluation.outcome import LabelledResults, Outcome
+from hallu_jax.evaluation.metrics import LabelledResults, Outcome
 from hallu_jax.evaluation.summary import summarise
 from tests.fakes import ROUTE, SCENE, LeftIsWrong, NewWords, read_rows, run, write_rows
 

@@ -5,7 +5,7 @@ import pytest
 from scipy.stats import binomtest
 
 from hallu_jax.evaluation.comparison import mcnemar
-from hallu_jax.evaluation.intervals import Interval, bootstrap_interval, rate_interval
+from hallu_jax.evaluation.metrics import Interval, bootstrap_interval, rate_interval
 
 VALUES = np.random.default_rng(1).normal(size=400)
 

@@ -1,4 +1,4 @@
-from hallu_jax.evaluation.near_copies import NearCopies
+from hallu_jax.evaluation.leakage import NearCopies
 
 ARTICLE = " ".join(f"Ferry {number} leaves from pier {number + 100}." for number in range(40))
 CLAIM = "The old ferry to the island leaves from the north pier at nine each morning."

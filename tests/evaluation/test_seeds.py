@@ -1,8 +1,8 @@
 import pytest
 
 from hallu_jax.errors import RunError
-from hallu_jax.evaluation.outcome import Outcome
-from hallu_jax.evaluation.seeds import Runs
+from hallu_jax.evaluation.metrics import Outcome
+from hallu_jax.evaluation.summary import Runs
 
 LABELS = [True, False] * 10
 

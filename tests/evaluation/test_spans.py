@@ -1,5 +1,4 @@
-from hallu_jax.evaluation.metrics import Confusion
-from hallu_jax.evaluation.spans import character_confusion, flagged_spans
+from hallu_jax.evaluation.metrics import Confusion, character_confusion, flagged_spans
 from hallu_jax.results import Word
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from hallu_jax.evaluation import intervals
+from hallu_jax.evaluation.metrics import bootstrap_intervals
 from hallu_jax.experiments.inputs import MIRROR
 
 
@@ -12,4 +12,4 @@ def mirror(server, monkeypatch):
 
 @pytest.fixture(autouse=True)
 def few_resamples(monkeypatch):
-    monkeypatch.setitem(intervals.bootstrap_intervals.__kwdefaults__, "resamples", 5)
+    monkeypatch.setitem(bootstrap_intervals.__kwdefaults__, "resamples", 5)

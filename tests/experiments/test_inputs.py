@@ -10,7 +10,7 @@ from hallu_jax.errors import HalluError
 from hallu_jax.experiments import catalogue, mix_sources, sources
 from hallu_jax.experiments.inputs import MIRROR, Built, Published, discrepancy, missing_inputs, obtain
 from hallu_jax.experiments.recipes import read_rows
-from hallu_jax.io import download
+from hallu_jax.io import downloads
 from tests.experiments import made_up
 
 CHECKSUM = f"sha256:{hashlib.sha256(b'content').hexdigest()}"
@@ -46,7 +46,7 @@ def test_failed_downloads_are_reported_together_and_leave_nothing(server, tmp_pa
 
 
 def test_a_silent_server_is_given_up_on(tmp_path, monkeypatch):
-    monkeypatch.setattr(download, "TIMEOUT_SECONDS", 0.05)
+    monkeypatch.setattr(downloads, "TIMEOUT_SECONDS", 0.05)
     with socket.create_server(("127.0.0.1", 0)) as silent:
         monkeypatch.setenv(MIRROR, f"http://127.0.0.1:{silent.getsockname()[1]}")
         with pytest.raises(HalluError, match=r"(?s)timed out.*link: +the page.*terms: ours"):

@@ -11,8 +11,7 @@ import pytest
 
 from hallu_jax.errors import HalluError
 from hallu_jax.io import binary_tables, delimited, json_rows, rows
-from hallu_jax.io.cells import spelled_value
-from hallu_jax.io.limits import MAX_COLUMNS
+from hallu_jax.io.record import MAX_COLUMNS, spelled_value
 from tests.fakes import NewWords, claims, read_rows, run, write_rows
 
 COLUMNS = (("claim",), ("context",))

@@ -14,7 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hallu_jax.errors import HalluError
-from hallu_jax.io.number_formats import shown_number
+from hallu_jax.io.binary_tables import shown_number
 from hallu_jax.io.rows import read_records, read_text
 
 COLUMNS = (("claim",), ("context", "text"))

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from hallu_jax.errors import HalluError
+from hallu_jax.io.fingerprints import fingerprint
 from hallu_jax.training.cache import cached_examples
-from hallu_jax.training.fingerprint import fingerprint
 from tests.tiny import tiny_component
 
 

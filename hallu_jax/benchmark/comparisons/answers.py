@@ -18,7 +18,7 @@ from hallu_jax.benchmark.plan import Options
 from hallu_jax.benchmark.rows import parts_of
 from hallu_jax.benchmark.timing import alternate, timed
 from hallu_jax.claims.spans.detector import CLASSIFIER, SpanDetector, shipped_folder
-from hallu_jax.inference.precision import at_precision
+from hallu_jax.inference.model import at_precision
 from hallu_jax.io.model_folder import ModelFolder
 
 ROUNDS, ROWS_PER_ROUND = 4, 6

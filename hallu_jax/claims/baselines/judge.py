@@ -16,7 +16,7 @@ from hallu_jax.claims.detector import Assessment, ClaimDetector, Finding
 from hallu_jax.claims.rows import Case
 from hallu_jax.claims.text.sentences import whole
 from hallu_jax.errors import HalluError, RowError, RunError, or_error
-from hallu_jax.io.locations import cache_dir
+from hallu_jax.io.downloads import cache_dir
 from hallu_jax.io.model_folder import ModelFolder, Threshold
 from hallu_jax.io.output import write_whole
 

@@ -8,8 +8,8 @@ from typing import Any
 
 import tensorflow_datasets as tfds
 
-from hallu_jax.io.cells import spelled_value
 from hallu_jax.io.output import write_whole
+from hallu_jax.io.record import spelled_value
 from hallu_jax.training.datasets import DatasetBuilder, Row, open_split
 
 FIELDS = ("claim", "context", "question", "label", "spans", "group", "task")

@@ -14,7 +14,7 @@ from hallu_jax.claims.datasets.tables import checked_records
 from hallu_jax.claims.rows import CLAIM_NAMES, CONTEXT_NAMES, read_case
 from hallu_jax.errors import HalluError, RowError
 from hallu_jax.evaluation.labels import parse_label
-from hallu_jax.evaluation.near_copies import NearCopies, letters
+from hallu_jax.evaluation.leakage import NearCopies, letters
 from hallu_jax.training.datasets import DatasetBuilder, Row
 
 SPLITS = ("train", "dev", "val", "test")

@@ -11,7 +11,7 @@ from hallu_jax.claims.datasets.tables import checked_records
 from hallu_jax.claims.datasets.trials import read_trials
 from hallu_jax.claims.rows import CLAIM_NAMES
 from hallu_jax.errors import HalluError
-from hallu_jax.evaluation.near_copies import NearCopies
+from hallu_jax.evaluation.leakage import NearCopies
 from hallu_jax.training.datasets import Row
 
 # Each split that is held out, and the option that names its claims. Test comes first, so it wins a tie.

@@ -13,8 +13,8 @@ from jaxtyping import Float
 from hallu_jax.claims.datasets.tables import CheckedRow, checked_records, find_file
 from hallu_jax.errors import HalluError
 from hallu_jax.evaluation.labels import parse_label
-from hallu_jax.evaluation.near_copies import letters
-from hallu_jax.io.cells import spelled_value
+from hallu_jax.evaluation.leakage import letters
+from hallu_jax.io.record import spelled_value
 
 FIXATIONS = ("fixation_word_ids", "fixation_word_texts", "fixation_durations")
 COLUMNS = ("trial_id", "participant_id", "text", "annotator_labels", "true_labels", *FIXATIONS)

@@ -19,7 +19,7 @@ from hallu_jax.claims.evidence import EvidenceSelector, Search
 from hallu_jax.claims.gaze.saliency import word_saliency
 from hallu_jax.claims.text.sentences import split_sentences
 from hallu_jax.errors import HalluError
-from hallu_jax.evaluation.intervals import Interval, bootstrap_interval, bootstrap_intervals, rate_interval
+from hallu_jax.evaluation.metrics import Interval, bootstrap_interval, bootstrap_intervals, rate_interval
 from hallu_jax.inference.model import Model
 from hallu_jax.results import Span
 from hallu_jax.training.datasets import Row, open_split

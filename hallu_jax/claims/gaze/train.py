@@ -36,10 +36,9 @@ from hallu_jax.claims.train import (
 )
 from hallu_jax.errors import HalluError, RowError
 from hallu_jax.inference.batching import pad_batch
-from hallu_jax.io.cells import is_missing, spelled_value
 from hallu_jax.io.hub import is_hub_name
 from hallu_jax.io.model_folder import Component, ModelFolder, save_model_folder
-from hallu_jax.io.record import Record
+from hallu_jax.io.record import Record, is_missing, spelled_value
 from hallu_jax.models.base import Batch, Params
 from hallu_jax.models.gaze import ClassifierConfig, GazeClassifier, Head, SaliencyConfig
 from hallu_jax.training.cache import cached_examples

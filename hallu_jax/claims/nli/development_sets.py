@@ -13,7 +13,7 @@ from hallu_jax.claims.rows import COLUMNS, Case, read_case
 from hallu_jax.claims.text.lexical import is_content, word_spans
 from hallu_jax.errors import HalluError, RowError
 from hallu_jax.evaluation.labels import parse_label
-from hallu_jax.evaluation.near_copies import NearCopies
+from hallu_jax.evaluation.leakage import NearCopies
 from hallu_jax.io.record import Record
 from hallu_jax.io.rows import read_records
 from hallu_jax.training.sources import open_source

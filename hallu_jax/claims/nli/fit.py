@@ -18,9 +18,8 @@ from hallu_jax.claims.nli.words import WordModel
 from hallu_jax.claims.text.layout import Layout
 from hallu_jax.claims.text.lexical import is_verbatim
 from hallu_jax.errors import HalluError
-from hallu_jax.evaluation.intervals import Interval, metric_intervals
 from hallu_jax.evaluation.logistic import DECIMALS, Logistic, columns, fit_logistic, fit_on_worst_parts
-from hallu_jax.evaluation.metrics import confusion
+from hallu_jax.evaluation.metrics import Interval, confusion, metric_intervals
 
 FOLDS = 5
 # Balanced accuracy is flat and noisy near its best, so the threshold is the middle of what is this close.

@@ -8,8 +8,7 @@ from jaxtyping import Bool, Float
 from hallu_jax.claims.nli.development_sets import LabelledWords
 from hallu_jax.claims.text.lexical import word_spans, words
 from hallu_jax.errors import HalluError
-from hallu_jax.evaluation.intervals import Interval, Rows, bootstrap_intervals
-from hallu_jax.evaluation.metrics import Confusion
+from hallu_jax.evaluation.metrics import Confusion, Interval, Rows, bootstrap_intervals
 from hallu_jax.inference.detector import Detector
 from hallu_jax.results import Result, Span, Word
 

@@ -21,8 +21,8 @@ from hallu_jax.claims.spans.detector import (
     layer_inputs,
 )
 from hallu_jax.errors import HalluError, RowError
-from hallu_jax.evaluation.intervals import Interval, metric_intervals
 from hallu_jax.evaluation.logistic import Logistic, fit_on_worst_parts
+from hallu_jax.evaluation.metrics import Interval, metric_intervals
 from hallu_jax.io.model_folder import Component, ModelFolder, Threshold
 from hallu_jax.io.rows import read_records
 

@@ -32,9 +32,9 @@ from hallu_jax.inference.batching import (
     usual_rows,
 )
 from hallu_jax.inference.model import Model, scoring_devices
-from hallu_jax.io.frames import as_records
 from hallu_jax.io.model_folder import ADAPTER_FILE, Component, ModelFolder, Threshold
 from hallu_jax.io.model_names import pretrained
+from hallu_jax.io.record import as_records
 from hallu_jax.models.adapters import merged
 from hallu_jax.models.span_classifier import (
     SHARPNESS,

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from hallu_jax import api
 from hallu_jax.claims.rows import COLUMNS, read_case
-from hallu_jax.evaluation.near_copies import NearCopies
-from hallu_jax.evaluation.outcome import LabelledResults
-from hallu_jax.evaluation.seeds import Runs
+from hallu_jax.evaluation.leakage import NearCopies
+from hallu_jax.evaluation.metrics import LabelledResults
+from hallu_jax.evaluation.summary import Runs
 from hallu_jax.evaluation.thresholds import best_threshold
 from hallu_jax.experiments.figures import Cell, Figure, ResultTable, claim_outcomes, on_common_rows
 from hallu_jax.experiments.plan import Experiment, Prepared, Training

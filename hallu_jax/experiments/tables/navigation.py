@@ -7,7 +7,7 @@ from typing import Any
 
 from hallu_jax import api
 from hallu_jax.evaluation.comparison import compare
-from hallu_jax.evaluation.intervals import Interval
+from hallu_jax.evaluation.metrics import Interval
 from hallu_jax.evaluation.summary import Evaluation, summarise
 from hallu_jax.evaluation.thresholds import best_threshold
 from hallu_jax.experiments import sources

@@ -10,8 +10,7 @@ from hallu_jax import api
 from hallu_jax.claims.datasets.answers import write_jsonl
 from hallu_jax.claims.rows import COLUMNS
 from hallu_jax.claims.spans.detector import WEIGHTS
-from hallu_jax.evaluation.seeds import Runs
-from hallu_jax.evaluation.summary import flagged_whole
+from hallu_jax.evaluation.summary import Runs, flagged_whole
 from hallu_jax.experiments.figures import Cell, Figure, ResultTable, claim_outcomes, on_common_rows, percent
 from hallu_jax.experiments.mix import TRAIN_FILE, write_mix
 from hallu_jax.experiments.mix_sources import MIX_SETS, MIX_TESTS, RAGTRUTH_TEST

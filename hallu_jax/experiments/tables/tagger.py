@@ -8,10 +8,8 @@ import numpy as np
 
 from hallu_jax import api
 from hallu_jax.errors import HalluError
-from hallu_jax.evaluation.intervals import bootstrap_interval
-from hallu_jax.evaluation.metrics import balanced_accuracy
-from hallu_jax.evaluation.outcome import Outcome
-from hallu_jax.evaluation.seeds import Runs
+from hallu_jax.evaluation.metrics import Outcome, balanced_accuracy, bootstrap_interval
+from hallu_jax.evaluation.summary import Runs
 from hallu_jax.evaluation.thresholds import best_threshold
 from hallu_jax.experiments import sources
 from hallu_jax.experiments.figures import Cell, Figure, ResultTable, require_scored, score_all

@@ -7,8 +7,7 @@ import numpy as np
 from jaxtyping import Float
 
 from hallu_jax.errors import HalluError
-from hallu_jax.evaluation.intervals import Interval, Rows, bootstrap_intervals
-from hallu_jax.evaluation.metrics import Ranking
+from hallu_jax.evaluation.metrics import Interval, Ranking, Rows, bootstrap_intervals
 from hallu_jax.inference.detector import Detector
 from hallu_jax.navigation.graph import Route, wrong_routes
 from hallu_jax.navigation.synthesis.pair_rows import RoutedPair

@@ -16,7 +16,7 @@ import networkx as nx
 import numpy as np
 
 from hallu_jax.errors import HalluError, RowError, or_error
-from hallu_jax.evaluation.intervals import Interval, bootstrap_intervals
+from hallu_jax.evaluation.metrics import Interval, bootstrap_intervals
 from hallu_jax.io.model_names import named_model
 from hallu_jax.io.record import Record
 from hallu_jax.navigation.follower.model import FollowerModel, Walk, random_walk

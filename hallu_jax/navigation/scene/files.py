@@ -10,9 +10,8 @@ import numpy as np
 from pydantic import BaseModel, Field, FiniteFloat, TypeAdapter, ValidationError
 
 from hallu_jax.errors import HalluError, RowError
-from hallu_jax.io.cells import spelled_value
 from hallu_jax.io.output import as_text
-from hallu_jax.io.record import Record
+from hallu_jax.io.record import Record, spelled_value
 from hallu_jax.io.rows import read_records
 
 COLUMNS = (("viewpoint",), ("x",), ("y",), ("links",))

@@ -13,7 +13,7 @@ from jaxtyping import Float
 from pydantic import BaseModel, PositiveInt, ValidationError
 
 from hallu_jax.errors import HalluError, RowError
-from hallu_jax.io.locations import cache_dir
+from hallu_jax.io.downloads import cache_dir
 from hallu_jax.navigation.scene.files import first_problem
 
 VERSION = 1

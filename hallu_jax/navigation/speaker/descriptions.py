@@ -10,7 +10,7 @@ from jaxtyping import Int
 from sacrebleu import BLEU
 
 from hallu_jax.errors import HalluError, RowError, or_error
-from hallu_jax.evaluation.intervals import Interval, Rows, bootstrap_intervals
+from hallu_jax.evaluation.metrics import Interval, Rows, bootstrap_intervals
 from hallu_jax.io.record import Record
 from hallu_jax.navigation.graph import Route, wrong_routes
 from hallu_jax.navigation.rows import as_list, read_route

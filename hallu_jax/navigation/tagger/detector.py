@@ -18,8 +18,8 @@ from pydantic import Field, FiniteFloat
 from scipy.special import logsumexp
 
 from hallu_jax.errors import RowError
-from hallu_jax.evaluation.intervals import metric_intervals
 from hallu_jax.evaluation.logistic import Logistic, columns, fit_logistic
+from hallu_jax.evaluation.metrics import metric_intervals
 from hallu_jax.inference.batching import run_by_shape
 from hallu_jax.inference.model import Model
 from hallu_jax.io.model_folder import ModelFolder

@@ -18,8 +18,7 @@ from ml_collections import ConfigDict
 from scipy.special import logit
 
 from hallu_jax.errors import HalluError
-from hallu_jax.evaluation.metrics import roc_auc
-from hallu_jax.evaluation.outcome import LabelledResults
+from hallu_jax.evaluation.metrics import LabelledResults, roc_auc
 from hallu_jax.evaluation.thresholds import smoothed_f1_threshold
 from hallu_jax.io.model_folder import Component, ModelFolder, Threshold, save_model_folder
 from hallu_jax.io.model_names import named_model

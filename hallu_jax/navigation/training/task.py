@@ -15,8 +15,9 @@ from jaxtyping import Float
 
 from hallu_jax.errors import HalluError, RowError, RunError
 from hallu_jax.evaluation.leakage import LabelledRows
-from hallu_jax.evaluation.outcome import LabelledResults
+from hallu_jax.evaluation.metrics import LabelledResults
 from hallu_jax.evaluation.thresholds import NoSeparation, best_threshold, check_separation
+from hallu_jax.io.fingerprints import fingerprint
 from hallu_jax.io.model_folder import ModelFolder, Threshold, save_model_folder
 from hallu_jax.io.record import Record
 from hallu_jax.navigation.base_detector import NavigationDetector
@@ -27,7 +28,6 @@ from hallu_jax.navigation.labels import LabelledInstruction, read_labels
 from hallu_jax.navigation.rows import COLUMNS, MARKED_LIST, list_items, read_instruction, texts_and_paths
 from hallu_jax.navigation.synthesis.pair_rows import naming_row, read_pairs
 from hallu_jax.navigation.training.scene import TrainingScene
-from hallu_jax.training.fingerprint import fingerprint
 from hallu_jax.training.settings import source_list
 from hallu_jax.training.sources import Source, file_records
 from hallu_jax.training.task import Example, Examples

@@ -15,8 +15,7 @@ from hallu_jax.claims.baselines.summac.detector import summac_folder
 from hallu_jax.claims.spans.detector import SpanDetector
 from hallu_jax.cli.main import main
 from hallu_jax.errors import HalluError
-from hallu_jax.inference import precision
-from hallu_jax.inference.model import Model
+from hallu_jax.inference.model import Model, at_precision
 from hallu_jax.io.model_folder import save_model_folder
 from hallu_jax.models.stack import stacked
 from tests.claims.spans.networks import tiny_folder
@@ -107,7 +106,7 @@ def test_each_kind_of_block_is_rounded(family):
 
 @pytest.mark.parametrize(("gain", "warned"), [(2, False), (0.9, True)])
 def test_a_precision_that_is_slower_here_says_so(model, monkeypatch, tmp_path, capsys, gain, warned):
-    monkeypatch.setattr(precision, "speed_up", {"int8": gain}.get)
+    monkeypatch.setattr("hallu_jax.inference.model.speed_up", {"int8": gain}.get)
     (file := tmp_path / "rows.jsonl").write_text(
         "".join(f"{json.dumps(ROW | {'label': label})}\n" for label in ("supported", "hallucinated"))
     )
@@ -135,7 +134,7 @@ def test_results_and_a_fitted_threshold_name_only_a_precision_that_was_used(
 
 def test_the_inference_model_of_summac_is_rounded():
     conv = {"conv": {"kernel": np.zeros((5, 1), np.float32), "bias": np.zeros(1, np.float32)}}
-    folder = precision.at_precision(summac_folder(conv, tiny_component("deberta"), None), "int8")
+    folder = at_precision(summac_folder(conv, tiny_component("deberta"), None), "int8")
     assert [each.precision for each in folder.components.values()] == ["float32", "int8"]
 
 

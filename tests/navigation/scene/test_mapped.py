@@ -7,11 +7,11 @@ import pytest
 
 from hallu_jax.cli.main import main
 from hallu_jax.errors import HalluError
+from hallu_jax.io.fingerprints import fingerprint
 from hallu_jax.navigation.graph import Buildings, Route
 from hallu_jax.navigation.inputs.regions import RegionEncoder
 from hallu_jax.navigation.scene.formats import REGION_COLUMNS, open_observations
 from hallu_jax.navigation.settings import RegionSettings
-from hallu_jax.training.fingerprint import fingerprint
 from tests.navigation.random_scene import write_building, write_regions
 from tests.navigation.scenes import CAPTIONS, region_record, write_store
 

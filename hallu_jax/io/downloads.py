@@ -1,19 +1,42 @@
-"""Downloads a file over HTTP, whole or not at all."""
+"""Locates the cache of downloaded, converted and prepared files, and downloads a file over HTTP."""
 
 import contextlib
 import logging
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import urlsplit
 
-import requests
+import platformdirs
 
+from hallu_jax.errors import HalluError
 from hallu_jax.io.staging import staged_path
+
+CACHE_ADVICE = "set HALLU_JAX_CACHE to a writable folder with room in it"
 
 logger = logging.getLogger(__name__)
 
 TIMEOUT_SECONDS = 60
 _CHUNK_BYTES = 1 << 20
+
+
+def cache_dir(name: str) -> Path:
+    """A subfolder of `$HALLU_JAX_CACHE`, by default the user's cache folder. It is not created."""
+    root = os.environ.get("HALLU_JAX_CACHE") or platformdirs.user_cache_dir("hallu_jax")
+    return Path(root).expanduser().absolute() / name
+
+
+@contextlib.contextmanager
+def cache_explained() -> Iterator[None]:
+    """For an `OSError` in the cache, or in making a folder above it, say how to move the cache."""
+    try:
+        yield
+    except OSError as error:
+        root, path = cache_dir(""), Path(str(error.filename))
+        is_missing_file = isinstance(error, FileNotFoundError) and root.is_dir()
+        if is_missing_file or not (path.is_relative_to(root) or (path in root.parents and not root.exists())):
+            raise
+        raise HalluError(f"cannot use the cache at {path} ({error.strerror}); {CACHE_ADVICE}") from error
 
 
 @contextlib.contextmanager
@@ -22,6 +45,8 @@ def downloading(address: str, path: Path) -> Iterator[Path]:
 
     A failure is an `OSError`, and a `ConnectionError` if the host does not answer.
     """
+    import requests  # Every command imports this module, and few download.
+
     logger.info("Downloading %s", address)
     host = urlsplit(address).netloc
     try:
