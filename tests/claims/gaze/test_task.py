@@ -137,7 +137,8 @@ def test_training_reads_markdown_and_pleasantries_as_check_does(build, read, cap
         "retrieved_contexts": CONTEXT.split(". "),
     }
     rows = [answer | {"label": "INCORRECT"}, answer | {"response": "I hope this helps!", "label": "CORRECT"}]
-    assert read(build(), rows) == [("the ferry leaves at noon the ferry leaves at nine.", 1)]
+    evidence = "the bridge opened at nine the ferry leaves at noon"  # A passage for each sentence.
+    assert read(build(), rows) == [(f"{evidence} sure! the * * ferry * * leaves at nine [ 1 ].", 1)]
     assert "1 of 1 faithful (1: it asserts nothing" in caplog.text
 
 
