@@ -1,1 +1,1 @@
-"""One ml-collections file per experiment."""
+"""Each file holds the configs of one model. A function's name is the name that `hallu-jax train` takes."""

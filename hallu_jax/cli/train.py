@@ -9,19 +9,31 @@ from hallu_jax.errors import HalluError
 
 
 def add_train_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("config", metavar="CONFIG", help="a shipped config's name, or a Python file")
+    parser.add_argument(
+        "config",
+        nargs="?",
+        metavar="CONFIG",
+        help="a shipped config's name, or a Python file; without one, lists them",
+    )
     parser.add_argument(
         "--workdir",
-        required=True,
         metavar="DIR",
         help="for checkpoints, logs and the model; a run there resumes",
     )
-    parser.usage = "%(prog)s CONFIG --workdir DIR [--config.KEY=VALUE ...]"
+    parser.usage = "%(prog)s [CONFIG --workdir DIR [--config.KEY=VALUE ...]]"
     parser.epilog = "--config.KEY=VALUE changes one key of the config, as in --config.data.train=rows.jsonl"
     parser.set_defaults(overrides=[])
 
 
 def run_train(arguments: argparse.Namespace) -> int:
+    if not (arguments.config or arguments.workdir or arguments.overrides):
+        _list_configs()
+        return 0
+    if not arguments.config:
+        raise HalluError("train needs a CONFIG; `hallu-jax train` alone lists the shipped ones")
+    if not arguments.workdir:
+        raise HalluError("train needs --workdir DIR, the folder for checkpoints, logs and the model")
+
     from hallu_jax.training import hosts
     from hallu_jax.training.config import check_has_data, load_config
 
@@ -45,6 +57,16 @@ def run_train(arguments: argparse.Namespace) -> int:
         print(f"hallu-jax: error: {error}", file=sys.stderr, flush=True)
         os._exit(error.exit_status)
     return 0
+
+
+def _list_configs() -> None:
+    from hallu_jax.training.config import shipped_configs
+
+    configs = shipped_configs()
+    width = max(map(len, configs))
+    for name, function in configs.items():
+        summary = (function.__doc__ or "").partition("\n")[0]
+        print(f"{name:<{width}}  {summary}")
 
 
 def add_save_arguments(parser: argparse.ArgumentParser) -> None:

@@ -2,11 +2,12 @@
 
 import copy
 import importlib.util
+import inspect
 import json
 import math
 import pkgutil
 import runpy
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -73,9 +74,16 @@ OPTIONAL = (
 )
 
 
-def shipped_configs() -> list[str]:
-    modules = pkgutil.iter_modules(importlib.import_module(SHIPPED).__path__)
-    return [module.name for module in modules if not module.ispkg and module.name != "common"]
+def shipped_configs() -> dict[str, Callable[[], ConfigDict]]:
+    """Returns the public functions of the files in `configs/` by name, each model's together."""
+    files = pkgutil.iter_modules(importlib.import_module(SHIPPED).__path__)
+    modules = [importlib.import_module(f"{SHIPPED}.{file.name}") for file in files if file.name != "common"]
+    return {
+        name: value
+        for module in modules
+        for name, value in vars(module).items()
+        if inspect.isfunction(value) and value.__module__ == module.__name__ and not name.startswith("_")
+    }
 
 
 def load_config(name: str, overrides: Sequence[str] = ()) -> ConfigDict:
@@ -168,7 +176,7 @@ def _optional_defaults() -> dict[str, Any]:
 def _shipped(name: str) -> ConfigDict:
     if name not in shipped_configs():
         raise HalluError(f"'{name}' is neither a file nor a shipped config: {', '.join(shipped_configs())}")
-    return importlib.import_module(f"{SHIPPED}.{name}").get_config()
+    return shipped_configs()[name]()
 
 
 def _from_file(path: Path) -> ConfigDict:

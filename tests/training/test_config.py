@@ -1,5 +1,6 @@
 import pytest
 
+from hallu_jax.cli.main import main
 from hallu_jax.errors import HalluError
 from hallu_jax.training.config import (
     FREE_ON_RESUME,
@@ -17,6 +18,23 @@ def test_every_shipped_config_loads_locked(name):
     config = load_config(name)
     assert config.is_locked
     assert config.task
+
+
+def test_train_alone_lists_each_config_on_a_line(capsys):
+    assert main(["train"]) == 0
+    lines = dict(line.split(maxsplit=1) for line in capsys.readouterr().out.splitlines())
+    assert list(lines) == list(shipped_configs())
+    assert "example building" in lines["navigation_smoke"]
+    assert "base_config" not in lines
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [(["claims_smoke"], "needs --workdir"), (["--workdir", "run"], "needs a CONFIG")],
+)
+def test_training_needs_a_config_and_a_workdir(capsys, arguments, message):
+    assert main(["train", *arguments]) == 2
+    assert message in capsys.readouterr().err
 
 
 def test_flags_take_the_type_of_their_key():

@@ -1,14 +1,17 @@
-"""The recipe of the default claim detector's close reader. The manual's claims page prepares its inputs.
-
-hallu-jax train answers_close_reader --workdir runs/close_reader
-"""
+"""This config trains the default claim detector's close reader, which rereads doubtful sentences."""
 
 from ml_collections import ConfigDict
 
 from hallu_jax.configs.common import base_config
 
 
-def get_config() -> ConfigDict:
+def answers_close_reader() -> ConfigDict:
+    """Trains the default claim detector's close reader.
+
+    The manual's claims page prepares its inputs.
+
+        hallu-jax train answers_close_reader --workdir runs/close_reader
+    """
     config = base_config()
     config.task = "claim_close_reader"
     config.init_from = "MoritzLaurer/deberta-v3-base-zeroshot-v2.0@8e7e5af5983a0ddb1a5b45a38b129ab69e2258e8"

@@ -1,15 +1,18 @@
-"""SummaC-Conv. Nearly all the time goes to the inference model's one reading of each row.
-
-hallu-jax prepare factcc --source factcc
-hallu-jax train summac_conv --workdir runs/summac_conv
-"""
+"""This config trains SummaC-Conv, a baseline for claims."""
 
 from ml_collections import ConfigDict
 
 from hallu_jax.configs.common import base_config
 
 
-def get_config() -> ConfigDict:
+def summac_conv() -> ConfigDict:
+    """Trains SummaC-Conv on the scores of a fixed inference model.
+
+    Nearly all the time goes to the inference model's one reading of each row.
+
+        hallu-jax prepare factcc --source factcc
+        hallu-jax train summac_conv --workdir runs/summac_conv
+    """
     config = base_config()
     config.task = "summac_conv"
     config.data.train = "factcc:train[:400]"

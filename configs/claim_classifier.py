@@ -1,15 +1,19 @@
-"""Fine-tune any converted encoder on your own labelled claims. The other claim configs start from this.
+"""These configs train a plain classifier of claims. The gaze paper's configs start from them."""
 
-hallu-jax train claims_finetune --workdir runs/mine --config.data.train=train.csv --config.data.dev=dev.csv
-hallu-jax check claims.csv --model runs/mine/model
-"""
+from importlib import resources
 
 from ml_collections import ConfigDict
 
 from hallu_jax.configs.common import base_config
 
 
-def get_config() -> ConfigDict:
+def claims_finetune() -> ConfigDict:
+    """Fine-tunes any converted encoder on your own labelled claims.
+
+        hallu-jax train claims_finetune --workdir runs/mine --config.data.train=train.csv \
+            --config.data.dev=dev.csv
+        hallu-jax check claims.csv --model runs/mine/model
+    """
     config = base_config()
     config.task = "claim_classifier"
     config.init_from = "sentence-transformers/all-MiniLM-L6-v2"  # "" is a tiny encoder with random weights.
@@ -30,4 +34,22 @@ def get_config() -> ConfigDict:
     model.saliency = False  # Weight the tokens by a second encoder: the local attention bias.
     model.saliency_from = ""  # The model folder of a saliency run; "" starts from `init_from`.
     model.saliency_layers = 0
+    return config
+
+
+def claims_smoke() -> ConfigDict:
+    """Trains a tiny random encoder on made-up claims, offline and in under a minute.
+
+    hallu-jax train claims_smoke --workdir runs/smoke
+    """
+    config = claims_finetune()
+    config.init_from = ""
+    config.data.train = str(resources.files("hallu_jax.examples") / "labelled_train.csv")
+    config.data.dev = str(resources.files("hallu_jax.examples") / "labelled_dev.csv")
+    config.data.buckets = 1
+    config.model.mark_overlap = True
+    config.num_steps = 120
+    config.checkpoint_every = 60
+    config.optimizer.learning_rate = 3e-3
+    config.optimizer.multipliers = ""
     return config

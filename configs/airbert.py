@@ -1,0 +1,216 @@
+"""These configs train the navigation paper's detector (Zhao et al. 2023) and its ablations."""
+
+from importlib import resources
+
+from ml_collections import ConfigDict
+
+from hallu_jax.configs.common import base_config
+
+BERT = "google/bert_uncased_L-2_H-128_A-2"
+
+
+def navigation_paper() -> ConfigDict:
+    """Fine-tunes Airbert on contrastive pairs, as in the navigation paper's Table 3.
+
+        hallu-jax prepare r2r_pairs --source R2R
+        hallu-jax train navigation_paper --workdir runs/paper --config.init_from=airbert-r2rRSA.bin \
+            --config.data.connectivity=connectivity --config.data.labels=dev.json \
+            --config.data.observations=matterport-ResNet-101-faster-rcnn-genome.lmdb
+
+    The paper reports a test F1 of 44.9 after 72 hours on an RTX A4000. We have not trained it.
+    `--config.loss=likelihood` is the paper's maximum-likelihood ablation.
+    """
+    config = base_config()
+    config.task = "navigation_pairs"
+    config.init_from = "airbert-r2rRSA.bin"  # An Airbert, a BERT for the text stream, or "".
+    config.loss = "contrastive"  # Or "likelihood", or "both": their sum.
+    config.seed = 1
+    config.num_steps = 500_000  # Table 3. The authors' script runs 20 epochs, which is 50,835 updates.
+    config.batch_size = 128  # Pairs.
+    config.accumulation_steps = 8
+    config.dropout = 0.1
+    config.log_every = 50
+    config.checkpoint_every = 2_500  # About an epoch.
+
+    optimizer = config.optimizer
+    optimizer.learning_rate = 1e-5
+    optimizer.warmup_fraction = 0.2
+    optimizer.final_fraction = 0.5
+    optimizer.epsilon = 1e-6
+    optimizer.clip_norm = 0.0
+
+    data = config.data
+    data.train = "r2r_pairs:train"
+    data.dev = "r2r_pairs:val_unseen"
+    data.connectivity = ""  # The folder of the buildings' graphs.
+    data.observations = ""  # Region features, view features or captions.
+    data.labels = ""  # Labelled development words, on which the model's threshold is fitted.
+    data.synthetic_pairs = 10_000  # How many to make from each file that holds plain instructions.
+    data.synthesis_seed = 0
+
+    config.inputs = inputs = ConfigDict()
+    inputs.tokenizer = "google-bert/bert-base-uncased"  # If `init_from` has none; "" learns one.
+    inputs.caption_encoder = "sentence-transformers/all-MiniLM-L6-v2"  # "" reads captions as bags of words.
+    inputs.max_regions = 101  # Tokens per step, [IMG] included.
+    inputs.directions = 0  # Pool a step's regions into this many, from the way ahead; 0 does not pool.
+    inputs.span_types = False  # Give the marked word token type 1, besides its markers.
+    inputs.nouns = ""  # Candidate nouns, separated by commas, in place of spaCy's.
+
+    config.model = model = ConfigDict()  # An Airbert in `init_from` brings its own.
+    model.text = ConfigDict({"layers": 12, "width": 768, "heads": 12, "mlp_width": 3072})
+    model.vision = ConfigDict({"layers": 6, "width": 1024, "heads": 8, "mlp_width": 1024})
+    # The schedule says how many text:vision layers have run before each co-attention layer.
+    model.co = ConfigDict({"width": 1024, "heads": 8, "schedule": "6:0,7:1,8:2,9:3,10:4,11:5"})
+    model.vocab_size = 30_522
+    model.motion = False  # Spell out each step's turn, climb and length.
+    model.guided_init = False  # Without `init_from`: a start that suits small models and short runs.
+    model.whiten_features = False  # Start the feature layer by removing what all observations share.
+    return config
+
+
+def navigation_paper_fast() -> ConfigDict:
+    """Trains `navigation_paper`, arranged for speed on an NVIDIA GPU from Ampere on.
+
+    It has not run on one. It takes the same flags, and departs from the paper in that attention has no
+    dropout.
+    """
+    config = navigation_paper()
+    config.update(precision="bfloat16", attention_kernel="cudnn", attention_dropout=0.0)
+    return config
+
+
+def navigation_paper_scratch() -> ConfigDict:
+    """Trains `navigation_paper` from random weights, as the paper's ablation does.
+
+        hallu-jax train navigation_paper_scratch --workdir runs/scratch \
+            --config.data.connectivity=connectivity --config.data.labels=dev.json \
+            --config.data.observations=matterport-ResNet-101-faster-rcnn-genome.lmdb
+
+    The paper finds it no better than its LSTM baseline, whose test F1 is 38.7. We have not trained it.
+    """
+    config = navigation_paper()
+    config.init_from = ""
+    return config
+
+
+def navigation_paper_cpu() -> ConfigDict:
+    """Trains a small Airbert on two CPU cores, from captions and geometry.
+
+        hallu-jax prepare r2r_pairs --source R2R --set shared_insertions=0.5
+        hallu-jax train navigation_paper_cpu --workdir runs/navigation \
+            --config.data.connectivity=connectivity --config.data.observations=captions \
+            --config.data.labels=dev.json
+
+    docs/results.md has its results.
+    """
+    config = navigation_paper()
+    config.init_from = ""
+    config.loss = "both"  # From scratch, the pair loss alone leaves scores that no one threshold divides.
+    config.num_steps = 6_000
+    config.batch_size = 32
+    config.accumulation_steps = 1
+    config.dropout = 0.0
+    config.checkpoint_every = 2_000
+    config.data.update(train="r2r_pairs:train[:192000]", dev="r2r_pairs:val_unseen[:1000]", buckets=5)
+    config.optimizer.update(learning_rate=2e-3, warmup_fraction=0.03, final_fraction=0.0, clip_norm=1.0)
+    config.inputs.update(tokenizer="", directions=1, span_types=True)
+
+    model = config.model
+    model.text.update(layers=3, width=64, heads=4, mlp_width=128)
+    model.vision.update(layers=1, width=64, heads=4, mlp_width=128)
+    model.co.update(width=64, heads=4, schedule="2:1")
+    model.update(vocab_size=1_500, motion=True, guided_init=True)
+    return config
+
+
+def navigation_bert_cpu() -> ConfigDict:
+    """Runs the ablations of the paper's Figure 2 on a CPU, with a small BERT for the text.
+
+        hallu-jax train navigation_bert_cpu --workdir runs/bert --config.data.connectivity=connectivity \
+            --config.data.observations=captions --config.data.labels=dev.json
+
+    `--config.loss=likelihood` is the maximum-likelihood ablation. `--config.init_from=` starts the same
+    network from random weights. Only the text stream is ever pre-trained here, where the paper pre-trains all
+    of Airbert. docs/results.md has the results.
+    """
+    config = navigation_paper_cpu()
+    config.init_from = config.inputs.tokenizer = BERT
+    config.loss = "contrastive"
+    config.num_steps = config.checkpoint_every = 700
+    config.data.train = "r2r_pairs:train[:22400]"  # Once through; the pairs are stored in random order.
+    config.data.buckets = 3
+    config.optimizer.update(learning_rate=5e-4, warmup_fraction=0.1)
+    config.model.text.update(layers=2, width=128, heads=2, mlp_width=512)  # That BERT's.
+    config.model.co.schedule = "1:1"
+    config.model.update(vocab_size=30_522, guided_init=False)
+    return config
+
+
+def navigation_landmarks_cpu() -> ConfigDict:
+    """Trains `navigation_paper_cpu` to check rooms and objects against the captions.
+
+        hallu-jax prepare r2r_pairs --source R2R --set shared_insertions=0.5 landmarks=0.5 pairs=96000
+        hallu-jax train navigation_landmarks_cpu --workdir runs/landmarks --config.data.labels=dev.json \
+            --config.data.connectivity=connectivity --config.data.observations=captions
+
+    docs/results.md has its results, and why it differs.
+    """
+    config = navigation_paper_cpu()
+    config.num_steps = 3_000
+    config.checkpoint_every = 1_500
+    config.data.update(train="r2r_pairs:train", dev="r2r_pairs:val_landmarks[:1000]", buckets=2)
+    config.optimizer.learning_rate = 1e-3
+    config.model.whiten_features = True
+    return config
+
+
+def navigation_smoke() -> ConfigDict:
+    """Trains a tiny Airbert to tell left from right in the example building, offline.
+
+    hallu-jax train navigation_smoke --workdir runs/cottage
+    """
+    config = navigation_paper_cpu()
+    config.num_steps = 400
+    config.checkpoint_every = 200
+
+    building = resources.files("hallu_jax.examples") / "building"
+    config.data.update(
+        train=str(building / "train.json"),
+        dev="",
+        labels=str(building / "dev.json"),
+        connectivity=str(building / "connectivity"),
+        observations=str(building / "captions"),
+        synthetic_pairs=2_000,
+        buckets=1,
+    )
+    config.inputs.caption_encoder = ""
+    config.inputs.nouns = (
+        "bed,chair,clock,couch,desk,dresser,fireplace,fridge,lamp,mirror,piano,plant,railing,rug,sink,stove,"
+        "table,trunk,window"
+    )
+
+    model = config.model
+    model.text.update(layers=1, width=32, mlp_width=64)
+    model.vision.update(layers=1, width=32, mlp_width=64)
+    model.co.update(width=32, schedule="1:1")
+    model.vocab_size = 256
+    return config
+
+
+def navigation_panoramas() -> ConfigDict:
+    """Trains a tiny Airbert on the example building's landmarks, from pictures.
+
+    The manual's page on observing draws the pictures and makes `views.tsv`.
+
+        hallu-jax train navigation_panoramas --workdir runs/panoramas
+    """
+    config = navigation_smoke()
+    config.num_steps = 6000
+    config.checkpoint_every = 2000
+    config.log_every = 250
+    config.optimizer.learning_rate = 4e-4  # At the smoke config's rate, DINOv2's landmarks are not learnt.
+    config.data.update(train="drawn/pairs.jsonl", labels="", connectivity="drawn", observations="views.tsv")
+    config.inputs.directions = 0
+    config.inputs.max_regions = 1  # A step is the mean of its views, wherever its landmark stands.
+    config.model.whiten_features = True
+    return config
