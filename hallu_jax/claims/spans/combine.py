@@ -20,6 +20,7 @@ from hallu_jax.claims.spans.detector import (
     doubtful,
     layer_inputs,
 )
+from hallu_jax.claims.text.lexical import absent_stems, stem, words
 from hallu_jax.errors import HalluError, RowError
 from hallu_jax.evaluation.logistic import Logistic, fit_on_worst_parts
 from hallu_jax.evaluation.metrics import Interval, metric_intervals
@@ -34,7 +35,7 @@ class ReadAnswer(NamedTuple):
 
     wide: PerSentence
     close: PerSentence
-    absent_words: int
+    absent_words: int  # The content words that the context lacks, as a baseline.
     hallucinated: bool
     context: str
 
@@ -94,9 +95,13 @@ def _read(detector: SpanDetector, name: str, sample: Sequence[tuple[Case, bool]]
     if any(np.isnan(reading.wide).any() for reading in readings):
         raise HalluError(f"a reader's score in {name} is not a number, so no layer can be fitted")
     return [
-        ReadAnswer(reading.wide, reading.close, reading.absent_words, label, case.context)
+        ReadAnswer(reading.wide, reading.close, _absent_words(case), label, case.context)
         for (case, label), reading in zip(sample, readings, strict=True)
     ]
+
+
+def _absent_words(case: Case) -> int:
+    return len(absent_stems(case.claim, set(map(stem, words(case.context)))))
 
 
 def fit_layer(sets: Sets) -> Logistic:
@@ -107,7 +112,7 @@ def fit_layer(sets: Sets) -> Logistic:
         for each in sets.values()
         for answer in each
     ]
-    inputs = [layer_inputs(each.wide, each.close, each.absent_words) for each in answers]
+    inputs = [layer_inputs(each.wide, each.close) for each in answers]
     return fit_on_worst_parts(
         {name: np.concatenate([each[name] for each in inputs]) for name in inputs[0]},
         np.cumsum([0, *(len(each.wide) for each in answers[:-1])]),
@@ -133,8 +138,8 @@ def left_out_figures(sets: Sets) -> dict[str, dict[str, Interval]]:
 
 def score(answer: ReadAnswer, layer: Logistic) -> float:
     """Returns the score that `check` gives the answer, which does without the readings that it skips."""
-    close = np.where(doubtful(answer.wide, answer.absent_words, layer), answer.close, np.nan)
-    return float(layer.probability(layer_inputs(answer.wide, close, answer.absent_words)).max())
+    close = np.where(doubtful(answer.wide, layer), answer.close, np.nan)
+    return float(layer.probability(layer_inputs(answer.wide, close)).max())
 
 
 def _metrics(answers: Sequence[ReadAnswer], scores: Sequence[float]) -> dict[str, Interval]:

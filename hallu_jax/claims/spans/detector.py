@@ -20,7 +20,6 @@ from hallu_jax.claims.evidence import EvidenceSelector, EvidenceSettings
 from hallu_jax.claims.rows import Case
 from hallu_jax.claims.spans.close_reader import CloseReader, with_stacked_layers
 from hallu_jax.claims.spans.windows import AnswerEncoder, EncodedAnswer, Window
-from hallu_jax.claims.text.lexical import absent_stems
 from hallu_jax.claims.text.tokens import Indices
 from hallu_jax.errors import RowError
 from hallu_jax.evaluation.logistic import Logistic
@@ -62,7 +61,7 @@ class SpanSettings:
     """Says how windows are filled, and how the readers' logits become scores."""
 
     evidence: EvidenceSettings
-    # It weighs `detector.layer_inputs` into a sentence's log-odds. Unfitted, it passes `wide` on.
+    # It weighs `layer_inputs` into a sentence's log-odds. Unfitted, it passes `wide` on.
     layer: Logistic = field(default_factory=lambda: Logistic(0.0, {"wide": 1.0}))
     word_threshold: Share = 0.3  # A flagged sentence lists the words that reach it, and always its worst.
     aggregation: str = "max"
@@ -77,27 +76,18 @@ class Reading:
     tokens: list[Indices]  # Of each sentence.
     wide: PerSentence  # The smooth maximum of its tokens' logits.
     close: PerSentence  # NaN where it was not read again.
-    absent_words: int  # The content words of the whole answer that the context lacks.
 
 
-def layer_inputs(wide: PerSentence, close: PerSentence, absent_words: int) -> dict[str, PerSentence]:
+def layer_inputs(wide: PerSentence, close: PerSentence) -> dict[str, PerSentence]:
     """Returns what the fitted layer weighs, for each sentence of an answer.
 
     A sentence of a long answer draws on more than a few passages, so its close reading may count for less.
     """
-    is_read, close = ~np.isnan(close), np.nan_to_num(close).clip(-CLOSE_LIMIT, CLOSE_LIMIT)
-    return {
-        "wide": wide,
-        "close": close,
-        "close_per_sentence": close / len(wide),
-        "read": is_read,
-        "read_per_sentence": is_read / len(wide),
-        "absent_words": np.full(len(wide), np.log1p(absent_words)),
-        "sentences": np.full(len(wide), np.log(len(wide))),
-    }
+    close = np.nan_to_num(close).clip(-CLOSE_LIMIT, CLOSE_LIMIT)
+    return {"wide": wide, "close": close, "close_per_sentence": close / len(wide)}
 
 
-def doubtful(wide: PerSentence, absent_words: int, layer: Logistic | None) -> Bool[np.ndarray, "sentences"]:
+def doubtful(wide: PerSentence, layer: Logistic | None) -> Bool[np.ndarray, "sentences"]:
     """Returns which of the worst sentences a close reading could move across a score of 0.5.
 
     Before a layer is fitted, that is all of them.
@@ -106,7 +96,7 @@ def doubtful(wide: PerSentence, absent_words: int, layer: Logistic | None) -> Bo
     if layer is None:
         return worst
     outcomes = (np.full(len(wide), close) for close in (np.nan, -CLOSE_LIMIT, CLOSE_LIMIT))
-    flags = np.array([layer.log_odds(layer_inputs(wide, close, absent_words)) >= 0 for close in outcomes])
+    flags = np.array([layer.log_odds(layer_inputs(wide, close)) >= 0 for close in outcomes])
     return worst & flags.any(axis=0) & ~flags.all(axis=0)
 
 
@@ -167,7 +157,7 @@ class SpanDetector(ClaimDetector):
             return
         places, pairs = [], []
         for reading in readings:
-            for index in np.flatnonzero(doubtful(reading.wide, reading.absent_words, layer)).tolist():
+            for index in np.flatnonzero(doubtful(reading.wide, layer)).tolist():
                 if pair := self._close_reader.encoder.encode(reading.encoded.searched, index):
                     places.append((reading, index))
                     pairs.append(pair)
@@ -182,9 +172,7 @@ class SpanDetector(ClaimDetector):
         searched, answer, method = reading.encoded.searched, reading.encoded.answer, self._selector.method
         if not all(map(len, reading.tokens)):
             return RowError("the model's tokenizer cannot read a sentence of the claim")
-        scores = self._settings.layer.probability(
-            layer_inputs(reading.wide, reading.close, reading.absent_words)
-        )
+        scores = self._settings.layer.probability(layer_inputs(reading.wide, reading.close))
         by_word = np.full(len(answer.words) + 1, -np.inf)  # The last is for tokens of no word.
         np.maximum.at(by_word, answer.word_of_token, reading.logits[:, 0])
         findings = []
@@ -217,8 +205,7 @@ def _reading(encoded: EncodedAnswer, outputs: Iterator[Logits]) -> Reading:
     for window in encoded.windows:
         logits[window.answer_tokens] = next(outputs)
     wide = np.array([logsumexp(SHARPNESS * logits[own, 0]) / SHARPNESS if len(own) else 0 for own in tokens])
-    absent = absent_stems(encoded.answer.text, encoded.searched.searches[0].index.stems)
-    return Reading(encoded, logits, tokens, wide, np.full(len(wide), np.nan), len(absent))
+    return Reading(encoded, logits, tokens, wide, np.full(len(wide), np.nan))
 
 
 def shipped_folder() -> ModelFolder:

@@ -43,11 +43,10 @@ def test_the_saved_detector_has_both_readers_and_scores_as_it_was_fitted(
     expected = [score(answer, Logistic(**saved.settings["layer"])) for answer in sets["a"]]
     checked = [result.p_hallucinated for result in hallu_jax.load(tmp_path / "both").check(ROWS)]
     assert sorted(checked) == pytest.approx(sorted(expected), abs=1e-4)
-    assert min(checked[2:]) > 0.5 > max(checked[:2])  # The count of absent words separates them.
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_the_layer_weighs_the_reader_that_predicts_the_labels_and_no_constant(seed):
+def test_the_layer_weighs_the_reader_that_predicts_the_labels(seed):
     rng = np.random.default_rng(seed)
     answers = [
         ReadAnswer(rng.normal(size=1), rng.normal(4 * label - 2, size=1), 3, label, "")
@@ -55,7 +54,6 @@ def test_the_layer_weighs_the_reader_that_predicts_the_labels_and_no_constant(se
     ]
     weights = fit_layer({"a": answers[:100], "b": answers[100:]}).weights
     assert weights["close"] + weights["close_per_sentence"] > 2 * abs(weights["wide"])
-    assert [weights[name] for name in ("read", "read_per_sentence", "absent_words", "sentences")] == [0] * 4
 
 
 @pytest.mark.parametrize(
