@@ -32,7 +32,7 @@ def test_the_two_worst_sentences_are_read_again_and_the_layer_weighs_both_readin
 
 @given(st.lists(logits, min_size=1, max_size=2).map(np.array), st.floats(-20, 20))
 def test_a_reading_is_skipped_only_where_it_cannot_change_the_verdict(wide, close):
-    layer = Logistic(-0.3, {"wide": 1.0, "close": 0.2, "close_per_sentence": 0.3})
+    layer = Logistic(-0.3, {"wide": 1.0, "close_per_sentence": 0.5})
     unread, read = (layer.log_odds(layer_inputs(wide, np.full(len(wide), c))) >= 0 for c in (np.nan, close))
     skipped = ~doubtful(wide, layer)
     assert (unread == read)[skipped].all()

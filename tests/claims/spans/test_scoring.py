@@ -52,7 +52,7 @@ def test_stacked_layers_give_the_answers_tokens_the_same_logits(family, length):
 
 
 def test_after_warming_up_no_row_compiles_anything(caplog):
-    detector = SpanDetector(tiny_folder(layer={"intercept": 0, "weights": {"close": 1}}))
+    detector = SpanDetector(tiny_folder(layer={"intercept": 0, "weights": {"close_per_sentence": 1}}))
     jax.config.update("jax_log_compiles", True)  # As a context it would miss the threads that run batches.
     try:
         detector.warm_up()

@@ -69,7 +69,7 @@ def test_spans_and_asides_index_the_answer_with_its_think_block(build, write):
 def test_a_tuned_detector_keeps_its_close_reader_and_fits_or_keeps_its_threshold(
     build, write, monkeypatch, tmp_path
 ):
-    layer = {"intercept": 0.1, "weights": {"wide": 0.5, "close": 1.0}}
+    layer = {"intercept": 0.1, "weights": {"wide": 0.5, "close_per_sentence": 1.0}}
     rows = [ROW | {"claim": f"The {noun} leaves."} for noun in NOUNS]
 
     def tuned(threshold, *settings):
