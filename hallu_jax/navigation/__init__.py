@@ -1,1 +1,1 @@
-"""Which words of a route instruction contradict the path?"""
+"""Finds the words of a route instruction that contradict its path."""

@@ -1,4 +1,4 @@
-"""What all navigation detectors share: reading rows and labels, choosing words, and building results."""
+"""The base of all navigation detectors, which reads rows and labels, chooses words and builds results."""
 
 import abc
 import dataclasses
@@ -18,7 +18,7 @@ from hallu_jax.inference.model import Model
 from hallu_jax.io.model_folder import ModelFolder
 from hallu_jax.io.record import Record
 from hallu_jax.models.base import Batch
-from hallu_jax.navigation.candidates import Candidate, find_all_candidates, word_type
+from hallu_jax.navigation.candidates import Candidate, find_words_to_score, word_type
 from hallu_jax.navigation.graph import Buildings, FloorPlan, floor_plan
 from hallu_jax.navigation.inputs.instructions import InstructionEncoder, TextEncoder
 from hallu_jax.navigation.inputs.paths import PathEncoder
@@ -65,13 +65,13 @@ class NavigationDetector(Detector):
 
     @abc.abstractmethod
     def assess(self, instructions: Sequence[Instruction], batch_size: int | None) -> Sequence[Assessment]:
-        """For each instruction, `p_hallucinated` of each of its spans, or why it cannot be scored."""
+        """Returns each instruction's `p_hallucinated` for each span, or why it cannot be scored."""
 
     def row_score(self, words: Sequence[float]) -> float:
         return max(words)
 
     def validate(self, instruction: Instruction) -> None:
-        """Raise a `RowError` for what can be refused cheaply, before any word is tagged."""
+        """Raises a `RowError` for what can be refused cheaply, before any word is tagged."""
         self.buildings.check(instruction.route)
         if len(instruction.text) > MAX_CHARACTERS:
             raise RowError(f"the instruction is longer than the limit of {MAX_CHARACTERS:,} characters")
@@ -82,7 +82,7 @@ class NavigationDetector(Detector):
 
     def unscored(self, record: Record) -> list[Result]:
         reason = RowError("it is not scored yet")
-        return [_result(item, (), reason, self.threshold, self.row_score) for item in list_items(record)]
+        return [self._result(item, (), reason, self.threshold) for item in list_items(record)]
 
     def judge(
         self,
@@ -112,11 +112,11 @@ class NavigationDetector(Detector):
         return LabelledResults(results, outcomes)
 
     def route(self, result: Result) -> FloorPlan:
-        """The path of a scored row, for a top-down drawing."""
+        """Returns the path of a scored row, for a top-down drawing."""
         return floor_plan(self.buildings, read_route(Record(result.row, result.input)))
 
     def read_labelled(self, item: Item, hallucinated_label: str | None) -> LabelledInstruction:
-        """With each labelled span's type of word."""
+        """Reads a labelled instruction, and gives each labelled span its type of word."""
         labelled = read_labels(item, self._read(item), hallucinated_label)
         typed = [Candidate(s.start, s.end, s.text, word_type(s.text)) for s in labelled.instruction.spans]
         return dataclasses.replace(labelled, instruction=labelled.instruction.with_spans(typed))
@@ -133,26 +133,43 @@ class NavigationDetector(Detector):
         threshold: float,
         batch_size: int | None,
     ) -> Iterator[Result]:
-        read = self._with_candidates(read)
+        plain = [each for each in read if isinstance(each, Instruction) and not each.spans]
+        # Rows that say what to score need no spaCy model, which is a separate download.
+        found = find_words_to_score([each.text for each in plain], self._nouns) if plain else []
+        filled: dict[Any, Instruction | RowError] = {
+            each: or_error(self._with_words, each, words) for each, words in zip(plain, found, strict=True)
+        }
+        read = [filled.get(each, each) for each in read]
         ready = list(dict.fromkeys(each for each in read if isinstance(each, Instruction)))
         with memory_explained():
             assessments = dict(zip(ready, self.assess(ready, batch_size), strict=True))
         for item, each in zip(items, read, strict=True):
             if isinstance(each, RowError):
-                yield _result(item, (), each, threshold, self.row_score)
+                yield self._result(item, (), each, threshold)
             else:
-                yield _result(item, each.spans, assessments[each], threshold, self.row_score)
+                yield self._result(item, each.spans, assessments[each], threshold)
 
-    def _with_candidates(self, read: Sequence[Instruction | RowError]) -> list[Instruction | RowError]:
-        plain = [each for each in read if isinstance(each, Instruction) and not each.spans]
-        # Rows that say what to score need no tagger, which is a separate download.
-        found = find_all_candidates([each.text for each in plain], self._nouns) if plain else []
-        nothing = RowError("the instruction has no direction word or noun to score")
-        filled: dict[Instruction | RowError, Instruction | RowError] = {
-            each: each.with_spans(spans) if spans else nothing
-            for each, spans in zip(plain, found, strict=True)
+    def _with_words(self, instruction: Instruction, words: Sequence[Candidate]) -> Instruction:
+        if not words:
+            raise RowError("the instruction has no direction word or noun to score")
+        return instruction.with_spans(words)
+
+    def _result(self, item: Item, spans: Sequence[Span], assessment: Assessment, threshold: float) -> Result:
+        record = item.record
+        common: dict[str, Any] = {
+            **item.identity,
+            "threshold": threshold,
+            "input": record.without(record.name_of("id")),
+            "text": item.text,
         }
-        return [filled.get(each, each) for each in read]
+        if isinstance(assessment, RowError):
+            return Result(**common, status="error", error=str(assessment))
+        findings = [each if isinstance(each, Finding) else Finding(each) for each in assessment]
+        if not all(math.isfinite(each.p_hallucinated) for each in findings):
+            return Result(**common, status="error", error="the model gave a score that is not a number")
+        words = tuple(_word(span, each, threshold) for span, each in zip(spans, findings, strict=True))
+        score = self.row_score([each.p_hallucinated for each in findings])
+        return Result(**common, p_hallucinated=score, hallucinated=score >= threshold, words=words)
 
 
 class NetworkDetector(NavigationDetector):
@@ -164,6 +181,13 @@ class NetworkDetector(NavigationDetector):
     def validate(self, instruction: Instruction) -> None:
         self.paths.check(instruction.route)
         self.texts.check_size(instruction.text)
+
+    def _with_words(self, instruction: Instruction, words: Sequence[Candidate]) -> Instruction:
+        if unread := [word.text for word in words if not self.texts.can_read(word.text)]:
+            raise RowError(
+                f"the model's vocabulary cannot spell {', '.join(map(repr, dict.fromkeys(unread)))}"
+            )
+        return super()._with_words(instruction, words)
 
 
 class MarkedWordDetector(NetworkDetector):
@@ -187,7 +211,7 @@ class MarkedWordDetector(NetworkDetector):
 def open_model(
     folder: ModelFolder, name: str, config_class: type, observations: str | Path
 ) -> tuple[Model, Observations]:
-    """The folder's network `name`, and the observations as it reads them."""
+    """Returns the folder's network `name`, and the observations as it reads them."""
     network = folder.component(name)
     if not isinstance(network.config, config_class):
         raise folder.damaged(f"its component '{name}' is a network of type {network.architecture}")
@@ -199,42 +223,6 @@ def open_model(
             f"but {seen.path} was made by {seen.image_encoder}"
         )
     return Model(network), seen
-
-
-def _result(
-    item: Item,
-    spans: Sequence[Span],
-    assessment: Assessment,
-    threshold: float,
-    combine: Callable[[Sequence[float]], float],
-) -> Result:
-    record = item.record
-    common: dict[str, Any] = {
-        "row": record.row,
-        "item": item.index,
-        "id": record.get("id", "instr_id", "path_id"),
-        "threshold": threshold,
-        "input": record.without(record.name_of("id")),
-        "text": item.text,
-    }
-    if isinstance(assessment, RowError):
-        return Result(**common, status="error", error=str(assessment))
-    scores = [each if isinstance(each, Finding) else Finding(each) for each in assessment]
-    if not all(math.isfinite(each.p_hallucinated) for each in scores):
-        return Result(**common, status="error", error="the model gave a score that is not a number")
-    words = tuple(_word(span, each, threshold) for span, each in zip(spans, scores, strict=True))
-    score = combine([each.p_hallucinated for each in scores])
-    return Result(**common, p_hallucinated=score, hallucinated=score >= threshold, words=words)
-
-
-def _word(span: Span, score: Finding, threshold: float) -> Word:
-    flagged = score.p_hallucinated >= threshold
-    return Word(
-        *(span.start, span.end, span.text, score.p_hallucinated, flagged),
-        type=span.type if isinstance(span, Candidate) else "other",
-        kind=score.kind if flagged else None,
-        suggestions=score.suggestions if flagged else None,
-    )
 
 
 def _outcomes(labelled: LabelledInstruction, result: Result) -> Iterator[Outcome]:
@@ -255,3 +243,13 @@ def _outcomes(labelled: LabelledInstruction, result: Result) -> Iterator[Outcome
             group=group,
             subset=labelled.subset or (word.type if word else None),
         )
+
+
+def _word(span: Span, finding: Finding, threshold: float) -> Word:
+    flagged = finding.p_hallucinated >= threshold
+    return Word(
+        *(span.start, span.end, span.text, finding.p_hallucinated, flagged),
+        type=span.type if isinstance(span, Candidate) else "other",
+        kind=finding.kind if flagged else None,
+        suggestions=finding.suggestions if flagged else None,
+    )

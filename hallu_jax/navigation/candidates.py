@@ -9,6 +9,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from hallu_jax.inference.spacy_model import TAGGER, load_english
+from hallu_jax.navigation.rows import blank_markers
 from hallu_jax.results import Span, WordType
 
 # Table 4. A direction is corrupted into another word of its group.
@@ -47,10 +48,17 @@ _MOVEMENT_WORDS = frozenset(
 )
 # They label one word at a time, so "living room" can arrive as "living" and as "room".
 _ROOM_WORDS = frozenset({"dining", "laundry", "living", "room"})
+# Function words, and the verbs and adverbs of giving directions. Any word that is not here may be a noun.
+_NOT_NOUNS = _MOVEMENT_WORDS | frozenset(
+    "a about after again all an and are as be before both but come continue d directly each either face "  # noqa: SIM905
+    "facing follow for from get going has have here if immediately is it its just keep leave ll make move "
+    "of off once onto or pass proceed re reach s see should slightly so t take than that the then there "
+    "these this those till turning until ve walking when where which while will with you your".split()
+)
 
 
 def mirror_text(text: str) -> str:
-    """The instruction for a path's mirror image."""
+    """Returns the instruction for a path's mirror image."""
     return re.sub(r"\w+", lambda word: MIRRORED.get(word[0].lower(), word[0]), text)
 
 
@@ -62,7 +70,7 @@ class Candidate(Span):
 
 
 def find_candidates(instruction: str, nouns: Sequence[str] | None = None) -> list[Candidate]:
-    """The candidates in order. None overlap, and a listed phrase such as "out of" is one candidate.
+    """Returns the candidates in order. None overlap, and a listed phrase such as "out of" is one candidate.
 
     `nouns` is a fixed list of words or phrases to use instead of spaCy's tagger.
     """
@@ -72,7 +80,7 @@ def find_candidates(instruction: str, nouns: Sequence[str] | None = None) -> lis
 def find_all_candidates(
     instructions: Sequence[str], nouns: Sequence[str] | None = None
 ) -> list[list[Candidate]]:
-    """`find_candidates` for many instructions, which the tagger handles faster together."""
+    """Runs `find_candidates` on many instructions, which spaCy tags faster together."""
     if nouns is None:
         found = _tagged_nouns(instructions)
     else:
@@ -80,8 +88,29 @@ def find_all_candidates(
     return [_with_listed_words(text, offsets) for text, offsets in zip(instructions, found, strict=True)]
 
 
+def find_words_to_score(instructions: Sequence[str], nouns: Sequence[str] | None) -> list[list[Candidate]]:
+    """Returns the candidates to score when checking, so that no noun passes for being missing from `nouns`.
+
+    A list says which words are nouns but not which are not, so any other word that could be one is added.
+    """
+    if nouns is None:
+        return find_all_candidates(instructions)
+    found = []
+    for text, listed in zip(instructions, find_all_candidates(instructions, nouns), strict=True):
+        taken = {position for each in listed for position in range(each.start, each.end)}
+        others = [
+            Candidate(*word.span(), word[0], word_type(word[0]))
+            for word in re.finditer(r"\w+", blank_markers(text))
+            if word.start() not in taken
+            and any(map(str.isalpha, word[0]))
+            and word[0].casefold() not in _NOT_NOUNS
+        ]
+        found.append(sorted(listed + others, key=lambda each: each.start))
+    return found
+
+
 def word_type(text: str) -> WordType:
-    """The type of a word or phrase that is known to be a candidate, such as a labelled one."""
+    """Returns the type of a word or phrase that is known to be a candidate, such as a labelled one."""
     phrase = normal_form(text)
     if phrase in ROOMS or phrase in _ROOM_WORDS:
         return "room"
@@ -92,12 +121,12 @@ def word_type(text: str) -> WordType:
 
 
 def normal_form(text: str) -> str:
-    """A word or phrase as the lists spell it."""
+    """Returns a word or phrase as the lists spell it."""
     return " ".join(text.casefold().split())
 
 
 def _with_listed_words(text: str, nouns: Iterable[tuple[int, int]]) -> list[Candidate]:
-    """Listed directions and rooms count whatever their tag: the tagger often misreads imperatives."""
+    """Adds the listed directions and rooms to the nouns whatever their tag, as spaCy misreads imperatives."""
     listed = _phrase_offsets(text, (*DIRECTIONS, *ROOMS))
     taken = {position for start, end in listed for position in range(start, end)}
     offsets = listed + [(start, end) for start, end in nouns if taken.isdisjoint(range(start, end))]

@@ -9,6 +9,7 @@ import numpy as np
 import tensorflow_datasets as tfds
 
 from hallu_jax.errors import HalluError
+from hallu_jax.navigation.graph import Route
 from hallu_jax.navigation.rows import COLUMNS
 from hallu_jax.navigation.synthesis.corruptions import Recipe
 from hallu_jax.navigation.synthesis.pair_rows import CorrectInstruction, make_pairs, read_correct
@@ -41,8 +42,7 @@ class R2rPairs(DatasetBuilder):
     }
 
     def features(self) -> Mapping[str, Any]:
-        texts = {name: tfds.features.Text() for name in ("scan", "path", "positive", "negative", "kind")}
-        return {**texts, "heading": np.float32}
+        return _features("positive", "negative", "kind")
 
     def splits(self, source: Path) -> Mapping[str, Iterable[Row]]:
         options = self.options
@@ -61,26 +61,7 @@ class R2rPairs(DatasetBuilder):
 
     def _rows(self, correct: list[CorrectInstruction], count: int, recipe: Recipe) -> Iterator[Row]:
         for _, route, pair in make_pairs(correct, count, seed=self.options["seed"], recipe=recipe):
-            yield {
-                "scan": route.scan,
-                "path": " ".join(route.path),
-                "heading": route.heading,
-                **pair._asdict(),
-            }
-
-
-def read_instructions(path: Path) -> list[CorrectInstruction]:
-    return read_correct(file_records(path, columns=COLUMNS), str(path))
-
-
-def _on_paths_of(train: list[CorrectInstruction], path: Path) -> list[CorrectInstruction]:
-    """The authors publish their speaker's output for val_seen, which would leak the test paths."""
-    known = {(each.route.scan, each.route.path) for each in train}
-    generated = read_instructions(path)
-    for each in generated:
-        if (each.route.scan, each.route.path) not in known:
-            raise HalluError(f"{path}, row {each.row}: its path is not a training path")
-    return generated
+            yield _route_row(route) | pair._asdict()
 
 
 class R2rBuildings(DatasetBuilder):
@@ -94,9 +75,7 @@ class R2rBuildings(DatasetBuilder):
     defaults: ClassVar[Mapping[str, Any]] = {"held_out": 6}
 
     def features(self) -> Mapping[str, Any]:
-        return {name: tfds.features.Text() for name in ("scan", "path", "instruction")} | {
-            "heading": np.float32
-        }
+        return _features("instruction")
 
     def splits(self, source: Path) -> Mapping[str, Iterable[Row]]:
         correct = read_instructions(source / TRAIN_FILE if source.is_dir() else source)
@@ -113,11 +92,28 @@ class R2rBuildings(DatasetBuilder):
             )
         splits: dict[str, list[Row]] = {"train": [], "held_out": []}
         for _, route, text in correct:
-            row = {
-                "scan": route.scan,
-                "path": " ".join(route.path),
-                "heading": route.heading,
-                "instruction": text,
-            }
+            row = _route_row(route) | {"instruction": text}
             splits["held_out" if route.scan in scans[:count] else "train"].append(row)
         return splits
+
+
+def read_instructions(path: Path) -> list[CorrectInstruction]:
+    return read_correct(file_records(path, columns=COLUMNS), str(path))
+
+
+def _on_paths_of(train: list[CorrectInstruction], path: Path) -> list[CorrectInstruction]:
+    """Reads a speaker's instructions, and refuses any on other paths, such as the test paths of val_seen."""
+    known = {(each.route.scan, each.route.path) for each in train}
+    generated = read_instructions(path)
+    for each in generated:
+        if (each.route.scan, each.route.path) not in known:
+            raise HalluError(f"{path}, row {each.row}: its path is not a training path")
+    return generated
+
+
+def _features(*texts: str) -> dict[str, Any]:
+    return {name: tfds.features.Text() for name in ("scan", "path", *texts)} | {"heading": np.float32}
+
+
+def _route_row(route: Route) -> dict[str, Any]:
+    return {"scan": route.scan, "path": " ".join(route.path), "heading": route.heading}

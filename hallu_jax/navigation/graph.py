@@ -39,7 +39,7 @@ class Route:
 
 @dataclass(frozen=True)
 class Geometry:
-    """One entry per viewpoint, for the move that leaves it. At the last, nothing moves."""
+    """The moves of a route. Each viewpoint has the move that leaves it, which for the last is none."""
 
     positions: Float[np.ndarray, "steps 3"]
     headings: Float[np.ndarray, "steps"]  # Faced on arrival.
@@ -68,7 +68,7 @@ class Buildings:
             )
 
     def graph(self, scan: str) -> "nx.Graph":
-        """Included viewpoints with their `position`; edges with their length as `weight`.
+        """Returns the included viewpoints with their `position`, and edges with their length as `weight`.
 
         In a connectivity file, a viewpoint also has the `rotation` from its camera's axes to the building's.
         """
@@ -149,7 +149,7 @@ def floor_plan(buildings: Buildings, route: Route, walks: Sequence[Sequence[str]
 
 
 def wrong_routes(routes: Sequence[Route], spare: Sequence[Route] = ()) -> list[Route]:
-    """For each, another path through the same building, so that the building's look is no help."""
+    """Returns another path for each route, in the same building so that its look is no help."""
     by_scan: dict[str, list[Route]] = defaultdict(list)
     for route in dict.fromkeys([*routes, *spare]):
         by_scan[route.scan].append(route)

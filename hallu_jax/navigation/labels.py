@@ -1,4 +1,4 @@
-"""Which spans of an instruction are labelled, and which of them are hallucinations."""
+"""Reads which spans of an instruction are labelled, and which of them are hallucinations."""
 
 import re
 from collections.abc import Mapping
@@ -26,7 +26,7 @@ class LabelledInstruction:
 
 
 def read_labels(item: Item, instruction: Instruction, hallucinated_label: str | None) -> LabelledInstruction:
-    """`hallucinated_label` applies to our own `label` and `labels`; the authors' files say 1 for correct."""
+    """Reads a row's labels. `hallucinated_label` applies to our formats; the authors' say 1 for correct."""
     record = item.record
     if item.field == MARKED_LIST:
         label = _is_wrong(_parallel_entry(item, "labels"))
@@ -47,7 +47,7 @@ def read_labels(item: Item, instruction: Instruction, hallucinated_label: str | 
 
 
 def word_labels(labelled: Any, text: str) -> list[tuple[Span, bool]]:
-    """The paper's `turn right (-1) .`, located in `text`, which differs from it in spacing."""
+    """Locates the labels of the paper's `turn right (-1) .` in `text`, which differs from it in spacing."""
     *pieces, rest = _WORD_LABEL.split(str(labelled))
     offsets = [offset for offset, character in enumerate(text) if not character.isspace()]
     if "".join("".join([*pieces[::2], rest]).split()).lower() != "".join(text.split()).lower():
@@ -64,7 +64,7 @@ def word_labels(labelled: Any, text: str) -> list[tuple[Span, bool]]:
 
 
 def span_labels(labels: Any, text: str) -> list[tuple[Span, bool]]:
-    """HEAR's `{"5-6": -1}`: inclusive ranges of space-separated tokens, counted from 0."""
+    """Reads HEAR's `{"5-6": -1}`: inclusive ranges of space-separated tokens, counted from 0."""
     labels = spelled_value(labels)
     if not isinstance(labels, Mapping):
         raise RowError('`id2label` must map token ranges to labels, as in {"5-6": 1}')
@@ -107,7 +107,7 @@ def _parallel_entry(item: Item, name: str) -> Any:
 
 
 def _is_wrong(label: Any) -> bool:
-    """Anything but 1: 0 is an intrinsic error, -1 an extrinsic one, and the paper's test set has a 0.99."""
+    """Returns whether a label is not 1. Intrinsic errors are 0, extrinsic ones -1, and one label is 0.99."""
     try:
         value = float(label)
     except (OverflowError, TypeError, ValueError):

@@ -31,12 +31,12 @@ def mark(text: str, start: int, end: int) -> str:
 
 
 def blank_markers(text: str) -> str:
-    """Spaces in their place, so that offsets hold."""
+    """Replaces the markers with spaces, so that offsets hold."""
     return MARKER_PATTERN.sub(lambda marker: " " * len(marker[0]), text)
 
 
 def marked_span(text: str) -> Span | None:
-    """What stands between the markers, without the spaces around it; None if there are none."""
+    """Returns what stands between the markers, without the spaces around it, or None if there are none."""
     begins, ends = text.count(BEGIN), text.count(END)
     if not (begins or ends):
         return None
@@ -52,7 +52,7 @@ def marked_span(text: str) -> Span | None:
 
 @dataclass(frozen=True)
 class Item:
-    """One instruction's place in a record, before anything is checked."""
+    """An instruction's place in a record, before anything is checked."""
 
     record: Record
     field: str | None
@@ -62,6 +62,15 @@ class Item:
     @property
     def text(self) -> str:
         return self.value if isinstance(self.value, str) else ""
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        """Returns the `row`, `item` and `id` that name it in the output."""
+        return {
+            "row": self.record.row,
+            "item": self.index,
+            "id": self.record.get("id", "instr_id", "path_id"),
+        }
 
 
 @dataclass(frozen=True)
@@ -77,12 +86,12 @@ class Instruction:
         return replace(self, spans=tuple(spans))
 
     def marked_texts(self) -> Iterator[str]:
-        """The text once for each span, with markers around that span."""
+        """Yields the text once for each span, with markers around that span."""
         return (self.text if self.marked else mark(self.text, span.start, span.end) for span in self.spans)
 
 
 def list_items(record: Record) -> list[Item]:
-    """At least one, so that every record gets a result."""
+    """Returns the record's instructions. There is at least one, so that every record gets a result."""
     field = next((name for name in TEXT_NAMES if is_given(record.get(name))), None)
     value = record.get(field) if field else None
     if field in LIST_NAMES and (entries := as_list(value)) is not None:
@@ -113,7 +122,7 @@ def read_instruction(item: Item) -> Instruction:
 
 
 def read_route(record: Record) -> Route:
-    """The building, path and heading, not yet checked against a graph."""
+    """Returns the building, path and heading, not yet checked against a graph."""
     if record.error:
         raise RowError(record.error)
     for name in ("scan", "path", "heading"):
@@ -124,14 +133,14 @@ def read_route(record: Record) -> Route:
 
 
 def is_given(value: Any) -> bool:
-    """Tables spell a missing value as an empty cell, and pandas as NaN."""
+    """Returns whether a value is present. Tables spell a missing one as an empty cell, and pandas as NaN."""
     if isinstance(value, str):
         return bool(value.strip())
     return value is not None and not (isinstance(value, float) and math.isnan(value))
 
 
 def as_list(value: Any) -> list[Any] | None:
-    """A list, also where a table's cell spells one as JSON or Python does; None for anything else."""
+    """Returns the value as a list, also from a cell that spells one in JSON or Python, or else None."""
     value = value.tolist() if isinstance(value, np.ndarray) else spelled_value(value)
     return list(value) if isinstance(value, list | tuple) else None
 

@@ -9,7 +9,7 @@ from hallu_jax.navigation.scene.observations import ImageEncoder, Kind
 
 
 class DetectorSettings(BaseModel, frozen=True):
-    """What every navigation detector may store."""
+    """The settings that any navigation detector may store."""
 
     nouns: tuple[str, ...] | None = None  # The candidate nouns, in place of spaCy's.
 
@@ -22,13 +22,13 @@ class ObservationSettings(DetectorSettings, frozen=True):
 
 
 class NetworkSettings(ObservationSettings, frozen=True):
-    """What a detector that reads observations stores."""
+    """The settings of a detector that reads observations."""
 
     row_score: Literal["max"] = "max"  # How the words' scores make an instruction's.
 
 
 class RegionSettings(NetworkSettings, frozen=True):
-    """How a panorama becomes Airbert's visual tokens."""
+    """The settings that turn a panorama into Airbert's visual tokens."""
 
     max_regions: PositiveInt = 101  # Tokens per step, [IMG] included; later regions are left out.
     # If given, a step's regions are pooled into this many, starting from the way ahead.
@@ -36,7 +36,7 @@ class RegionSettings(NetworkSettings, frozen=True):
 
 
 def weights_of(features: Sequence[str], optional: Sequence[str] = ()) -> AfterValidator:
-    """Validates the stored weights of a logistic regression on `features`."""
+    """Returns a validator of the stored weights of a logistic regression on `features`."""
 
     def check(weights: dict[str, float]) -> dict[str, float]:
         if weights.keys() - set(optional) != {*features, "bias"}:

@@ -6,7 +6,14 @@ from hypothesis import strategies as st
 
 from hallu_jax.errors import HalluError
 from hallu_jax.inference import spacy_model
-from hallu_jax.navigation.candidates import DIRECTIONS, ROOMS, find_all_candidates, find_candidates, word_type
+from hallu_jax.navigation.candidates import (
+    DIRECTIONS,
+    ROOMS,
+    find_all_candidates,
+    find_candidates,
+    find_words_to_score,
+    word_type,
+)
 
 needs_tagger = pytest.mark.skipif(not spacy_model.is_installed(), reason=spacy_model.MISSING)
 PIECES = [*DIRECTIONS, *ROOMS[:8], "sofa", "OUT  OF", "İ", "🙂", "ß", "upstairs", ",", "\n", "-"]
@@ -55,6 +62,17 @@ def test_candidates_are_exact_ordered_and_apart(text):
     assert all(text[word.start : word.end] == word.text for word in found)
     assert all(first.end <= second.start for first, second in itertools.pairwise(found))
     assert sum(word.type == "object" for word in found) == text.count("sofa")
+
+
+@given(st.lists(st.sampled_from([*PIECES, "elephant", "the", "Walk", "coffee table"])).map(" ".join))
+def test_checking_adds_the_words_that_a_list_of_nouns_leaves_out(text):
+    nouns = ["sofa", "coffee table"]
+    (found,) = find_words_to_score([text], nouns)
+    assert set(found) >= set(find_candidates(text, nouns))
+    assert all(first.end <= second.start for first, second in itertools.pairwise(found))
+    words = [word.text for word in found]
+    assert words.count("elephant") == text.count("elephant")
+    assert not {"the", "Walk", "coffee", "table"} & set(words)
 
 
 def test_a_fixed_list_needs_no_tagger_and_a_missing_tagger_is_explained(monkeypatch):

@@ -56,9 +56,26 @@ def test_nouns_come_from_the_tagger_unless_the_model_lists_them():
     assert [word.text for word in result.words] == ["piano"]
 
 
+@pytest.mark.parametrize("noun", ["elephant", "Elephant", "café", "piano"])
+def test_a_noun_outside_the_models_list_is_scored_as_its_span_would_be(detector, noun):
+    row = ROUTE | {"instruction": f"Walk to the {noun} and turn left. Stop at the couch."}
+    found, given = detector.check([row, row | {"spans": [[12, 12 + len(noun)]]}])
+    assert [word.text for word in found.words] == [noun, "left", "couch"]
+    assert found.words[0].p_hallucinated == pytest.approx(given.p_hallucinated)
+
+
+def test_a_word_that_the_vocabulary_cannot_spell_is_an_error_that_names_it(detector):
+    row = ROUTE | {"instruction": "Walk to the слон and turn left."}
+    unread, beside = detector.check([row, ROW])
+    assert (unread.status, unread.hallucinated, beside.status) == ("error", None, "ok")
+    assert "'слон'" in unread.error
+    scored = judge(detector, row | {"spans": [[12, 16]], "labels": ["hallucinated"]})
+    assert labelled(scored) == [("слон", True, "object")]
+
+
 def test_candidates_spans_and_markers_give_one_score(detector, monkeypatch):
     (plain,) = detector.check([ROW])
-    monkeypatch.delattr(base_detector, "find_all_candidates")  # Given spans need no tagger.
+    monkeypatch.delattr(base_detector, "find_words_to_score")  # Given spans need no tagger.
     text = "Go left, [unused0] left [unused1] at the couch."
     spans, marked = detector.check([ROW | {"spans": [[9, 13]]}, ROW | {"instruction": text}])
     assert spans.p_hallucinated == marked.p_hallucinated == pytest.approx(plain.words[1].p_hallucinated)
@@ -129,7 +146,7 @@ def test_cells_of_a_table_are_read_as_lists_and_numbers(detector, path):
         ({"heading": 90}, "degrees"),
         ({"instruction": " "}, "empty"),
         ({"instruction": 5}, "must be text"),
-        ({"instruction": "Hurry!"}, "no direction word or noun"),
+        ({"instruction": "Keep going!"}, "no direction word or noun"),
         ({"instruction": "left \ud800"}, "surrogate"),
         ({"instruction": "the " * 60 + "couch"}, "limit is 64"),
         ({"instruction": "left " * 100_000}, "limit of 64"),

@@ -8,7 +8,7 @@ import pytest
 
 from hallu_jax.errors import HalluError
 from hallu_jax.io.model_folder import load_model_folder, save_model_folder
-from hallu_jax.navigation.airbert.train import AirbertInit
+from hallu_jax.navigation.airbert.train import starting_point as airbert_start
 from hallu_jax.navigation.follower.train import starting_point
 from hallu_jax.navigation.scene.observations import ImageEncoder, Origin
 from hallu_jax.navigation.speaker.train import pretrained_component
@@ -42,8 +42,7 @@ def scene(tmp_path):
 
 @pytest.mark.parametrize(("weights", "kept"), [("1", True), (None, True), ("2", False)])
 def test_an_airbert_keeps_its_layer_on_the_features_only_for_the_same_encoder(scene, weights, kept):
-    start = AirbertInit(scene("navigation_smoke", "airbert", weights), list)
-    regions = start.params(start.model)["region_embeddings"]
+    regions = airbert_start(scene("navigation_smoke", "airbert", weights)).params["region_embeddings"]
     assert ("features" in regions, "box" in regions) == (kept, True)
 
 

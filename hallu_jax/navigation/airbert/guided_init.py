@@ -28,7 +28,7 @@ def guided_params(
     word_vectors: dict[int, Float[np.ndarray, "F"]] | None = None,
     features: Float[np.ndarray, "samples F"] | None = None,
 ) -> Params:
-    """`word_vectors`, by token id, must lie in the same space as the observations' features.
+    """Returns the initial parameters. `word_vectors`, by token id, must lie in the space of the features.
     With a sample of those `features`, words and captions start whitened, and co-attention on their match.
 
     A text vector starts as [word, mark, position]: the position is as wide as a head, the mark is 1 wide.
@@ -69,7 +69,7 @@ def guided_params(
 
 
 def _scaled_noise(shapes: Params, rng: np.random.Generator) -> Params:
-    """BERT's deviation of 0.02 suits a width of 768; a narrow network needs more to pass a signal."""
+    """Draws weights larger than BERT's, whose deviation of 0.02 passes no signal in a narrow network."""
 
     def draw(path: tuple[Any, ...], leaf: np.ndarray) -> np.ndarray:
         if path[-1] in ("bias", "scale"):
@@ -91,7 +91,7 @@ def _frequencies(head: int) -> Float[np.ndarray, "pairs"]:
 
 
 def _attend_to_neighbours(block: Params, number: int, head: int, offset: float) -> None:
-    """The query is the token's own position, rotated on by `offset`."""
+    """Makes a head attend to the token `offset` away, by rotating each query's own position that far."""
     cos, sin = (np.diag(wave(offset * _frequencies(head))) for wave in (np.cos, np.sin))
     columns = slice(number * head, (number + 1) * head)
     gain = (12 / head**0.5) ** 0.5
@@ -116,7 +116,7 @@ def _align_words_and_captions(
     word_width: int,
     rng: np.random.Generator,
 ) -> None:
-    """Project words and captions alike, so that "sofa" attends to a caption with a couch in it."""
+    """Projects words and captions alike, so that "sofa" attends to a caption with a couch in it."""
     vectors = np.stack(list(word_vectors.values()))
     vectors -= vectors.mean(axis=0)
     projection = np.linalg.svd(vectors, full_matrices=False).Vh[:word_width].T
@@ -138,7 +138,7 @@ def _match_words_and_captions(
     features: Float[np.ndarray, "samples F"],
     word_width: int,
 ) -> None:
-    """A word attends to the captions that resemble it, and adds them to itself.
+    """Makes a word attend to the captions that resemble it, and add them to itself.
 
     The sum is long if they agree, so the norm that follows shrinks the mark: the match is then linear.
     """

@@ -63,7 +63,7 @@ class RandomDetector(NavigationDetector):
 
 
 def unfitted() -> ModelFolder:
-    """No weights are shipped: those fitted on the paper's labels fall under Matterport3D's terms."""
+    """Returns the path-blind baseline without weights, since fitted ones fall under Matterport3D's terms."""
     return ModelFolder("navigation_path_blind", {})
 
 
@@ -102,7 +102,7 @@ class PathBlindDetector(NavigationDetector):
 
 
 def text_features(instruction: Instruction) -> Float[np.ndarray, "spans F"]:
-    """`repeated` says whether the span is part of three words that came earlier in the same order."""
+    """Returns each span's `FEATURES`. A span is `repeated` if it is in a 3-gram that came earlier."""
     text = blank_markers(instruction.text)
     matches = list(re.finditer(r"\w+", text))
     words = [match[0].casefold() for match in matches]

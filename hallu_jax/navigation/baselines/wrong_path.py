@@ -1,4 +1,4 @@
-"""Whether a detector reads the path: the same pairs, scored on their own paths and on wrong ones."""
+"""Tests whether a detector reads the path, by scoring the same pairs on their own paths and on wrong ones."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ from hallu_jax.navigation.synthesis.pair_rows import RoutedPair
 
 @dataclass(frozen=True)
 class PathEffect:
-    """ROC AUC over the pooled scores of correct and hallucinated words; 0.5 is chance."""
+    """The ROC AUC over the pooled scores of correct and hallucinated words; 0.5 is chance."""
 
     pairs: int
     right_path: Interval
@@ -26,7 +26,7 @@ class PathEffect:
 def probe(
     detector: Detector, pairs: Sequence[RoutedPair], batch_size: int | None = None
 ) -> dict[str, PathEffect]:
-    """For "all" pairs and for each kind. Intervals resample whole paths."""
+    """Returns the path's effect on "all" pairs and on each kind. Intervals resample whole paths."""
     routes = [each.route for each in pairs]
     swapped = wrong_routes(routes)
     right = _scores(detector, pairs, routes, batch_size)

@@ -1,1 +1,1 @@
-"""Agents that walk a building by an instruction: the networks' inputs, training, walks and their scores."""
+"""Followers are agents that walk through a building as an instruction tells them."""

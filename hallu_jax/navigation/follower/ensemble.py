@@ -34,7 +34,7 @@ _CHUNK = 1024  # Instructions followed together.
 
 @dataclass(frozen=True)
 class WalkScores:
-    """One walk against its intended path. Distances are along the graph."""
+    """The scores of one walk against its intended path. Distances are along the graph."""
 
     success: bool  # Whether it ends less than `SUCCESS_METRES` from the goal.
     spl: float  # Success, times the shortest distance to the goal over that walked, if this is longer.
@@ -66,7 +66,7 @@ class WalkScorer:
 
 
 def _warping(costs: Sequence[Sequence[float]]) -> float:
-    """The least total cost of a monotonic alignment of the rows with the columns."""
+    """Returns the least total cost of a monotonic alignment of the rows with the columns."""
     above = [0.0, *itertools.repeat(math.inf, len(costs[0]))]
     for row in costs:
         best = [math.inf]
@@ -77,7 +77,7 @@ def _warping(costs: Sequence[Sequence[float]]) -> float:
 
 
 class Ensemble:
-    """Followers of the same buildings, by name. `options` go to `FollowerModel.follow`."""
+    """A set of named followers that walk the same buildings. `options` go to `FollowerModel.follow`."""
 
     def __init__(self, followers: Mapping[str, FollowerModel], **options: Any) -> None:
         self.followers, self._options = followers, options
@@ -86,19 +86,19 @@ class Ensemble:
 
     @classmethod
     def load(cls, models: Sequence[str], scene: Mapping[str, str], **options: Any) -> Self:
-        """`scene` names the `connectivity` and the `observations`."""
+        """Loads the named followers. `scene` holds the paths of the `connectivity` and the `observations`."""
         if len({Path(name).expanduser().resolve() for name in models}) < len(models):
             raise HalluError("a follower is named twice; its walks would be the same")
         return cls({name: FollowerModel.open(named_model(name), **scene) for name in models}, **options)
 
     def walks(self, instructions: Sequence[Instruction]) -> list[Walks | RowError]:
-        """Each follower's walk, with its scores if the instruction's path goes beyond its start."""
+        """Returns each follower's walk, with its scores if the instruction's path goes beyond its start."""
         texts, routes = [each.text for each in instructions], [each.route for each in instructions]
         by_follower = [each.follow(texts, routes, **self._options) for each in self.followers.values()]
         return [or_error(self._scored, *walks) for walks in zip(routes, *by_follower, strict=True)]
 
     def follow_records(self, records: Iterable[Record]) -> Iterator[Row]:
-        """One row for each instruction."""
+        """Yields one output row for each instruction."""
         items = (item for record in records for item in list_items(record))
         while chunk := list(itertools.islice(items, _CHUNK)):
             read = [or_error(read_instruction, item) for item in chunk]
@@ -107,7 +107,7 @@ class Ensemble:
                 yield _row(item, each, next(walks) if isinstance(each, Instruction) else each)
 
     def reranked(self, described: Iterable[Row], samples: int) -> Iterator[Row]:
-        """Of every `samples` rows of a speaker, the one whose walks have the highest mean nDTW."""
+        """Yields the best of every `samples` rows of a speaker, by the mean nDTW of its walks."""
         described = iter(described)
         while chunk := list(itertools.islice(described, samples * max(_CHUNK // samples, 1))):
             written = [row for row in chunk if row["status"] == "ok"]
@@ -132,7 +132,7 @@ class Ensemble:
 
 
 def _merit(row: Row) -> tuple[float, ...]:
-    """The speaker's own probability breaks ties."""
+    """Ranks a described row by its walks' mean nDTW, and then by the speaker's own probability."""
     if row["status"] != "ok":
         return (-1.0,)
     return fmean(walk.get("ndtw", 0) for walk in row["walks"]), row["log_probability"]
@@ -146,9 +146,9 @@ def _walk_fields(walks: Walks | RowError) -> Row:
 
 
 def _row(item: Item, instruction: Instruction | RowError, walks: Walks | RowError) -> Row:
-    """Every row has every field, as a table needs."""
+    """Returns an instruction's output row. It has every field even after an error, as a table needs."""
     record = item.record
-    row: Row = {"row": record.row, "item": item.index, "id": record.get("id", "instr_id", "path_id")}
+    row = item.identity
     row |= dict.fromkeys(("status", "error", "instruction", "scan", "path", "heading", "follower_success"))
     if isinstance(instruction, Instruction):
         row |= {"instruction": instruction.text, **asdict(instruction.route)}
@@ -162,7 +162,7 @@ SCORES = [field.name for field in fields(WalkScores)]
 
 
 class WalkSummary:
-    """Counts rows as they pass."""
+    """Collects the mean scores of an ensemble's walks, beside those of a random walker."""
 
     def __init__(self, ensemble: Ensemble) -> None:
         self._ensemble = ensemble
@@ -189,7 +189,7 @@ class WalkSummary:
         return row
 
     def means(self) -> list[list[Interval]]:
-        """For each of `names`, each of `SCORES`. The intervals resample paths."""
+        """Returns the mean of each of `SCORES` for each of `names`. The intervals resample paths."""
         scores = np.array(self._scores, float).reshape(self.scored, -1)
         means = bootstrap_intervals(
             lambda rows: {str(index): mean for index, mean in enumerate(scores[rows].mean(axis=0))},

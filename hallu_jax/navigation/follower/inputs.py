@@ -1,4 +1,4 @@
-"""What a follower knows at each step, as the arrays that `models.follower` lists."""
+"""Encodes what a follower knows at each step as the arrays that `models.follower` lists."""
 
 import functools
 import math
@@ -16,6 +16,7 @@ from hallu_jax.navigation.inputs.instructions import InstructionEncoder, pad_row
 from hallu_jax.navigation.inputs.paths import PathEncoder, pool_directions
 from hallu_jax.navigation.rows import blank_markers
 
+BATCH_SIZE = 64
 _COUNTED_STEPS = 8  # Later steps look alike.
 _KEPT_VIEWPOINTS = 4096
 
@@ -42,7 +43,7 @@ class EncodedChoices:
 
 
 class ChoiceEncoder(PathEncoder):
-    """Of a next viewpoint it gives the direction and whether the walk has met it: no distance or view."""
+    """Encodes each next viewpoint's direction and whether it was met before, but not its distance or view."""
 
     max_steps = 64
 
@@ -52,7 +53,7 @@ class ChoiceEncoder(PathEncoder):
         self._exits = functools.cache(self._read_exits)
 
     def options(self, scan: str, viewpoint: str) -> list[str]:
-        """The viewpoints that options 1, 2, ... lead to."""
+        """Returns the viewpoints that options 1, 2, ... lead to."""
         return self._exits(scan, viewpoint)[0]
 
     def encode(self, route: Route) -> EncodedChoices:
@@ -120,7 +121,7 @@ class ChoiceEncoder(PathEncoder):
     def pad(
         paths: Sequence[EncodedChoices], length: int | None = None, options: int = 0
     ) -> dict[str, np.ndarray]:
-        """With room for at least `options`. In the padding, the one option is to stop."""
+        """Returns a batch with room for at least `options`. In the padding, the one option is to stop."""
         length = length or max(map(len, paths))
         options = max(options, *(path.option_mask.shape[1] for path in paths))
         batch = {}
@@ -136,7 +137,7 @@ class ChoiceEncoder(PathEncoder):
 
     @staticmethod
     def batch_size(example: Batch) -> int:
-        return 64
+        return BATCH_SIZE
 
     def _read_views(self, scan: str, viewpoint: str) -> Float[np.ndarray, "K F"]:
         if not self.config.use_views:
@@ -173,6 +174,6 @@ def _turns(angles: Float[np.ndarray, "n"]) -> Float[np.ndarray, "1 n"]:
 
 
 def _gaps(bearings: Float[np.ndarray, "C"]) -> Float[np.ndarray, "C"]:
-    """The angle to the nearest other option, up to a right angle. A doorway tends to stand alone."""
+    """Returns each option's angle to the nearest other, up to a right angle. Doorways stand alone."""
     angles = np.abs(wrap_angle(bearings[:, None] - bearings)) + np.pi * np.eye(len(bearings))
     return angles.min(axis=1, initial=np.pi / 2)

@@ -1,4 +1,4 @@
-"""A loaded follower, which walks greedily."""
+"""Runs a trained follower, which walks greedily."""
 
 import functools
 import random
@@ -16,8 +16,9 @@ from hallu_jax.io.model_folder import ModelFolder
 from hallu_jax.models.base import Batch, Params
 from hallu_jax.models.follower import STOP, FollowerConfig
 from hallu_jax.navigation.base_detector import open_model
-from hallu_jax.navigation.follower.inputs import ChoiceEncoder, FollowerTextEncoder, pad_texts
+from hallu_jax.navigation.follower.inputs import BATCH_SIZE, ChoiceEncoder, FollowerTextEncoder, pad_texts
 from hallu_jax.navigation.graph import Buildings, Route
+from hallu_jax.navigation.inputs.instructions import round_up
 from hallu_jax.navigation.scene.observations import Kind, Observations
 from hallu_jax.navigation.settings import ObservationSettings
 
@@ -25,16 +26,12 @@ KIND, NETWORK = "navigation_follower", "follower"
 
 MAX_MOVES = 15  # As recurrent VLN-BERT has on R2R, whose paths have at most 6.
 RANDOM_MOVES = 5  # As R2R's random agent.
-_BATCH_SIZE, _OPTION_BUCKET, _STEP_BUCKET = 64, 16, 8
-
-
-class FollowerSettings(ObservationSettings, frozen=True):
-    """The stored settings of a follower."""
+_OPTION_BUCKET, _STEP_BUCKET = 16, 8
 
 
 @dataclass(frozen=True)
 class Walk:
-    """Where a follower went."""
+    """The viewpoints that a follower went through."""
 
     trajectory: tuple[str, ...]  # From the start.
     stopped: bool  # False if it ran out of moves.
@@ -44,7 +41,7 @@ class FollowerModel:
     """Walks by instructions. Bad input gives a `RowError` in its place."""
 
     def __init__(self, model: Model, buildings: Buildings, observations: Observations, kind: Kind) -> None:
-        """It was trained on observations of `kind`."""
+        """Wraps a network that was trained on observations of `kind`."""
         self.paths = ChoiceEncoder(buildings, observations, kind, model.config)
         self._texts = FollowerTextEncoder(model.tokenizer, model.config)
 
@@ -62,7 +59,7 @@ class FollowerModel:
         if folder.kind != KIND:
             name = folder.source or "that name"
             raise HalluError(f"{name} holds a model of kind '{folder.kind}', which is not a follower")
-        kind = folder.settings_as(FollowerSettings).observations
+        kind = folder.settings_as(ObservationSettings).observations
         model, seen = open_model(folder, NETWORK, FollowerConfig, observations)
         return cls(model, Buildings(connectivity), seen, kind)
 
@@ -74,12 +71,12 @@ class FollowerModel:
         max_moves: int = MAX_MOVES,
         batch_size: int | None = None,
     ) -> list[Walk | RowError]:
-        """Of each route it reads only the building, the first viewpoint and the heading."""
+        """Returns a walk for each text. It reads only the route's building, first viewpoint and heading."""
         starts = [replace(route, path=route.path[:1]) for route in routes]
         results: list[Any] = [or_error(self._encode, *pair) for pair in zip(texts, starts, strict=True)]
         valid = [index for index, each in enumerate(results) if not isinstance(each, RowError)]
         valid.sort(key=lambda index: len(results[index]))
-        size = batch_size or _BATCH_SIZE
+        size = batch_size or BATCH_SIZE
         for chunk in (valid[first : first + size] for first in range(0, len(valid), size)):
             filled = chunk + chunk[-1:] * (size - len(chunk))
             walks = self._walk([results[i] for i in filled], [starts[i] for i in filled], max_moves)
@@ -90,24 +87,19 @@ class FollowerModel:
     def log_likelihoods(
         self, texts: Sequence[Sequence[str]], routes: Sequence[Route], batch_size: int | None = None
     ) -> list[list[float] | RowError]:
-        """For each route, the log-probability of walking it and stopping at its end, by each of its texts."""
+        """Returns the log-probability of walking each route and then stopping, given each of its texts."""
 
         def encode(pair: tuple[Sequence[str], Route]) -> list[Batch]:
             path = self.paths.encode(pair[1])
-            steps = _rounded_up(len(path), _STEP_BUCKET)
-            batch = self.paths.pad([path], steps, _rounded_up(path.option_mask.shape[1], _OPTION_BUCKET))
+            steps = round_up(len(path), _STEP_BUCKET)
+            batch = self.paths.pad([path], steps, round_up(path.option_mask.shape[1], _OPTION_BUCKET))
             ids = [self._texts.encode(text) for text in pair[0]]
             length = self._texts.padded_length(max(map(len, ids)))
             return [batch | pad_texts([each], length) for each in ids]
 
         pairs = list(zip(texts, routes, strict=True))
-        return run_by_shape(
-            self._log_likelihood,
-            pairs,
-            encode,
-            lambda _, rows: [*map(float, rows)],
-            batch_size or _BATCH_SIZE,
-        )
+        size = batch_size or BATCH_SIZE
+        return run_by_shape(self._log_likelihood, pairs, encode, lambda _, rows: [*map(float, rows)], size)
 
     def _encode(self, text: str, start: Route) -> np.ndarray:
         self.paths.check(start)
@@ -115,7 +107,7 @@ class FollowerModel:
 
     def _walk(self, ids: Sequence[np.ndarray], walks: list[Route], max_moves: int) -> list[Walk | RowError]:
         degree = max(_largest_degree(self.paths.buildings, walk.scan) for walk in walks)
-        options = _rounded_up(degree + 1, _OPTION_BUCKET)
+        options = round_up(degree + 1, _OPTION_BUCKET)
         batch = pad_texts(ids, self._texts.padded_length(max(map(len, ids))))
         text, state = self._begin(batch | {"option_mask": np.ones((len(ids), 1, options), bool)})
         ended: dict[int, Walk | RowError] = {}
@@ -146,16 +138,12 @@ class FollowerModel:
 
 
 def random_walk(buildings: Buildings, route: Route, seed: str) -> Walk:
-    """The trivial baseline. It never steps back onto its own trail while there is another way."""
+    """Returns a random walk, as a baseline. It never steps back onto its trail while there is another way."""
     graph, rng, trail = buildings.graph(route.scan), random.Random(seed), [route.path[0]]
     for _ in range(RANDOM_MOVES):
         if options := sorted(graph[trail[-1]]):
             trail.append(rng.choice([each for each in options if each not in trail] or options))
     return Walk(tuple(trail), stopped=True)
-
-
-def _rounded_up(count: int, multiple: int) -> int:
-    return -(-count // multiple) * multiple
 
 
 @functools.lru_cache(maxsize=256)

@@ -3,17 +3,15 @@
 import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
 from jaxtyping import Array, Float
 from ml_collections import ConfigDict
-from tokenizers import Tokenizer
 
 from hallu_jax.errors import HalluError
-from hallu_jax.io.model_folder import Component, save_model_folder
+from hallu_jax.io.model_folder import Component, ModelFolder
 from hallu_jax.io.model_names import pretrained
 from hallu_jax.models.base import Batch, Params, network_class
 from hallu_jax.models.encoder_config import EncoderConfig
@@ -23,19 +21,19 @@ from hallu_jax.models.tracker import Tracker, TrackerConfig
 from hallu_jax.models.vln_bert import VlnBertConfig
 from hallu_jax.navigation.candidates import mirror_text
 from hallu_jax.navigation.follower.inputs import ChoiceEncoder, FollowerTextEncoder, pad_texts
-from hallu_jax.navigation.follower.model import KIND, NETWORK, FollowerSettings
+from hallu_jax.navigation.follower.model import KIND, NETWORK
+from hallu_jax.navigation.settings import ObservationSettings
 from hallu_jax.navigation.synthesis.pair_rows import naming_row, read_correct
 from hallu_jax.navigation.training.scene import (
     TrainingScene,
-    choose_tokenizer,
     projected_words,
     whitening_layer,
 )
-from hallu_jax.navigation.training.task import TrainingData, route_fields, route_of
+from hallu_jax.navigation.training.task import NavigationTask, route_fields, route_of
 from hallu_jax.training.cache import cached_examples
 from hallu_jax.training.settings import source_list
 from hallu_jax.training.sources import Source
-from hallu_jax.training.task import Example, Examples, Task
+from hallu_jax.training.task import Example, Examples
 
 CACHE_VERSION = 1
 _TYPICAL_STEPS = 6  # Losses are sums over steps, divided by this.
@@ -43,46 +41,42 @@ _TYPICAL_STEPS = 6  # Losses are sums over steps, divided by this.
 _RESNET_WIDTH = 2048  # For a network that is built with no observations named.
 
 
-class FollowerTask(Task):
-    """Imitation: the cross-entropy of each move along the described path, and of stopping at its end."""
+class FollowerTask(NavigationTask):
+    """Trains a follower on the cross-entropy of each move along the described path, and of stopping."""
+
+    kind, component, settings_class = KIND, NETWORK, ObservationSettings
+    start: Component
 
     def __init__(self, config: ConfigDict) -> None:
         super().__init__(config)
-        self.scene = TrainingScene(config)
         self.start = starting_point(self.scene)
         self.network = network_class(self.start.architecture)(
             self.start.config, self.dtype, self.remat, attention_kernel=self.attention_kernel
         )
 
     @cached_property
-    def tokenizer(self) -> Tokenizer:
-        size = getattr(self.start.config, "text", self.start.config).vocab_size
-        return choose_tokenizer(self.config, self.start.tokenizer, size, self.scene.training_texts())
+    def paths(self) -> ChoiceEncoder:
+        scene = self.scene
+        return ChoiceEncoder(
+            scene.buildings, scene.observations, scene.observations.kind, self.network.config
+        )
 
     @cached_property
-    def data(self) -> TrainingData[FollowerTextEncoder]:
-        scene, model = self.scene, self.network.config
-        paths = ChoiceEncoder(scene.buildings, scene.observations, scene.observations.kind, model)
-        return TrainingData(scene, paths, FollowerTextEncoder(self.tokenizer, model), self._cached_examples)
+    def texts(self) -> FollowerTextEncoder:
+        return FollowerTextEncoder(self.tokenizer, self.network.config)
 
     def pretrained_params(self) -> Params:
-        """A new tracker's views are whitened, and its words projected along with them."""
+        """Returns the weights of `init_from`, or a new tracker's whitening of views and matching words."""
         model = self.network.config
         if self.start.params or not (isinstance(self.network, Tracker) and model.use_views):
             return self.start.params
-        projection = whitening_layer(self.data.feature_sample(), model.view_width)
-        looks = projected_words(self.scene.word_vectors(self.tokenizer), projection, model.vocab_size)
+        projection = whitening_layer(self.feature_sample(), model.view_width)
+        looks = projected_words(self.word_vectors, projection, model.vocab_size)
         return {"observer": {"projection": projection}, "reader": {"looks": looks}}
 
-    def examples(self, source: str) -> Examples:
-        return self.data.examples(source)
-
-    def data_digests(self) -> dict[str, str]:
-        return self.data.digests()
-
     def collate(self, examples: Sequence[Example], length: int) -> Batch:
-        paths = [self.data.path(route_of(example)) for example in examples]
-        steps = max(self.data.longest, *map(len, paths))
+        paths = [self.encoded_path(route_of(example)) for example in examples]
+        steps = max(self.longest_path, *map(len, paths))
         batch = ChoiceEncoder.pad(paths, steps, self._most_options)
         for name in TURNS:
             batch[name][[bool(example["mirrored"]) for example in examples]] *= -1
@@ -98,41 +92,39 @@ class FollowerTask(Task):
         return loss, {"right": right.sum(axis=1), "steps": real.sum(axis=1)}
 
     def metrics(self, outputs: Sequence[Mapping[str, np.ndarray]]) -> dict[str, float]:
-        """`exact_walks` is the share of greedy walks that would be the described path itself."""
+        """Returns the accuracy of steps, and the share of greedy walks that would be the described path."""
         right, steps = (np.array([output[name] for output in outputs]) for name in ("right", "steps"))
         return {
             "step_accuracy": float(right.sum() / steps.sum()),
             "exact_walks": float(np.mean(right == steps)),
         }
 
-    def export(self, params: Params, path: Path) -> None:
-        settings = self.scene.settings(FollowerSettings)
-        folder = self.scene.folder(KIND, NETWORK, self.network, params, self.tokenizer, settings)
-        save_model_folder(folder, path, replace=True)
+    def calibrated(self, folder: ModelFolder) -> ModelFolder:
+        return folder  # A follower flags nothing, so it has no threshold.
 
     @cached_property
     def _most_options(self) -> int:
-        """Every batch has room for this many, so that they cause no further compilation."""
+        """Returns the number of options that every batch is padded to, so that they share one compilation."""
         graph = self.scene.buildings.graph
-        return 1 + max(graph(route.scan).degree[each] for route in self.data.routes for each in route.path)
+        return 1 + max(graph(route.scan).degree[each] for route in self.routes for each in route.path)
 
-    def _cached_examples(self, source: Source, texts: FollowerTextEncoder) -> Examples:
+    def encode_source(self, source: Source) -> Examples:
         mirroring = self.config.data.mirror and source.name in source_list(self.config.data.train)
 
         def encode() -> Iterator[Example]:
             for row, route, text in read_correct(source, source.name):
                 for mirrored in (False, True)[: 1 + mirroring]:
                     with naming_row(source.name, row):
-                        ids = texts.encode(mirror_text(text) if mirrored else text)
+                        ids = self.texts.encode(mirror_text(text) if mirrored else text)
                     yield {"ids": ids, "mirrored": mirrored} | route_fields(row, route)
 
-        reading = [texts.tokenizer, texts.max_length, self.network.config.use_instruction, mirroring]
+        reading = [self.tokenizer, self.texts.max_length, self.network.config.use_instruction, mirroring]
         key = [KIND, CACHE_VERSION, source.identity, *reading]
         return cached_examples(key, encode, lambda example: len(example["ids"]))
 
 
 def starting_point(scene: TrainingScene) -> Component:
-    """A follower in `init_from` brings its whole architecture, and a BERT the text encoder's."""
+    """Returns the network to start from. A follower in `init_from` sets every size, and a BERT the text's."""
     config, model = scene.config, scene.config.model
     if small := [key for key, value in model.items() if type(value) is int and value < 1]:
         raise HalluError(f"model.{small[0]} must be at least 1, not {model[small[0]]}")

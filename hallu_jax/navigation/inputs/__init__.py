@@ -1,1 +1,1 @@
-"""Paths and instructions as arrays."""
+"""Encodes paths and instructions as arrays."""

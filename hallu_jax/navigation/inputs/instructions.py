@@ -1,4 +1,4 @@
-"""Instructions as token ids. Nothing is cut off."""
+"""Encodes instructions as token ids. Nothing is cut off."""
 
 import abc
 from collections.abc import Sequence
@@ -22,13 +22,18 @@ class TextEncoder(abc.ABC):
     max_length: int
 
     def check_size(self, text: str) -> None:
-        """Refuse, before any costly work, text that cannot fit whatever is marked in it."""
+        """Refuses, before any costly work, text that cannot fit whatever is marked in it."""
         if len(text) > _MAX_CHARACTERS_PER_TOKEN * self.max_length or len(text.split()) > self.max_length:
             raise RowError(f"the instruction is longer than the model's limit of {self.max_length} tokens")
 
     def check_length(self, count: int, what: str = "tokens") -> None:
         if count > self.max_length:
             raise RowError(f"the instruction has {count} {what}; the model's limit is {self.max_length}")
+
+    def can_read(self, word: str) -> bool:
+        """Returns whether the network would see the word, and not the token for unknown text."""
+        unknown = {self.tokenizer.token_to_id(token) for token in ("[UNK]", "<unk>")}
+        return unknown.isdisjoint(self.encode(word).tolist())
 
     def padded_length(self, count: int) -> int:
         return min(bucket(count), self.max_length)
@@ -38,7 +43,7 @@ class TextEncoder(abc.ABC):
 
 
 class InstructionEncoder(TextEncoder):
-    """[CLS], the word pieces with their markers, [SEP]. With `span_types` the marked span has type 1."""
+    """Encodes [CLS], the word pieces and markers, and [SEP]. With `span_types` the marked span has type 1."""
 
     def __init__(self, tokenizer: Tokenizer | None, max_length: int, span_types: bool = False) -> None:
         if tokenizer is None:
@@ -77,7 +82,7 @@ class InstructionEncoder(TextEncoder):
 
 
 def pad_rows(rows: Sequence[np.ndarray], length: int) -> tuple[np.ndarray, np.ndarray]:
-    """The rows padded with zeros, and the mask of their real entries."""
+    """Returns the rows padded with zeros, and the mask of their real entries."""
     padded = np.zeros((len(rows), length, *rows[0].shape[1:]), rows[0].dtype)
     for target, row in zip(padded, rows, strict=True):
         target[: len(row)] = row
@@ -85,5 +90,9 @@ def pad_rows(rows: Sequence[np.ndarray], length: int) -> tuple[np.ndarray, np.nd
 
 
 def bucket(length: int) -> int:
-    """Few lengths, since each pair of a text's and a path's is one compilation."""
-    return 32 if length <= 32 else -(-length // 64) * 64
+    """Rounds a length up to one of a few, since each pair of a text's and a path's is one compilation."""
+    return 32 if length <= 32 else round_up(length, 64)
+
+
+def round_up(count: int, multiple: int) -> int:
+    return -(-count // multiple) * multiple

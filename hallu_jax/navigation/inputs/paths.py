@@ -1,4 +1,4 @@
-"""What the encoders of paths share: checks, pooled views, and features of each move."""
+"""The base of the path encoders, with the pooled views and motion features that they share."""
 
 import abc
 import functools
@@ -23,7 +23,7 @@ class PathEncoder(abc.ABC):
     max_steps: int
 
     def __init__(self, buildings: Buildings, observations: Observations, kind: Kind, config: Any) -> None:
-        """The network was trained on observations of `kind`, and `config` has the sizes of its inputs."""
+        """Checks the observations against the `kind` and the sizes in `config` that the network expects."""
         if observations.kind != kind:
             raise HalluError(
                 f"the model reads {DESCRIPTIONS[kind]}, "
@@ -41,7 +41,7 @@ class PathEncoder(abc.ABC):
         self.padded = functools.lru_cache(maxsize=4)(lambda route: self.pad([self.encode(route)]))
 
     def check(self, route: Route) -> None:
-        """Raise a `RowError` that names what is wrong with the route. It reads no features."""
+        """Raises a `RowError` that names what is wrong with the route. It reads no features."""
         if len(route.path) > self.max_steps:
             raise RowError(
                 f"the path has {len(route.path)} viewpoints; the model's limit is {self.max_steps}"
@@ -52,21 +52,21 @@ class PathEncoder(abc.ABC):
 
     @abc.abstractmethod
     def encode(self, route: Route) -> Any:
-        """A dataclass of arrays with no padding, which has a length."""
+        """Returns a dataclass of arrays with no padding, which has a length."""
 
     @staticmethod
     @abc.abstractmethod
     def pad(paths: Sequence[Any], length: int | None = None) -> dict[str, np.ndarray]:
-        """Encoded paths as a batch, padded to `length` or else to one of a few lengths."""
+        """Returns encoded paths as a batch, padded to `length` or else to one of a few lengths."""
 
     @staticmethod
     @abc.abstractmethod
     def batch_size(example: Batch) -> int:
-        """How many examples of this one's shape to score together, unless the user chooses."""
+        """Returns how many examples of this one's shape to score together, unless the user chooses."""
 
 
 def pool_directions(panorama: Panorama, ahead: float, count: int) -> Panorama:
-    """`count` weighted means, in evenly spaced directions that go clockwise from `ahead`."""
+    """Returns `count` weighted means, in evenly spaced directions that go clockwise from `ahead`."""
     headings = ahead + np.linspace(0, 2 * np.pi, count, endpoint=False)
     angles = np.abs(wrap_angle(panorama.headings - headings[:, None]))
     # A lone direction looks ahead, not all around: [IMG] does that.
@@ -76,7 +76,7 @@ def pool_directions(panorama: Panorama, ahead: float, count: int) -> Panorama:
 
 
 def motion_features(geometry: Geometry) -> Float[np.ndarray, "steps 16"]:
-    """Values of about unit size, which do not depend on how the building is placed or oriented."""
+    """Returns each move's turn, climb and length, at about unit size, whichever way the building lies."""
     turns, climbs, distances = geometry.turns, geometry.climbs, geometry.distances
     steps = np.arange(len(turns))
     degrees = np.degrees(np.abs(turns))
@@ -105,7 +105,7 @@ def motion_features(geometry: Geometry) -> Float[np.ndarray, "steps 16"]:
 
 
 def mirror_motion(motion: Float[np.ndarray, "steps 16"]) -> Float[np.ndarray, "steps 16"]:
-    """Left for right."""
+    """Returns the motion features with left and right exchanged."""
     mirrored = motion.copy()
     mirrored[:, [2, 3]] = motion[:, [3, 2]]
     mirrored[:, [0, 5]] *= -1

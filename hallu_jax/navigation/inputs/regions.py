@@ -1,4 +1,4 @@
-"""Paths as the visual tokens that Airbert reads."""
+"""Encodes paths as the visual tokens that Airbert reads."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from hallu_jax.inference.batching import usual_rows
 from hallu_jax.models.airbert import BOX, LOCATION_SIZE, NEXT_ORIENTATION, ORIENTATION, STEP, AirbertConfig
 from hallu_jax.models.base import Batch
 from hallu_jax.navigation.graph import Buildings, Geometry, Route
-from hallu_jax.navigation.inputs.instructions import bucket, pad_rows
+from hallu_jax.navigation.inputs.instructions import bucket, pad_rows, round_up
 from hallu_jax.navigation.inputs.paths import PathEncoder, motion_features, pool_directions
 from hallu_jax.navigation.scene.observations import WHOLE_VIEW, Observations, Panorama
 from hallu_jax.navigation.settings import RegionSettings
@@ -20,7 +20,7 @@ _MIN_BATCH_SIZE = 4  # Beside hundreds of regions, one instruction would make po
 
 @dataclass(frozen=True)
 class EncodedRegions:
-    """Step after step, each an [IMG] token and then its regions. There is no padding."""
+    """A path's tokens without padding: for each step, an [IMG] token and then its regions."""
 
     parts: Sequence[Float[np.ndarray, "_ F"]]  # Of the features. Those of a mapped file are not copied.
     locations: Float[np.ndarray, "V _"]
@@ -100,8 +100,8 @@ class RegionEncoder(PathEncoder):
 
 
 def region_bucket(length: int) -> int:
-    """Finer for long paths, where each slot is costly. A path of full panoramas has few lengths anyway."""
-    return bucket(length) if length <= 256 else -(-length // 32) * 32
+    """Rounds a number of regions up for padding, more finely for long paths, where each slot is costly."""
+    return bucket(length) if length <= 256 else round_up(length, 32)
 
 
 def _sin_cos(angles: Float[np.ndarray, "K"]) -> Float[np.ndarray, "K 2"]:

@@ -1,4 +1,4 @@
-"""Paths as the arrays that the speaker and the encoder-decoder classifiers read."""
+"""Encodes paths as the arrays that the speaker and the encoder-decoder classifiers read."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -24,7 +24,7 @@ _VIEW_ANGLE = np.radians(30)
 
 @dataclass(frozen=True)
 class EncodedSteps:
-    """For each step, the views around it and the action taken: features, then angles."""
+    """A path's views and actions, step by step. Each holds its features and then its angles."""
 
     views: Float[np.ndarray, "P K _"]
     actions: Float[np.ndarray, "P _"]
@@ -34,7 +34,7 @@ class EncodedSteps:
 
 
 class StepEncoder(PathEncoder):
-    """View features are read as the authors read them. Captions and regions are pooled into 8 views."""
+    """Encodes view features as the authors do, and pools captions or regions into 8 views."""
 
     max_steps = 64
 
@@ -50,7 +50,7 @@ class StepEncoder(PathEncoder):
 
     @staticmethod
     def pad(paths: Sequence[EncodedSteps], length: int | None = None) -> dict[str, np.ndarray]:
-        """As the authors pad: no more actions, and the last step's views again. Their speaker reads it."""
+        """Pads as the authors do, with zero actions and the last views, since their speaker reads it."""
         length = length or max(_MIN_PADDED_STEPS, *map(len, paths))
         views = np.empty((len(paths), length, *paths[0].views.shape[1:]), np.float32)
         actions = np.zeros((len(paths), length, paths[0].actions.shape[1]), np.float32)
@@ -65,7 +65,7 @@ class StepEncoder(PathEncoder):
         return _CPU_BATCH_SIZE if jax.default_backend() == "cpu" else _ACCELERATOR_BATCH_SIZE
 
     def _simulated(self, panoramas: Sequence[Panorama], geometry: Geometry) -> tuple[np.ndarray, np.ndarray]:
-        """In the simulator the walker always faces one of the views, and stopping is an action of zeros."""
+        """Returns the simulator's views and actions. The walker faces a view, and stopping is zeros."""
         facing = np.floor(geometry.headings[0] / _VIEW_ANGLE + 0.5) * _VIEW_ANGLE
         views, actions = [], []
         for seen, heading, slope in zip(panoramas, geometry.next_headings, _slopes(geometry), strict=True):
@@ -77,7 +77,7 @@ class StepEncoder(PathEncoder):
         return np.stack(views), np.stack(actions)
 
     def _pooled(self, panoramas: Sequence[Panorama], geometry: Geometry) -> tuple[np.ndarray, np.ndarray]:
-        """The last action holds what lies ahead, which instructions often name as the place to stop."""
+        """Returns pooled views and actions. The last action holds what lies ahead, where the walker stops."""
         scale = _CAPTION_SCALE if self.observations.kind == "captions" else 1.0
         views, ahead = [], []
         for seen, facing, heading in zip(panoramas, geometry.headings, geometry.next_headings, strict=True):

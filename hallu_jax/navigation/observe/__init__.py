@@ -1,1 +1,1 @@
-"""From panoramic pictures to observations, with no simulator."""
+"""Makes observations from panoramic pictures, with no simulator."""

@@ -34,25 +34,25 @@ class Camera:
 
     @property
     def focal_length(self) -> float:
-        """In pixels."""
+        """Returns the focal length in pixels."""
         return self.height / 2 / math.tan(math.radians(self.vfov) / 2)
 
     @property
     def picture_height(self) -> int:
-        """Of an equirectangular picture as sharp as a view's centre. A sharper one would alias."""
+        """Returns the height of a panorama that is as sharp as a view's centre. A sharper one would alias."""
         return 4 * math.ceil(math.pi * self.focal_length / 4)
 
     def with_height(self, height: int) -> Self:
         return replace(self, width=round(self.width * height / self.height), height=height)
 
     def cut(self, picture: Pixels) -> list[Pixels]:
-        """One view for each direction."""
+        """Returns one view for each direction."""
         planes = np.ascontiguousarray(np.moveaxis(picture, -1, 0))
         samplers = _samplers(self, *picture.shape[:2])
         return [np.stack([sample(plane) for plane in planes], axis=-1) for sample in samplers]
 
     def directions(self, view: int, points: Float[np.ndarray, "*n 2"]) -> Float[np.ndarray, "*n 3"]:
-        """Unit vectors to points of a view, which are x and y in pixels from its top left corner."""
+        """Returns unit vectors to points of a view, which are x and y in pixels from its top left corner."""
         heading, elevation = self.headings[view], self.elevations[view]
         ahead = projection.uv2unitxyz(np.array([heading, elevation]))
         right = projection.uv2unitxyz(np.array([heading + math.pi / 2, 0]))
@@ -74,7 +74,7 @@ CAPTION_CAMERA = Camera(
 
 
 def rotated(picture: Pixels, rotation: Float[np.ndarray, "3 3"]) -> Pixels:
-    """The picture that shows in direction d what this one shows in direction `rotation @ d`."""
+    """Returns the picture that shows in direction d what this one shows in direction `rotation @ d`."""
     height, width = picture.shape[:2]
     sample = _sampler(_all_directions(height, width) @ rotation.T.astype(np.float32), height, width)
     return np.stack([sample(plane) for plane in np.moveaxis(picture, -1, 0)], axis=-1)
@@ -91,7 +91,7 @@ def _all_directions(height: int, width: int) -> Float[np.ndarray, "height width 
 
 @functools.lru_cache(maxsize=1)
 def _samplers(camera: Camera, height: int, width: int) -> list[projection.EquirecSampler]:
-    """`py360convert.e2p` keeps only 8, and making one takes much longer than using it."""
+    """Returns a sampler for each view. They are slow to make, and `py360convert.e2p` keeps only 8."""
     points = _pixel_centres(camera.height, camera.width)
     return [_sampler(camera.directions(view, points), height, width) for view in range(len(camera.headings))]
 
@@ -102,7 +102,7 @@ def _sampler(directions: Float[np.ndarray, "h w 3"], height: int, width: int) ->
 
 
 class Detections(NamedTuple):
-    """What a detector's Q queries found in each of V views."""
+    """The objects that a detector's Q queries found in each of V views."""
 
     features: Float[np.ndarray, "V Q F"]
     boxes: Float[
@@ -112,7 +112,7 @@ class Detections(NamedTuple):
 
 
 class Regions(NamedTuple):
-    """K regions, the most confident first, with the absolute directions of their centres."""
+    """The K regions, the most confident first, with the absolute directions of their centres."""
 
     features: Float[np.ndarray, "K F"]
     boxes: Float[np.ndarray, "K 4"]  # x1, y1, x2, y2 in pixels of the region's own view.
@@ -123,7 +123,7 @@ class Regions(NamedTuple):
 
 
 def choose_regions(found: Detections, camera: Camera) -> Regions:
-    """Non-maximum suppression across views.
+    """Returns one region for each object, by non-maximum suppression across the views.
 
     Two detections of a class are one object when either's centre lies in the other's box.
     """

@@ -74,7 +74,7 @@ class ImageModel:
         self.identity = ImageEncoder(name=public_name(name), weights=_weights_digest(folder))
 
     def preprocess(self, views: Sequence[Pixels]) -> dict[str, torch.Tensor]:
-        """Resized, cropped and normalised as the model's own settings say. Threads can call it at once."""
+        """Resizes, crops and normalises views as the model's own settings say. It is thread-safe."""
         return dict(self._processor(list(views), return_tensors="pt", input_data_format="channels_last"))
 
     def batches(self, inputs: dict[str, torch.Tensor], size: int) -> Iterator[dict[str, torch.Tensor]]:
@@ -94,7 +94,7 @@ def _kind_and_loader(config: Any) -> tuple[Kind, Any]:
 
 
 def _without_timm(config: Any) -> dict[str, Any]:
-    """The arguments of `from_pretrained`."""
+    """Returns arguments of `from_pretrained` that load DETR's ResNet without timm."""
     backbone = getattr(getattr(config, "backbone_config", None), "backbone", None)
     if config.model_type != "detr" or backbone not in _RESNET_DEPTHS or config.dilation:
         return {"config": config}
@@ -113,12 +113,12 @@ def _weights_digest(folder: Path) -> str:
 
 
 def view_record(model: ImageModel, camera: Camera, batches: Batches) -> bytes:
-    """The columns of `VIEW_COLUMNS` after the viewpoint."""
+    """Returns the columns of `VIEW_COLUMNS` after the viewpoint."""
     return _columns(camera, torch.cat([_embeddings(model, batch).cpu() for batch in batches]).numpy())
 
 
 def region_record(model: ImageModel, camera: Camera, batches: Batches) -> bytes:
-    """The columns of `REGION_COLUMNS` after the viewpoint. These detectors predict no attributes."""
+    """Returns the columns of `REGION_COLUMNS` after the viewpoint. These detectors predict no attributes."""
     parts = zip(*(_detections(model, batch) for batch in batches), strict=True)
     found = Detections(*(torch.cat(part).cpu().numpy() for part in parts))
     _check_finite(*found)
@@ -131,7 +131,7 @@ def region_record(model: ImageModel, camera: Camera, batches: Batches) -> bytes:
 
 
 def caption_record(model: ImageModel, camera: Camera, batches: Batches) -> bytes:
-    """A JSON list with a string for each sector."""
+    """Returns a JSON list with a string for each sector."""
     captions = []
     for batch in batches:
         ids = model.network.generate(**batch, do_sample=False, max_new_tokens=MAX_CAPTION_TOKENS)
@@ -151,7 +151,7 @@ RECORDS = {"views": view_record, "regions": region_record, "captions": caption_r
 
 
 def _embeddings(model: ImageModel, batch: dict[str, torch.Tensor]) -> torch.Tensor:
-    """CLIP's projected embedding, else the pooled output, else the class token. None is normalised."""
+    """Returns CLIP's projected embedding, else the pooled output, else the class token, unnormalised."""
     outputs = getattr(model.network, "get_image_features", model.network)(**batch)
     if "image_embeds" in outputs:
         return outputs.image_embeds

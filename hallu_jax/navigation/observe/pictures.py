@@ -51,7 +51,7 @@ class Picture:
     files: tuple[Path, ...]
 
     def checksum(self, buildings: Buildings | None) -> str:
-        """Of all that decides its pixels."""
+        """Returns a checksum of everything that decides the pixels."""
         value = zlib.crc32(self._rotation(buildings).tobytes()) if self._is_skybox else 0
         for file in self.files:
             try:
@@ -61,7 +61,7 @@ class Picture:
         return f"{value:08x}"
 
     def read(self, height: int, buildings: Buildings | None) -> Pixels:
-        """Equirectangular and upright. `height` is a multiple of 4."""
+        """Returns an upright equirectangular picture, centred on heading 0. 4 must divide `height`."""
         if self._is_skybox:
             faces = dict(zip(_FACE_NAMES, self._faces(2 * height // 3), strict=True))
             cube_from_picture = _CUBE_FROM_CAMERA @ self._rotation(buildings).T @ _BUILDING_FROM_PICTURE
@@ -124,7 +124,7 @@ def find_pictures(folder: str | Path) -> Pictures:
 
 
 def in_graphs(pictures: Iterable[Picture], buildings: Buildings) -> list[Picture]:
-    """Those of the graphs' viewpoints. Matterport3D has pictures of some that the simulator excludes."""
+    """Returns the pictures of the graphs' viewpoints. Matterport3D also has some of excluded ones."""
     kept: list[Picture] = []
     for scan, group in itertools.groupby(pictures, key=lambda picture: picture.scan):
         shown = {picture.viewpoint: picture for picture in group}
@@ -146,7 +146,7 @@ def in_graphs(pictures: Iterable[Picture], buildings: Buildings) -> list[Picture
 
 
 def _entries(folder: Path) -> list[Path]:
-    """Without the hidden files that macOS leaves beside pictures."""
+    """Lists a folder without the hidden files that macOS leaves beside pictures."""
     return sorted(entry for entry in folder.glob("*") if not entry.name.startswith((".", "__MACOSX")))
 
 
@@ -155,7 +155,7 @@ def _pixels(file: Path, width: int, height: int, what: str) -> Pixels:
 
 
 def _image(file: Path, width: int, height: int, what: str) -> Image.Image:
-    """In RGB, in the proportions of `width` and `height`, and decoded no finer than they need."""
+    """Reads an RGB image in the proportions of `width` and `height`, decoded no finer than they need."""
     try:
         with Image.open(file) as stored:
             size = stored.size
@@ -176,7 +176,7 @@ def _image(file: Path, width: int, height: int, what: str) -> Image.Image:
 def views_ahead(
     results: Sequence[Result], pictures: Pictures, buildings: Buildings
 ) -> tuple[list[dict[str, str]], list[list[int]]]:
-    """The distinct views, each a data `url` or an `error`, and the number of each step's view.
+    """Returns the distinct views ahead, each a data `url` or an `error`, and the number of each step's view.
 
     A step looks the way that it is left; the last looks the way that it was reached.
     """

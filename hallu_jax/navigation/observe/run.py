@@ -62,7 +62,7 @@ class Store:
                 self._append(file, key, checksum, record)
 
     def finish(self) -> None:
-        """Put the output in place, in order of scan and viewpoint."""
+        """Puts the output in place, in order of scan and viewpoint."""
         if not self.journal.exists():
             return
         pictures: dict[str, dict[str, str]] = {}
@@ -151,7 +151,7 @@ def _line(key: Key, *fields: bytes) -> bytes:
 
 
 def _split(lines: Iterable[bytes]) -> Iterator[tuple[Key, bytes]]:
-    """The key and the rest of each whole line."""
+    """Yields the key and the rest of each whole line."""
     for line in lines:
         fields = line.rstrip(b"\r\n").split(b"\t", 2)
         if line.endswith(b"\n") and len(fields) == 3:
@@ -209,7 +209,7 @@ def _record(model: ImageModel, camera: Camera, inputs: dict[str, torch.Tensor], 
 
 
 def _ahead(function: Callable[[T], object], items: Iterable[T], threads: int) -> Iterator[tuple[T, Future]]:
-    """`Executor.map` would run ahead without limit, and fill the memory."""
+    """Maps in threads, a few items ahead. `Executor.map` has no limit, and would fill the memory."""
     with ThreadPoolExecutor(threads) as pool:
         started: collections.deque[tuple[T, Future]] = collections.deque()
         for item in items:

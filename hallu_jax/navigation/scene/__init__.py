@@ -1,1 +1,1 @@
-"""Buildings: their graphs, geometry and observations."""
+"""Reads the graphs of buildings, and what is seen in them."""

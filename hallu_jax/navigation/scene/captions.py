@@ -1,4 +1,4 @@
-"""Captions of what lies in each direction, in the layout of NavGPT's `observations_list`.
+"""Embeds captions of what lies in each direction, in the layout of NavGPT's `observations_list`.
 
 `<scan>.json` maps each viewpoint to N strings. String i describes the sector centred on the absolute
 heading 360 i / N degrees, one caption to a line; a line may start with `down:`, `middle:` or `top:`.
@@ -14,17 +14,16 @@ import re
 import zlib
 from collections.abc import Sequence
 from pathlib import Path
-from typing import ClassVar
 
 import jax
 import numpy as np
 from jaxtyping import Float
 
-from hallu_jax.errors import HalluError, RowError
+from hallu_jax.errors import HalluError, RowError, or_error
 from hallu_jax.inference.embedding import SentenceEncoder
 from hallu_jax.io.model_folder import Component
 from hallu_jax.navigation.scene.files import read_json
-from hallu_jax.navigation.scene.observations import Kind, Observations, Panorama, cache_file, write_cached
+from hallu_jax.navigation.scene.observations import Observations, Panorama, cache_file, write_cached
 
 CACHE_VERSION = 1
 _ELEVATION = re.compile(r"^\s*(down|middle|top)\s*:", re.IGNORECASE)
@@ -53,7 +52,7 @@ class SentenceVectors:
         self._component = component
 
     def __reduce__(self) -> tuple[type, tuple[Component]]:
-        """For worker processes; a compiled encoder cannot be pickled."""
+        """Leaves out the compiled encoder, which cannot be pickled for worker processes."""
         return type(self), (self._component,)
 
     @functools.cached_property
@@ -77,7 +76,7 @@ class SentenceVectors:
 
     @functools.cached_property
     def _sentence_encoder(self) -> SentenceEncoder:
-        """Built only on a cache miss."""
+        """Builds the encoder, which is needed only on a cache miss."""
         return SentenceEncoder(self._component)
 
 
@@ -86,9 +85,9 @@ def unit_rows(vectors: Float[np.ndarray, "*batch E"]) -> Float[np.ndarray, "*bat
 
 
 class Captions(Observations):
-    """One vector per sector: the normalised mean of its captions. A building is embedded on first use."""
+    """Gives each sector the normalised mean of its captions' vectors. A building is embedded on first use."""
 
-    kind: ClassVar[Kind] = "captions"
+    kind = "captions"
 
     def __init__(self, path: Path, encoder: HashedWords | SentenceVectors) -> None:
         super().__init__(path)
@@ -97,18 +96,9 @@ class Captions(Observations):
         self._texts: dict[str, dict[str, list[str]]] = {}
         self._vectors: dict[str, dict[str, np.ndarray]] = {}
         self._embedded: dict[str, np.ndarray] = {}  # Buildings share many captions.
-        self._check_folder()
-
-    def _check_folder(self) -> None:
-        """One sound file is enough: a damaged one spoils only its building."""
-        problems = []
-        for scan in self._files:
-            try:
-                self.texts(scan)
-                return
-            except RowError as error:
-                problems.append(error)
-        raise HalluError(f"no file in {self.path} holds captions: {problems[0]}")
+        # One sound file is enough: a damaged one spoils only its building.
+        if all(isinstance(or_error(self.texts, scan), RowError) for scan in self._files):
+            raise HalluError(f"no file in {path} holds captions: {or_error(self.texts, min(self._files))}")
 
     @property
     def feature_size(self) -> int:

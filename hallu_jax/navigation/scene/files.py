@@ -18,7 +18,7 @@ COLUMNS = (("viewpoint",), ("x",), ("y",), ("links",))
 
 
 class _Node(BaseModel):
-    """One viewpoint of a connectivity file."""
+    """A viewpoint of a connectivity file."""
 
     image_id: str
     pose: Annotated[list[FiniteFloat], Field(min_length=16, max_length=16)]
@@ -27,14 +27,14 @@ class _Node(BaseModel):
 
 
 def first_problem(error: ValidationError) -> str:
-    """Pydantic's report, cut to one line."""
+    """Returns pydantic's report, cut to one line."""
     problem = error.errors()[0]
     place = ".".join(map(str, problem["loc"]))
     return f"{place}: {problem['msg']}" if place else problem["msg"]
 
 
 def read_json(file: Path, layout: Any, complaint: str) -> Any:
-    """The file's content as the type `layout`. A bad file spoils only the rows of its building."""
+    """Returns the file's content as the type `layout`. A bad file spoils only the rows of its building."""
     try:
         return TypeAdapter(layout).validate_json(file.read_text(encoding="utf-8-sig"))
     except ValidationError as error:
@@ -61,7 +61,7 @@ def read_connectivity(file: Path) -> nx.Graph:
 
 
 def read_viewpoint_table(file: Path) -> nx.Graph:
-    """A link goes both ways, whichever of its ends lists it."""
+    """Reads a graph from a table of viewpoints. A link goes both ways, whichever of its ends lists it."""
     try:
         records = list(read_records(file, columns=COLUMNS))
     except HalluError as error:

@@ -14,7 +14,7 @@ import math
 import pickle
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 import h5py
 import lmdb
@@ -31,7 +31,6 @@ from hallu_jax.navigation.scene.captions import Captions, HashedWords, SentenceV
 from hallu_jax.navigation.scene.files import first_problem
 from hallu_jax.navigation.scene.observations import (
     DESCRIPTIONS,
-    Kind,
     Observations,
     Panorama,
     cache_file,
@@ -64,7 +63,7 @@ logger = logging.getLogger(__name__)
 
 
 def open_observations(path: str | Path, caption_encoder: Component | None = None) -> Observations:
-    """Recognises the source by its content. Captions are bags of words unless an encoder is given."""
+    """Opens observations in any format. Captions are bags of words unless an encoder is given."""
     path = Path(path).expanduser()
     if not path.exists():
         raise HalluError(f"there are no observations at {path}")
@@ -96,7 +95,7 @@ def _recognise(path: Path, caption_encoder: Component | None) -> Observations:
 
 
 def first_line(path: Path) -> list[bytes]:
-    """The fields of the first line that holds data."""
+    """Returns the fields of the first line that holds data."""
     with path.open("rb") as file:
         return next((_fields(line) for line in file if _key(line)), [])
 
@@ -158,18 +157,18 @@ def _key(line: bytes) -> str | None:
 
 
 class ViewTable(FeatureTable):
-    """View features as tab-separated `VIEW_COLUMNS`."""
+    """Reads view features as tab-separated `VIEW_COLUMNS`."""
 
-    kind: ClassVar[Kind] = "views"
+    kind = "views"
 
     def _parse(self, fields: list[bytes]) -> Panorama:
         return Panorama(decode_floats(fields[-1]).reshape(VIEWS, -1), HEADINGS, ELEVATIONS)
 
 
 class ViewArchive(Observations):
-    """HDF5, with one [36, F] data set named `<scan>_<viewpoint>` for each viewpoint."""
+    """Reads view features from HDF5, with one [36, F] data set for each `<scan>_<viewpoint>`."""
 
-    kind: ClassVar[Kind] = "views"
+    kind = "views"
 
     def has(self, scan: str, viewpoint: str) -> bool:
         return f"{scan}_{viewpoint}" in self._names
@@ -197,9 +196,9 @@ class ViewArchive(Observations):
 
 
 class RegionStore(Observations):
-    """Region features in LMDB, as one pickled record for each viewpoint."""
+    """Reads region features in LMDB, as one pickled record for each viewpoint."""
 
-    kind: ClassVar[Kind] = "regions"
+    kind = "regions"
 
     def has(self, scan: str, viewpoint: str) -> bool:
         return self._record(scan, viewpoint, copy=False) is not None
@@ -221,7 +220,7 @@ class RegionStore(Observations):
         return _panorama(load_plain_pickle(self._record(scan, viewpoint, copy=True)))
 
     def _record(self, scan: str, viewpoint: str, *, copy: bool) -> Any:
-        """Without `copy` the record's pages are not read, and only its presence may be used."""
+        """Returns a viewpoint's record. Without `copy` its pages are not read, so use only its presence."""
         with self._transaction(buffers=not copy) as transaction:
             return transaction.get(f"{scan}-{viewpoint}".encode())
 
@@ -236,9 +235,9 @@ class RegionStore(Observations):
 
 
 class RegionTable(FeatureTable):
-    """Region features as tab-separated `REGION_COLUMNS`."""
+    """Reads region features as tab-separated `REGION_COLUMNS`."""
 
-    kind: ClassVar[Kind] = "regions"
+    kind = "regions"
 
     def _parse(self, fields: list[bytes]) -> Panorama:
         return _panorama(dict(zip(REGION_COLUMNS, fields, strict=False)))
@@ -254,7 +253,7 @@ class _PlainUnpickler(pickle.Unpickler):
 
 
 def load_plain_pickle(data: bytes) -> Any:
-    """Containers, strings and numbers. Anything that would import or call code is a ValueError."""
+    """Unpickles containers, strings and numbers. Anything that would import or call code is a ValueError."""
     try:
         return _PlainUnpickler(io.BytesIO(data)).load()
     except Exception as error:  # A damaged pickle can raise nearly anything.
@@ -263,7 +262,7 @@ def load_plain_pickle(data: bytes) -> Any:
 
 @functools.cache
 def _environment(path: Path) -> lmdb.Environment:
-    """One for each store: LMDB forbids opening a store twice in a process."""
+    """Opens an LMDB store once, since LMDB forbids opening it twice in a process."""
     try:
         environment = lmdb.open(str(path), subdir=path.is_dir(), readonly=True, lock=False, readahead=False)
     except lmdb.Error as error:
@@ -302,9 +301,9 @@ class _Index(BaseModel):
 
 
 class MappedRegions(Observations):
-    """Its panoramas are views of the files, which the operating system keeps in memory as far as it can."""
+    """Reads prepared region features by mapping their files into memory, without copying them."""
 
-    kind: ClassVar[Kind] = "regions"
+    kind = "regions"
 
     def __init__(self, path: Path) -> None:
         super().__init__(path)
@@ -339,7 +338,7 @@ class MappedRegions(Observations):
 
 
 def write_mapped(source: Observations, path: Path) -> MappedRegions:
-    """Whole or not at all. It replaces an earlier store, and nothing else."""
+    """Writes region features as a prepared folder, whole or not at all. It replaces only an earlier one."""
     if not isinstance(source, RegionStore | RegionTable):
         raise HalluError(f"{source.path} is not an LMDB store or a TSV file of region features")
     path = path.resolve()  # A link may lead to a larger disk.

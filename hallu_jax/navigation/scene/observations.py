@@ -3,7 +3,6 @@
 import abc
 import functools
 import logging
-import uuid
 from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar, Literal
@@ -14,6 +13,7 @@ from pydantic import BaseModel, PositiveInt, ValidationError
 
 from hallu_jax.errors import HalluError, RowError
 from hallu_jax.io.downloads import cache_dir
+from hallu_jax.io.staging import staged_path
 from hallu_jax.navigation.scene.files import first_problem
 
 VERSION = 1
@@ -51,7 +51,7 @@ class Origin(BaseModel, frozen=True):
 
 
 def origin_file(observations: Path, *, folder: bool) -> Path:
-    """It does not end in .json, which in a folder of captions is a building."""
+    """Returns where the origin is kept. It does not end in .json, which among captions is a building."""
     return observations / "origin" if folder else observations.with_name(f"{observations.name}.origin")
 
 
@@ -72,7 +72,7 @@ def read_origin(observations: Path) -> Origin | None:
 
 @dataclass(frozen=True)
 class Panorama:
-    """K regions, views or captions, each with the absolute direction in which it lies."""
+    """The K regions, views or captions, each with the absolute direction in which it lies."""
 
     features: Float[np.ndarray, "K F"]
     headings: Float[np.ndarray, "K"]
@@ -91,7 +91,7 @@ class Observations(abc.ABC):
 
     @functools.cached_property
     def image_encoder(self) -> ImageEncoder | None:
-        """The image model that made them, if that is recorded."""
+        """Returns the image model that made them, if that is recorded."""
         origin = read_origin(self.path)
         return origin.encoder if origin else None
 
@@ -111,7 +111,7 @@ class Observations(abc.ABC):
             raise RowError(f"no {what} for viewpoint {viewpoint!r} of building {scan!r} in {self.path}")
 
     def content(self, scan: str, viewpoint: str) -> object:
-        """What is stored of a viewpoint, exactly the same on any machine."""
+        """Returns what is stored of a viewpoint, exactly the same on any machine."""
         return self.panorama(scan, viewpoint)
 
     def panorama(self, scan: str, viewpoint: str) -> Panorama:
@@ -135,14 +135,9 @@ def cache_file(kind: str, version: int, digest: str) -> Path:
 
 
 def write_cached(path: Path, content: bytes) -> None:
-    """Whole or not at all, since several processes may share the cache. Failing only costs time."""
-    staged = path.with_name(f".{uuid.uuid4().hex}")
+    """Writes a cache file whole or not at all, since processes may share it. Failing only costs time."""
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        try:
+        with staged_path(path) as staged:
             staged.write_bytes(content)
-            staged.replace(path)
-        finally:
-            staged.unlink(missing_ok=True)
     except OSError as error:
         logger.warning("Cannot write to the cache (%s); set HALLU_JAX_CACHE to a writable folder", error)

@@ -1,1 +1,1 @@
-"""The speaker, which writes instructions for paths and says how likely each word is."""
+"""The speaker writes instructions for paths, and says how likely each word is."""

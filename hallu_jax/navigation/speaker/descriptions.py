@@ -27,7 +27,7 @@ _ORDERS = 4
 def describe_records(
     speaker: SpeakerModel, records: Iterable[Record], *, samples: int = 0, seed: int = 0, **options: Any
 ) -> Iterator[Row]:
-    """One greedy row for each record, or `samples` sampled ones. `options` go to `SpeakerModel.describe`."""
+    """Yields a greedy row for each record, or `samples` sampled ones. `options` go to the speaker."""
     wanted = ((record, item) for record in records for item in range(max(samples, 1)))
     while chunk := list(itertools.islice(wanted, _CHUNK)):
         routes = [or_error(read_route, record) for record, _ in chunk]
@@ -41,7 +41,7 @@ def describe_records(
 def speaker_bleu(
     speaker: SpeakerModel, records: Sequence[Record], name: str, **options: Any
 ) -> dict[str, Interval]:
-    """Of greedy instructions against each record's `instructions`."""
+    """Returns the BLEU of the speaker's greedy instructions against each record's `instructions`."""
     routes, references = [], []
     for record in records:
         with naming_row(name, record.row):
@@ -60,7 +60,7 @@ def speaker_bleu(
 
 
 def _row(record: Record, item: int, route: Route | RowError, written: Description | RowError) -> Row:
-    """Every row has every field, as a table needs."""
+    """Returns a description's output row. It has every field even after an error, as a table needs."""
     if isinstance(written, Description) and not written.text.strip():
         written = RowError("the speaker wrote nothing")
     row: Row = {"row": record.row, "item": item, "id": record.get("id", "instr_id", "path_id")}
@@ -81,7 +81,7 @@ def _row(record: Record, item: int, route: Route | RowError, written: Descriptio
 def bleu_intervals(
     own: Sequence[str], wrong: Sequence[str], references: Sequence[Sequence[str]]
 ) -> dict[str, Interval]:
-    """Corpus BLEU-4, from 0 to 100, of texts written for the right and for a wrong path. Case is ignored."""
+    """Returns uncased corpus BLEU-4, from 0 to 100, of texts written for the right and for a wrong path."""
     counts = [_counts(texts, references) for texts in (own, wrong)]
 
     def statistics(rows: Rows) -> dict[str, float]:
@@ -92,7 +92,7 @@ def bleu_intervals(
 
 
 def _counts(texts: Sequence[str], references: Sequence[Sequence[str]]) -> Int[np.ndarray, "texts 10"]:
-    """What corpus BLEU sums over, so that a resample needs no second look at the texts."""
+    """Returns the counts that corpus BLEU sums, so that a resample needs no second look at the texts."""
     metric = BLEU(lowercase=True, effective_order=True)
     scores = map(metric.sentence_score, texts, references)
     return np.array([[*each.counts, *each.totals, each.sys_len, each.ref_len] for each in scores])

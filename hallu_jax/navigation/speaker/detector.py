@@ -45,10 +45,6 @@ MAX_LENGTH = 200  # Tokens, as in the authors' code.
 _FIRST_LENGTH = 56
 
 
-class SpeakerSettings(NetworkSettings, frozen=True):
-    """The stored settings of a speaker."""
-
-
 class Token(NamedTuple):
     """A token's place in the text, and its log-probability."""
 
@@ -72,11 +68,11 @@ class Description:
 
     @property
     def words(self) -> list[Span]:
-        """Each mark of punctuation stands alone."""
+        """Returns the words of the text, with each mark of punctuation as a word of its own."""
         return [Span(*match.span(), match[0]) for match in _WORD.finditer(self.text)]
 
     def probability(self, span: Span) -> float:
-        """The product over the span's tokens."""
+        """Returns the product of the probabilities of the span's tokens."""
         inside = [t.log_probability for t in self.tokens if t.start < span.end and t.end > span.start]
         if not inside:
             raise RowError(NOTHING_TO_READ)
@@ -104,7 +100,7 @@ class SpeakerTokenizer(TextEncoder):
         return self.tokenize(text)[0]
 
     def tokenize(self, text: str) -> tuple[Int[np.ndarray, "T"], Offsets]:
-        """The tokens and the end token, with their places. The authors' markers are passed over."""
+        """Returns the ids, with the end token, and their offsets. The authors' markers are passed over."""
         self.check_size(text)
         # A marker goes with the space that set it off, so that "left [unused1]." reads as "left."
         hidden = re.sub(r"(?<=\[unused0\]) +| +(?=\[unused1\])", lambda m: "\0" * len(m[0]), text)
@@ -118,7 +114,7 @@ class SpeakerTokenizer(TextEncoder):
         return np.array([*encoding.ids, self._config.end_id], np.int32), [*offsets, (len(text), len(text))]
 
     def decode(self, ids: Sequence[int]) -> tuple[str, Offsets]:
-        """An uncased vocabulary's sentences are given their capitals."""
+        """Returns the text and each token's offsets. An uncased vocabulary's sentences get their capitals."""
         text, offsets = "", []
         for index in ids:
             piece = "" if index == self._config.end_id else self._spaced(index, text[-1:])
@@ -130,7 +126,7 @@ class SpeakerTokenizer(TextEncoder):
         return text, [_trimmed(text, *each) for each in offsets]
 
     def allowed_tokens(self) -> Bool[np.ndarray, "W"]:
-        """All but padding, "unknown", markers, and the rows of the embedding table that have no token."""
+        """Returns a mask of what may be written: not padding, "unknown", markers or unused embedding rows."""
         allowed = np.zeros(self._config.text.vocab_size, bool)
         for token, index in self.tokenizer.get_vocab().items():
             allowed[index] = not _CONTROL_TOKEN.fullmatch(token)
@@ -146,7 +142,7 @@ class SpeakerTokenizer(TextEncoder):
 
 
 def _trimmed(text: str, start: int, end: int) -> tuple[int, int]:
-    """Without leading spaces. A token that is only the start of a word covers that word's first letter."""
+    """Returns offsets without leading spaces. A token that only starts a word covers its first letter."""
     start = len(text) - len(text[start:].lstrip())
     return start, min(max(end, start + 1), len(text))
 
@@ -157,7 +153,7 @@ class SpeakerModel:
     def __init__(self, folder: ModelFolder, *, connectivity: str | Path, observations: str | Path) -> None:
         if folder.kind != KIND:
             raise HalluError(f"the model is of kind '{folder.kind}', which is not a speaker")
-        kind = folder.settings_as(SpeakerSettings).observations
+        kind = folder.settings_as(NetworkSettings).observations
         model, seen = open_model(folder, NETWORK, SpeakerConfig, observations)
         self.paths = StepEncoder(Buildings(connectivity), seen, kind, model.config.steps)
         self._model, self.tokenizer = model, SpeakerTokenizer(model.tokenizer, model.config)
@@ -191,7 +187,7 @@ class SpeakerModel:
         max_length: int = MAX_LENGTH,
         batch_size: int | None = None,
     ) -> list[Description | RowError]:
-        """Greedy, or sampled given a seed for each route. A sample depends on its route and seed alone."""
+        """Writes greedily, or samples given a seed for each route. A sample depends on those two alone."""
         limit = self._model.config.text.max_length
         if not (0 < temperature < math.inf and 0 < top_p <= 1 and 1 <= max_length <= limit):
             raise HalluError(
@@ -262,6 +258,6 @@ def _scores(instruction: Instruction, description: Description) -> list[float]:
 
 
 def converted_speaker(folder: ModelFolder, options: Options) -> ModelFolder:
-    settings = SpeakerSettings(observations="views").model_dump(mode="json")
+    settings = NetworkSettings(observations="views").model_dump(mode="json")
     threshold = options.threshold(0.42, "the paper's, for the probability of a word")
     return dataclasses.replace(folder, settings=settings, threshold=threshold)

@@ -4,7 +4,6 @@ import dataclasses
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import jax
@@ -25,19 +24,19 @@ from hallu_jax.models.steps import StepsConfig
 from hallu_jax.navigation.inputs.instructions import pad_rows
 from hallu_jax.navigation.inputs.paths import MOTION_SIZE
 from hallu_jax.navigation.inputs.steps import StepEncoder
+from hallu_jax.navigation.settings import NetworkSettings
 from hallu_jax.navigation.speaker.detector import (
     KIND,
     NETWORK,
     SpeakerDetector,
-    SpeakerSettings,
     SpeakerTokenizer,
 )
 from hallu_jax.navigation.synthesis.pair_rows import naming_row, read_correct
-from hallu_jax.navigation.training.scene import TrainingScene, choose_tokenizer
-from hallu_jax.navigation.training.task import TrainingData, route_fields
+from hallu_jax.navigation.training.scene import TrainingScene
+from hallu_jax.navigation.training.task import NavigationTask, route_fields
 from hallu_jax.training.cache import cached_examples
 from hallu_jax.training.sources import Source
-from hallu_jax.training.task import Example, Examples, Task
+from hallu_jax.training.task import Example, Examples
 
 CACHE_VERSION = 1
 # Dividing by a constant, not by each instruction's own length, gives every token the same weight.
@@ -47,12 +46,13 @@ _CLIP_WIDTH = 512  # For a network that is built with no observations named.
 _SIZES = ("width", "heads", "mlp_width", "encoder_layers", "decoder_layers", "vocab_size", "angle_size")
 
 
-class SpeakerTask(Task):
+class SpeakerTask(NavigationTask):
     """Trains the speaker, by maximum likelihood, to write people's instructions for their paths."""
+
+    kind, component, settings_class, detector_class = KIND, NETWORK, NetworkSettings, SpeakerDetector
 
     def __init__(self, config: ConfigDict) -> None:
         super().__init__(config)
-        self.scene = TrainingScene(config)
         self.start = pretrained_component(self.scene, "speaker")
         if self.start:
             model = self.start.config
@@ -63,30 +63,20 @@ class SpeakerTask(Task):
         self.network = Speaker(for_training(model, config), self.dtype, self.remat)
 
     @cached_property
-    def tokenizer(self) -> Tokenizer:
-        if self.start and self.start.tokenizer:
-            return self.start.tokenizer
-        return choose_tokenizer(self.config, None, self.config.model.vocab_size, self.scene.training_texts())
+    def paths(self) -> StepEncoder:
+        scene = self.scene
+        return StepEncoder(
+            scene.buildings, scene.observations, scene.observations.kind, self.network.config.steps
+        )
 
     @cached_property
-    def data(self) -> TrainingData[SpeakerTokenizer]:
-        scene, model = self.scene, self.network.config
-        paths = StepEncoder(scene.buildings, scene.observations, scene.observations.kind, model.steps)
-        return TrainingData(scene, paths, SpeakerTokenizer(self.tokenizer, model), self._cached_examples)
-
-    def pretrained_params(self) -> Params:
-        return self.start.params if self.start else {}
-
-    def examples(self, source: str) -> Examples:
-        return self.data.examples(source)
-
-    def data_digests(self) -> dict[str, str]:
-        return self.data.digests()
+    def texts(self) -> SpeakerTokenizer:
+        return SpeakerTokenizer(self.tokenizer, self.network.config)
 
     def collate(self, examples: Sequence[Example], length: int) -> Batch:
         labels, mask = pad_rows([example["ids"] for example in examples], length)
         counts = mask.sum(axis=1, dtype=np.int32)
-        return {"labels": labels, "label_counts": counts} | self.data.path_batch(examples)
+        return {"labels": labels, "label_counts": counts} | self.path_batch(examples)
 
     def loss(
         self, params: Params, batch: Batch, dropout_key: jax.Array | None
@@ -100,24 +90,19 @@ class SpeakerTask(Task):
         nats, tokens = (sum(float(output[name]) for output in outputs) for name in ("nats", "tokens"))
         return {"perplexity": math.exp(min(nats / tokens, 700))}
 
-    def export(self, params: Params, path: Path) -> None:
-        settings = self.scene.settings(SpeakerSettings)
-        folder = self.scene.folder(KIND, NETWORK, self.network, params, self.tokenizer, settings)
-        self.data.labels.export(folder, SpeakerDetector, path)
-
-    def _cached_examples(self, source: Source, texts: SpeakerTokenizer) -> Examples:
+    def encode_source(self, source: Source) -> Examples:
         def encode() -> Iterator[Example]:
             for row, route, text in read_correct(source, source.name):
                 with naming_row(source.name, row):
-                    ids = texts.encode(text)
+                    ids = self.texts.encode(text)
                 yield {"ids": ids} | route_fields(row, route)
 
-        key = [KIND, CACHE_VERSION, source.identity, texts.tokenizer, texts.max_length]
+        key = [KIND, CACHE_VERSION, source.identity, self.tokenizer, self.texts.max_length]
         return cached_examples(key, encode, lambda example: len(example["ids"]))
 
 
 def network_fields(config: ConfigDict, feature_size: int | None, token_types: int = 0) -> dict[str, Any]:
-    """The fields that `SpeakerConfig` and `EncoderDecoderConfig` share."""
+    """Returns the fields that `SpeakerConfig` and `EncoderDecoderConfig` share."""
     model = config.model
     for key in _SIZES:
         if model[key] < 1:
@@ -154,7 +139,7 @@ def pretrained_component(scene: TrainingScene, architecture: str) -> Component |
 
 
 def for_training(model: Any, config: ConfigDict) -> Any:
-    """With the config's dropout, and with padding masked even if the weights are the authors'."""
+    """Returns the model with the config's dropout, and with padding masked even for the authors' weights."""
     rates = {"feature_dropout": config.model.feature_dropout, "dropout": config.model.step_dropout}
     if not all(0 <= rate < 1 for rate in rates.values()):
         raise HalluError("model.feature_dropout and model.step_dropout must be at least 0 and below 1")

@@ -1,1 +1,1 @@
-"""Contrastive pairs made from correct instructions."""
+"""Makes contrastive pairs from correct instructions."""

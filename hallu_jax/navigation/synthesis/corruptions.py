@@ -52,7 +52,7 @@ class SourceInstruction:
 
 
 class ContrastivePair(NamedTuple):
-    """Two instructions with one marked word each: correct in `positive`, hallucinated in `negative`."""
+    """A pair of instructions with one marked word each: correct in `positive`, hallucinated in `negative`."""
 
     positive: str
     negative: str
@@ -60,7 +60,7 @@ class ContrastivePair(NamedTuple):
 
 
 def replace_word(original: SourceInstruction, rng: random.Random, *, twice: bool) -> ContrastivePair | None:
-    """An intrinsic hallucination, or None if the word drawn cannot be replaced.
+    """Makes an intrinsic hallucination, or None if the word drawn cannot be replaced.
 
     `twice` also corrupts another, unmarked word, alike in both instructions.
     """
@@ -80,7 +80,7 @@ def replace_word(original: SourceInstruction, rng: random.Random, *, twice: bool
 def replace_landmark(
     original: SourceInstruction, written: Mapping[Setting, Sequence[str]], rng: random.Random
 ) -> ContrastivePair | None:
-    """A room or object becomes one that people write after the same words, which the text does not betray.
+    """Replaces a room or object with one that people write after the same words, so the text stays fluent.
 
     `written` has each landmark as often as it was written.
     """
@@ -98,7 +98,7 @@ def replace_landmark(
 def insert_sentence(
     original: SourceInstruction, donor: SourceInstruction, rng: random.Random, *, in_both: bool
 ) -> ContrastivePair | None:
-    """An extrinsic hallucination: one of `donor`'s sentences, with a word of it marked.
+    """Makes an extrinsic hallucination by inserting one of `donor`'s sentences, with a word of it marked.
 
     The positive marks the word that was repeated or, for another instruction's sentence, the original's
     nearest candidate. With `in_both` it has the sentence too, so that only the mark tells them apart.
@@ -129,7 +129,7 @@ def insert_sentence(
 
 
 def _corruption(words: Sequence[Candidate], rng: random.Random) -> Edits:
-    """Edits that falsify one of `words`, which comes first. An object trades places with another."""
+    """Returns edits that falsify one of `words`, which comes first. An object trades places with another."""
     if not words:
         return {}
     word = rng.choice(words)
@@ -154,7 +154,7 @@ def _rewrite(text: str, edits: Edits, *, marked: Candidate) -> str:
 
 
 def _nearest(words: Sequence[Candidate], offset: int, *, like: Candidate) -> Candidate:
-    """Of the same type if there is one, so that the type does not give the label away."""
+    """Returns the nearest word, of the same type if possible, so that the type does not betray the label."""
     return min(words, key=lambda word: (word.type != like.type, abs(word.start - offset)))
 
 
@@ -188,7 +188,7 @@ def synthesise(
     recipe: Recipe | None = None,
     nouns: Sequence[str] | None = None,
 ) -> Iterator[tuple[int, ContrastivePair]]:
-    """Up to `count` pairs, each with the index of its instruction, which are used in shuffled rounds."""
+    """Yields up to `count` pairs with the indices of their instructions, used in shuffled rounds."""
     candidates = find_all_candidates(instructions, nouns)
     originals = [SourceInstruction(*parts) for parts in zip(instructions, candidates, strict=True)]
     sampler = _Sampler(originals, recipe or Recipe(), random.Random(seed))

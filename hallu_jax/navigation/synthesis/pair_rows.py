@@ -1,4 +1,4 @@
-"""Contrastive pairs from a prepared set, from the authors' files, or made from correct instructions."""
+"""Reads contrastive pairs from a prepared set or the authors' files, or makes them from instructions."""
 
 import contextlib
 import itertools
@@ -45,7 +45,7 @@ class RoutedPair(NamedTuple):
 
 @contextlib.contextmanager
 def naming_row(source: str, row: int) -> Iterator[None]:
-    """Training skips nothing: a row that cannot be used stops it."""
+    """Turns a `RowError` into an error that names the row and stops the run, as training skips nothing."""
     try:
         yield
     except RowError as error:
@@ -55,7 +55,7 @@ def naming_row(source: str, row: int) -> Iterator[None]:
 def read_pairs(
     records: Iterable[Record], source: str, *, count: int, seed: int, nouns: Sequence[str] | None
 ) -> Iterator[RoutedPair]:
-    """The records' own pairs or, if the first holds plain instructions, `count` synthetic ones."""
+    """Yields the records' own pairs or, if the first holds plain instructions, `count` synthetic ones."""
     records = iter(records)
     first = next(records, None)
     if first is None:
@@ -72,7 +72,7 @@ def read_pairs(
 
 
 def read_correct(records: Iterable[Record], source: str) -> list[CorrectInstruction]:
-    """People's instructions, and those of a model that followers could follow."""
+    """Returns people's instructions, and those of a model that followers could follow."""
     correct, rejected = [], 0
     for record in records:
         with naming_row(source, record.row):
@@ -137,7 +137,7 @@ def _stated_pairs(record: Record) -> list[ContrastivePair]:
 
 
 def _authors_pairs(record: Record) -> list[ContrastivePair]:
-    """As many correct as hallucinated entries pair up in order; otherwise each meets each."""
+    """Pairs equally many correct and hallucinated entries in order, and otherwise each with each."""
     if as_list(record.get(MARKED_LIST)) == []:  # The authors' loader skips these too.
         return []
     entries = [read_labels(item, read_instruction(item), None) for item in list_items(record)]

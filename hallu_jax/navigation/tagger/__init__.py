@@ -1,1 +1,1 @@
-"""The tagger: our own detector, which scores every word at once and suggests corrections."""
+"""The tagger is our own detector, which scores every word at once and suggests corrections."""

@@ -22,7 +22,7 @@ _COMMONEST_LANDMARKS = ("room", "stairs", "door")  # In R2R's training instructi
 
 
 def edit_kind(edits: Float[np.ndarray, "tokens 3"]) -> Edit:
-    """Removal takes a whole span, where replacing any one of its words would do."""
+    """Returns "remove" or "replace". Removal takes a whole span, where replacing any one word would do."""
     log_probs = log_softmax(edits, axis=1)
     return "remove" if log_probs[:, REMOVE].mean() > log_probs[:, REPLACE].max() else "replace"
 
@@ -42,7 +42,7 @@ class Suggester:
         edits: Float[np.ndarray, "T 3"],
         corrections: Float[np.ndarray, "T phrases"],
     ) -> tuple[str, ...]:
-        """The span, best first, with its likeliest error replaced: "turn right" gives "turn left"."""
+        """Returns the span with its likeliest error replaced, best first: "turn right" gives "turn left"."""
         found = find_candidates(span.text, self._phrases)
         parts = [Span(span.start + part.start, span.start + part.end, part.text) for part in found] or [span]
         replace_log_probs = log_softmax(edits, axis=1)[:, REPLACE]
@@ -74,7 +74,7 @@ class Correction:
 
 
 def gold_corrections(record: Record) -> Iterator[Correction]:
-    """Each hallucinated span that has one. HEAR separates alternatives with slashes."""
+    """Yields each hallucinated span that has a correction. HEAR separates alternatives with slashes."""
     text, alternatives = record.get("original_instr"), record.get("id2gold_alternative") or {}
     route = {name: record.get(name) for name in ("scan", "path", "heading")}
     for key, label in (record.get("id2label") or {}).items():
@@ -87,12 +87,12 @@ def gold_corrections(record: Record) -> Iterator[Correction]:
 
 
 def offered_options(word: Word) -> list[str]:
-    """Removal is always open to a user, so it takes one of the three places."""
+    """Returns the three corrections offered for a word. Removal is always possible, so it is the first."""
     return ["", *(word.suggestions or ())][:MAX_SUGGESTIONS]
 
 
 def fixed_options(text: str) -> list[str]:
-    """The baseline: removal, then Table 4's other directions or the commonest landmarks."""
+    """Returns a baseline's options: removal, then Table 4's other directions or the commonest landmarks."""
     guesses: Sequence[str] = _COMMONEST_LANDMARKS
     if word_type(text) == "direction":
         guesses = [text.replace(word, other) for word in text.split() for other in DIRECTIONS.get(word, ())]

@@ -6,7 +6,6 @@ So a span's score is a logistic regression, fitted on real labels, on features o
 
 import dataclasses
 import functools
-import logging
 import re
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -18,8 +17,7 @@ from pydantic import Field, FiniteFloat
 from scipy.special import logsumexp
 
 from hallu_jax.errors import RowError
-from hallu_jax.evaluation.logistic import Logistic, columns, fit_logistic
-from hallu_jax.evaluation.metrics import metric_intervals
+from hallu_jax.evaluation.logistic import Logistic, columns
 from hallu_jax.inference.batching import run_by_shape
 from hallu_jax.inference.model import Model
 from hallu_jax.io.model_folder import ModelFolder
@@ -28,8 +26,8 @@ from hallu_jax.models.follower import FollowerConfig
 from hallu_jax.models.tagger import KEEP, TaggerConfig, TaggerOutput
 from hallu_jax.navigation.base_detector import Assessment, Finding, NetworkDetector, open_model
 from hallu_jax.navigation.follower.model import FollowerModel
+from hallu_jax.navigation.inputs.instructions import round_up
 from hallu_jax.navigation.inputs.regions import RegionEncoder, region_bucket
-from hallu_jax.navigation.labels import LabelledInstruction
 from hallu_jax.navigation.rows import Instruction, blank_markers
 from hallu_jax.navigation.settings import RegionSettings, weights_of
 from hallu_jax.navigation.tagger.corrections import Suggester, edit_kind
@@ -49,14 +47,10 @@ FOLLOWER = "follower_"  # With a number, it names a component.
 _TAGGER_ALONE = dict.fromkeys((*FEATURES, "bias"), 0.0) | {"tagger": 1.0}
 
 _MIN_REGIONS, _STEP_BUCKET = 64, 8  # For padding.
-_FOLDS = 10
-_PENALTY = 10.0
-
-logger = logging.getLogger(__name__)
 
 
 class TaggerSettings(RegionSettings, frozen=True):
-    """The stored settings of a one-pass detector."""
+    """The stored settings of a tagger."""
 
     weights: Annotated[dict[str, FiniteFloat], weights_of(FEATURES, OMISSION_FEATURES)] = _TAGGER_ALONE
     blend_fingerprint: str | None = None  # Of the labelled rows that `weights` were fitted on.
@@ -86,7 +80,7 @@ class TaggerDetector(NetworkDetector):
         self._run = model.compiled(self._needed_outputs)
 
     def row_score(self, words: Sequence[float]) -> float:
-        """The mean, with its odds multiplied by `row_odds`. The maximum would grow with the length."""
+        """Returns the mean, with its odds multiplied by `row_odds`. A maximum would grow with length."""
         if self.settings.row_score == "max" or len(words) == 1:
             return max(words)
         mean, odds = sum(words) / len(words), min(len(words), self.settings.row_odds)
@@ -96,17 +90,15 @@ class TaggerDetector(NetworkDetector):
     def assess(self, instructions: Sequence[Instruction], batch_size: int | None) -> list[Assessment]:
         return self._tag(instructions, batch_size, self._span_scores)
 
-    def fitted(self, labelled: Sequence[LabelledInstruction]) -> ModelFolder:
-        """The model, with its regression fitted on these labels."""
-        found = self._tag([each.instruction for each in labelled], None, lambda features, *_: features)
+    def features(self, instructions: Sequence[Instruction]) -> dict[str, Float[np.ndarray, "spans"]]:
+        """Returns each of the regression's features, for all spans in order."""
+        found = self._tag(instructions, None, lambda features, *_: features)
         if errors := [each for each in found if isinstance(each, RowError)]:
             raise errors[0]
-        features = {name: np.concatenate([each[name] for each in found]) for name in found[0]}
-        weights = fit_regression(features, labelled).flat()
-        return dataclasses.replace(self.folder, settings={**self.folder.settings, "weights": weights})
+        return {name: np.concatenate([each[name] for each in found]) for name in found[0]}
 
     def _tag(self, instructions: Sequence[Instruction], batch_size: int | None, read: Callable) -> list[Any]:
-        """For each instruction, what `read` makes of its features, spans, tokens and the tagger's output."""
+        """Returns what `read` makes of each instruction's features, tokens and output."""
         omissions = {}
         if self._followers:
             found = omission_features(self._followers, instructions, batch_size)
@@ -115,7 +107,7 @@ class TaggerDetector(NetworkDetector):
 
         def encode(instruction: Instruction) -> list[Batch]:
             text, path = tokenize(instruction.text), self.paths.encode(instruction.route)
-            steps = -(-len(instruction.route.path) // _STEP_BUCKET) * _STEP_BUCKET
+            steps = round_up(len(instruction.route.path), _STEP_BUCKET)
             paths = pad_paths([path], region_bucket(max(len(path), _MIN_REGIONS)), steps)
             return [pad_texts([vars(text)], self.texts.padded_length(len(text.ids))) | paths]
 
@@ -144,7 +136,7 @@ class TaggerDetector(NetworkDetector):
         return list(map(Finding, scores.tolist(), kinds, suggestions))
 
     def _needed_outputs(self, output: TaggerOutput) -> TaggerOutput:
-        """A whole vocabulary for each token is too much to bring back from the device."""
+        """Drops the scores over the whole vocabulary, which are too large to bring back from the device."""
         alignment = dataclasses.replace(output.alignment, alternatives=output.alignment.alternatives[..., :0])
         corrections = output.corrections[..., self._suggester.tokens]
         return dataclasses.replace(output, corrections=corrections, alignment=alignment)
@@ -153,7 +145,7 @@ class TaggerDetector(NetworkDetector):
 def span_features(
     spans: Sequence[Span], text: TaggerText, output: TaggerOutput
 ) -> Float[np.ndarray, "spans F"]:
-    """In the order of `FEATURES`. `output` is of one instruction."""
+    """Returns each span's `FEATURES`, from the tagger's `output` for one instruction."""
 
     def features(tokens: Int[np.ndarray, "tokens"]) -> list[Any]:
         edits, alignment = np.asarray(output.edits)[tokens], output.alignment
@@ -169,33 +161,10 @@ def span_features(
     return np.array([features(text.tokens_of(span)) for span in spans], float)
 
 
-def fit_regression(
-    features: Mapping[str, Float[np.ndarray, "spans"]], labelled: Sequence[LabelledInstruction]
-) -> Logistic:
-    """It also logs the AUC of weights that were fitted without each span's instruction."""
-
-    def rows(chosen: np.ndarray) -> dict[str, np.ndarray]:
-        return {name: column[chosen] for name, column in features.items()}
-
-    labels = np.concatenate([each.hallucinated for each in labelled])
-    groups = [row for row, each in enumerate(labelled) for _ in each.hallucinated]
-    folds, scores = np.array(groups) % _FOLDS, np.empty(len(labels))
-    for held_out in (folds == fold for fold in np.unique(folds)):
-        if len(set(labels[~held_out])) < 2:
-            logger.warning("data.blend_labels has too few instructions to cross-validate the weights")
-            break
-        fitted = fit_logistic(rows(~held_out), labels[~held_out], penalty=_PENALTY)
-        scores[held_out] = fitted.log_odds(rows(held_out))
-    else:
-        auc = metric_intervals(labels=labels, scores=scores, threshold=0, groups=groups)["roc_auc"]
-        logger.info("Cross-validated AUC on data.blend_labels: %s", auc)
-    return fit_logistic(features, labels, penalty=_PENALTY)
-
-
 def omission_features(
     followers: Sequence[FollowerModel], instructions: Sequence[Instruction], batch_size: int | None
 ) -> list[Float[np.ndarray, "spans 2"] | RowError]:
-    """What each omission adds to the followers' mean log-likelihood of the path. Arcsinh tames its tails."""
+    """Returns what leaving out a span, or its clause, adds to the path's log-likelihood, through arcsinh."""
     texts = [_texts(each) for each in instructions]
     distinct = [list(dict.fromkeys(each)) for each in texts]
     routes = [each.route for each in instructions]
@@ -212,7 +181,7 @@ def omission_features(
 
 
 def without_clause(text: str, span: Span) -> str:
-    """The full stop stays, unless the whole sentence goes."""
+    """Returns the text without the span's clause. The full stop stays, unless the whole sentence goes."""
     words = list(re.finditer(r"\w+|[^\w\s]", text))
     numbered = list(zip(words, clause_numbers([word[0].lower() for word in words]), strict=True))
     gone = {number for word, number in numbered if word.start() < span.end and word.end() > span.start}
@@ -221,7 +190,7 @@ def without_clause(text: str, span: Span) -> str:
 
 
 def _texts(instruction: Instruction) -> list[str]:
-    """The whole, and then each span's omissions in the order of `OMISSION_FEATURES`."""
+    """Returns the whole text, and then each span's omissions in the order of `OMISSION_FEATURES`."""
     texts = [text := blank_markers(instruction.text)]
     for span in instruction.spans:
         texts += [text[: span.start] + text[span.end :], without_clause(text, span)]

@@ -60,7 +60,7 @@ class TaggerEncoder(InstructionEncoder):
 
 
 def clause_numbers(words: Sequence[str]) -> list[int]:
-    """From 1. A clause opens at "and" or "then", or after punctuation."""
+    """Numbers each word's clause from 1. A clause opens at "and" or "then", or after punctuation."""
     numbers, previous = [0], "."
     for word in words:
         opens = previous in CLOSERS or (word in OPENERS and previous not in OPENERS)
@@ -70,7 +70,7 @@ def clause_numbers(words: Sequence[str]) -> list[int]:
 
 
 def _repeated_runs(ids: Int[np.ndarray, "T"]) -> Float[np.ndarray, "T"]:
-    """The longest run of tokens through each that also came earlier, as a share of `_LONGEST_RUN`."""
+    """Returns the longest run through each token that also came earlier, as a share of `_LONGEST_RUN`."""
     runs, tokens = np.zeros(len(ids)), ids.tolist()
     for length in range(1, _LONGEST_RUN + 1):
         first_seen: dict[tuple[int, ...], int] = {}
@@ -83,7 +83,7 @@ def _repeated_runs(ids: Int[np.ndarray, "T"]) -> Float[np.ndarray, "T"]:
 
 
 def _repeated_clauses(words: Sequence[str], numbers: Sequence[int]) -> tuple[list[bool], list[bool]]:
-    """Repeats of a clause without "left" or "right", and with: a path often has the same turn twice."""
+    """Marks repeated clauses without "left" or "right", and apart from them those with: turns do repeat."""
     clauses: dict[int, list[str]] = {number: [] for number in numbers}
     for word, number in zip(words, numbers, strict=True):
         if word not in OPENERS and word not in CLOSERS:
@@ -95,7 +95,7 @@ def _repeated_clauses(words: Sequence[str], numbers: Sequence[int]) -> tuple[lis
 
 
 def pad_texts(texts: Sequence[Mapping[str, Any]], length: int) -> dict[str, np.ndarray]:
-    """From the fields of a `TaggerText`, which training examples have too."""
+    """Pads the fields of each `TaggerText`, or the same fields of training examples, into a batch."""
     ids, mask = pad_rows([text["ids"] for text in texts], length)
     clauses, repetition = (
         pad_rows([t[name] for t in texts], length)[0] for name in ("clauses", "repetition")
@@ -118,7 +118,7 @@ def step_count(path: EncodedRegions) -> int:
 
 
 def mirrored(path: EncodedRegions) -> EncodedRegions:
-    """The same path through the building's mirror image."""
+    """Returns the same path through the building's mirror image."""
     locations = path.locations.copy()
     locations[:, [ORIENTATION.start, NEXT_ORIENTATION.start]] *= -1
     left, right = BOX.start, BOX.start + 2

@@ -44,7 +44,7 @@ class Phrase:
 
 @dataclass(frozen=True)
 class Variant:
-    """One copy of an instruction, as it was and with mistakes."""
+    """A copy of an instruction, as it was and with mistakes."""
 
     source: CorrectInstruction
     mirrored: bool  # Whether it describes the path's mirror image.
@@ -55,7 +55,7 @@ class Variant:
 def make_variants(
     instructions: Sequence[CorrectInstruction], copies: int, *, seed: int, nouns: Sequence[str] | None
 ) -> Iterator[Variant]:
-    """`copies` of each instruction, every other one mirrored."""
+    """Yields `copies` of each instruction, every other one mirrored."""
     found = find_all_candidates([each.text for each in instructions], nouns)
     pieces = [_pieces(each.text, candidates) for each, candidates in zip(instructions, found, strict=True)]
     mistakes = _Mistakes(instructions, pieces, random.Random(seed))
@@ -106,7 +106,7 @@ class _Mistakes:
         return _replaced(text, index, Phrase(alternative, "direction"))
 
     def _landmark(self, source: CorrectInstruction, text: list[Phrase]) -> list[Phrase] | None:
-        """One that people write after the same words, half of the time in this very building."""
+        """Swaps a landmark for one that people write after the same words, half the time in this building."""
         places = [i for i, piece in enumerate(text) if piece.edit == KEEP and piece.is_landmark]
         if not places:
             return None
@@ -123,7 +123,7 @@ class _Mistakes:
         return self._inserted(text, clause, [place for place in _clause_ends(text) if place >= end][:3])
 
     def _extra(self, source: CorrectInstruction, text: list[Phrase]) -> list[Phrase] | None:
-        """A clause from another path through the building, unless it may be true of this one."""
+        """Inserts a clause from another path through the building, unless it may be true of this one."""
         if not (clauses := self._clauses[source.route.scan]):
             return None
         clause, said = self._rng.choice(clauses), self._said[source.route.path]
@@ -174,7 +174,7 @@ def _preceding_words(text: Sequence[Phrase], index: int) -> tuple[str, ...]:
 
 
 def _stem(piece: Phrase) -> str:
-    """Crude, so that "stairs" meets "staircase" and "hall" meets "hallway"."""
+    """Returns a crude stem, so that "stairs" meets "staircase" and "hall" meets "hallway"."""
     return piece.text.rstrip("s")[:4] if piece.is_landmark else piece.text
 
 

@@ -5,9 +5,8 @@ import logging
 import random
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from functools import cached_property
-from pathlib import Path
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -18,21 +17,24 @@ from ml_collections import ConfigDict
 from scipy.special import logit
 
 from hallu_jax.errors import HalluError
-from hallu_jax.evaluation.metrics import LabelledResults, roc_auc
+from hallu_jax.evaluation.logistic import Logistic, fit_logistic
+from hallu_jax.evaluation.metrics import LabelledResults, metric_intervals, roc_auc
 from hallu_jax.evaluation.thresholds import smoothed_f1_threshold
-from hallu_jax.io.model_folder import Component, ModelFolder, Threshold, save_model_folder
+from hallu_jax.io.model_folder import Component, ModelFolder, Threshold
 from hallu_jax.io.model_names import named_model
 from hallu_jax.models.airbert import POOLED_HEAD, AirbertConfig
 from hallu_jax.models.aligner import AlignerConfig
 from hallu_jax.models.base import Batch, Params
 from hallu_jax.models.tagger import KEEP, Tagger, TaggerConfig
-from hallu_jax.navigation.airbert.train import AirbertInit
+from hallu_jax.navigation.airbert.guided_init import guided_params
+from hallu_jax.navigation.airbert.train import starting_point
 from hallu_jax.navigation.base_detector import CAPTION_ENCODER
 from hallu_jax.navigation.follower.model import NETWORK as FOLLOWER_NETWORK
 from hallu_jax.navigation.follower.model import FollowerModel
 from hallu_jax.navigation.inputs.instructions import pad_rows
 from hallu_jax.navigation.inputs.paths import MOTION_SIZE
 from hallu_jax.navigation.inputs.regions import RegionEncoder
+from hallu_jax.navigation.labels import LabelledInstruction
 from hallu_jax.navigation.scene.captions import SentenceVectors
 from hallu_jax.navigation.synthesis.pair_rows import CorrectInstruction, naming_row, read_correct
 from hallu_jax.navigation.tagger.detector import FOLLOWER, KIND, NETWORK, TaggerDetector, TaggerSettings
@@ -44,10 +46,10 @@ from hallu_jax.navigation.tagger.mistakes import (
     encode_variant,
     make_variants,
 )
-from hallu_jax.navigation.training.scene import TrainingScene, projected_words, whitening_layer
+from hallu_jax.navigation.training.scene import projected_words, whitening_layer
 from hallu_jax.navigation.training.task import (
     DevelopmentLabels,
-    TrainingData,
+    NavigationTask,
     if_separating,
     route_fields,
     route_of,
@@ -55,7 +57,7 @@ from hallu_jax.navigation.training.task import (
 from hallu_jax.training.cache import cached_examples
 from hallu_jax.training.settings import source_list
 from hallu_jax.training.sources import Source
-from hallu_jax.training.task import Example, Examples, Task
+from hallu_jax.training.task import Example, Examples
 
 CACHE_VERSION = 1
 _TYPICAL_LENGTH = 30  # Losses are sums over tokens, divided by this.
@@ -63,6 +65,7 @@ _PRIOR_WEIGHT = 1.3  # Above 1, the language model must stand alone, so that rat
 _EDIT_WEIGHT = 3.0
 _SAMPLE = 20_000  # Examples that give the phrases to suggest.
 _MAX_PHRASES = 400
+_FOLDS, _PENALTY = 10, 10.0  # For the regression.
 
 _FALSE_ALARMS = 0.15  # The share of correct instructions that are flagged as a whole.
 _ODDS_SAMPLE = 600  # Instructions, which give that share to within 0.03.
@@ -70,56 +73,75 @@ _ODDS_SAMPLE = 600  # Instructions, which give that share to within 0.03.
 logger = logging.getLogger(__name__)
 
 
-class TaggerTask(Task):
+class TaggerTask(NavigationTask):
     """Trains the aligner on correct instructions, and the rest of the tagger on the same with mistakes."""
+
+    kind, component, settings_class, detector_class = KIND, NETWORK, TaggerSettings, TaggerDetector
 
     def __init__(self, config: ConfigDict) -> None:
         super().__init__(config)
         if config.data.copies < 1:
             raise HalluError(f"data.copies must be at least 1, not {config.data.copies}")
-        self.scene = TrainingScene(config)
-        self.start = AirbertInit(self.scene, self.scene.training_texts)
-        model = tagger_config(self.start.model, config)
+        self.start = start = starting_point(self.scene)
+        model = tagger_config(start.config, config)
         self.network = Tagger(model, self.dtype, self.remat, attention_kernel=self.attention_kernel)
 
     @cached_property
-    def data(self) -> TrainingData[TaggerEncoder]:
+    def paths(self) -> RegionEncoder:
         scene, airbert = self.scene, self.network.config.airbert
-        paths = RegionEncoder(scene.buildings, scene.observations, scene.settings(TaggerSettings), airbert)
-        texts = TaggerEncoder(self.start.tokenizer, airbert.text.max_length)
-        return TrainingData(scene, paths, texts, self._cached_examples)
+        return RegionEncoder(scene.buildings, scene.observations, scene.settings(TaggerSettings), airbert)
+
+    @cached_property
+    def texts(self) -> TaggerEncoder:
+        return TaggerEncoder(self.tokenizer, self.network.config.airbert.text.max_length)
 
     @cached_property
     def regression_labels(self) -> DevelopmentLabels:
-        return DevelopmentLabels(self.config.data.blend_labels, self.scene, self.data.paths, self.data.texts)
+        return DevelopmentLabels(self.config.data.blend_labels, self.paths, self.texts)
 
     @cached_property
     def followers(self) -> dict[str, Component]:
-        return read_followers(self.scene)
+        """Returns the followers of `data.blend_followers`, as components of the detector's folder."""
+        data, followers = self.config.data, dict[str, Component]()
+        for name in source_list(data.get("blend_followers", "")):
+            if not data.blend_labels:
+                raise HalluError(
+                    "data.blend_followers needs data.blend_labels, to weigh what the followers say"
+                )
+            folder = named_model(name)
+            FollowerModel.open(folder, connectivity=data.connectivity, observations=data.observations)
+            encoders = (folder.components.get(CAPTION_ENCODER), self.scene.caption_encoder)
+            if len({each and SentenceVectors(each).fingerprint for each in encoders}) > 1:
+                raise HalluError(f"the follower {name} was trained with another inputs.caption_encoder")
+            followers[f"{FOLLOWER}{len(followers)}"] = folder.component(FOLLOWER_NETWORK)
+        return followers
 
     def pretrained_params(self) -> Params:
-        """The aligner's projection is fitted on the observations along the run's paths."""
-        model, features = self.network.config, self.data.feature_sample()
-        airbert = {name: p for name, p in self.start.params(model.airbert).items() if name not in POOLED_HEAD}
-        return {"airbert": airbert, "aligner": aligner_params(model, features, self.start.word_vectors)}
+        """Returns Airbert's weights, and an aligner that whitens observations and projects words alike."""
+        config, model, airbert = self.config, self.network.config, super().pretrained_params()
+        if config.model.guided_init and not config.init_from:
+            airbert = guided_params(model.airbert, config.seed, self.word_vectors)
+        projection = whitening_layer(self.feature_sample(), model.aligner.view_width)
+        looks = projected_words(self.word_vectors, projection, model.airbert.text.vocab_size)
+        return {
+            "airbert": {name: part for name, part in airbert.items() if name not in POOLED_HEAD},
+            "aligner": {"projection": projection, "looks": looks},
+        }
 
     def examples(self, source: str) -> Examples:
         _ = self.regression_labels, self.followers  # A mistake in them fails before the long work.
-        return self.data.examples(source)
-
-    def data_digests(self) -> dict[str, str]:
-        return self.data.digests()
+        return super().examples(source)
 
     def collate(self, examples: Sequence[Example], length: int) -> Batch:
-        paths = [self.data.path(route_of(example)) for example in examples]
+        paths = [self.encoded_path(route_of(example)) for example in examples]
         paths = [mirrored(path) if e["mirrored"] else path for path, e in zip(paths, examples, strict=True)]
         batch = pad_texts(examples, length)
         batch["correct_ids"], batch["correct_mask"] = pad_rows([e["correct_ids"] for e in examples], length)
         batch["edits"], _ = pad_rows([example["edits"] for example in examples], length)
         batch["asked"], batch["asked_mask"] = pad_rows([e["asked"] for e in examples], MAX_CORRECTIONS)
         batch["answers"], _ = pad_rows([example["answers"] for example in examples], MAX_CORRECTIONS)
-        steps = max([len(route.path) for route in self.data.routes] + [*map(step_count, paths)])
-        return batch | pad_paths(paths, max(self.data.longest, *map(len, paths)), steps)
+        steps = max([len(route.path) for route in self.routes] + [*map(step_count, paths)])
+        return batch | pad_paths(paths, max(self.longest_path, *map(len, paths)), steps)
 
     def loss(
         self, params: Params, batch: Batch, dropout_key: jax.Array | None
@@ -138,37 +160,30 @@ class TaggerTask(Task):
         }
 
     def metrics(self, outputs: Sequence[Mapping[str, np.ndarray]]) -> dict[str, float]:
-        """`path_gain` is what the path adds to the likelihood of a correct instruction, in nats a token."""
+        """Returns the tokens' AUC, and the nats a token that the path adds to a correct instruction."""
         tokens = {key: np.concatenate([o[key][o["mask"]] for o in outputs]) for key in ("scores", "labels")}
         gain = float(np.mean([output["path_gain"] for output in outputs]))
         return {"token_auc": roc_auc(**tokens), "path_gain": gain}
 
-    def export(self, params: Params, path: Path) -> None:
-        settings = self.scene.settings(TaggerSettings, phrases=self._phrases(), row_score="capped_mean")
-        folder = self.scene.folder(KIND, NETWORK, self.network, params, self.start.tokenizer, settings)
-        blend, labels = self.regression_labels, self.data.labels
+    def model_folder(self, params: Params, **values: Any) -> ModelFolder:
+        return super().model_folder(params, phrases=self._phrases(), row_score="capped_mean", **values)
 
-        def detector(folder: ModelFolder) -> TaggerDetector:
-            return TaggerDetector(folder, **labels.scene)
-
-        if blend.labelled:
-            folder = replace(
-                folder,
-                components={**folder.components, **self.followers},
-                settings={**folder.settings, "blend_fingerprint": blend.fingerprint},
-            )
-            folder = detector(folder).fitted(blend.labelled)
-            folder = with_word_threshold(
-                detector(folder), [each for each in (labels, blend) if each.labelled]
-            )
+    def calibrated(self, folder: ModelFolder) -> ModelFolder:
+        """Returns the folder with its followers, regression, threshold and row odds, given their data."""
+        if (blend := self.regression_labels).labelled:
+            folder = dataclasses.replace(folder, components={**folder.components, **self.followers})
+            weights = fit_regression(self.detector(folder), blend.labelled).flat()
+            folder = _with_settings(folder, blend_fingerprint=blend.fingerprint, weights=weights)
+            files = [each for each in (self.labels, blend) if each.labelled]
+            folder = with_word_threshold(self.detector(folder), files)
         else:
-            folder = labels.with_threshold(folder, TaggerDetector)
-        sources = map(self.scene.open, source_list(self.config.data.dev))
+            folder = super().calibrated(folder)
+        sources = self.scene.sources(self.config.data.dev)
         if correct := [each for source in sources for each in read_correct(source, source.name)]:
-            folder = with_row_odds(detector(folder), correct)
-        save_model_folder(folder, path, replace=True)
+            folder = with_row_odds(self.detector(folder), correct)
+        return folder
 
-    def _cached_examples(self, source: Source, texts: TaggerEncoder) -> Examples:
+    def encode_source(self, source: Source) -> Examples:
         data, nouns = self.config.data, self.scene.nouns
         copies = data.copies if source.name in source_list(data.train) else 1
 
@@ -176,22 +191,22 @@ class TaggerTask(Task):
             correct = read_correct(source, source.name)
             for variant in make_variants(correct, copies, seed=data.synthesis_seed, nouns=nouns):
                 with naming_row(source.name, variant.source.row):
-                    example = encode_variant(variant, texts)
+                    example = encode_variant(variant, self.texts)
                 yield example | route_fields(variant.source.row, variant.source.route)
 
         recipe = [copies, data.synthesis_seed, nouns, list(MISTAKE_COUNTS.values()), MISTAKE_KINDS]
-        key = [KIND, CACHE_VERSION, source.identity, self.start.tokenizer, texts.max_length, recipe]
+        key = [KIND, CACHE_VERSION, source.identity, self.tokenizer, self.texts.max_length, recipe]
         return cached_examples(key, encode, lambda each: max(len(each["ids"]), len(each["correct_ids"])))
 
     def _phrases(self) -> list[str]:
-        """The network names a phrase by its first token, so of two that share one the commoner stays."""
+        """Returns the phrases to suggest. Of two with the same first token, only the commoner stays."""
         counts: Counter[str] = Counter()
-        for examples in map(self.data.examples, source_list(self.config.data.train)):
+        for examples in map(self.examples, source_list(self.config.data.train)):
             counts.update(p for i in range(min(len(examples), _SAMPLE)) for p in examples[i]["originals"])
         by_token: dict[int, str] = {}
         for phrase, _ in counts.most_common():
-            token = self.data.texts.first_token(phrase)
-            if self.start.tokenizer.id_to_token(token) == phrase.split()[0]:
+            token = self.texts.first_token(phrase)
+            if self.tokenizer.id_to_token(token) == phrase.split()[0]:
                 by_token.setdefault(token, phrase)
         return list(by_token.values())[:_MAX_PHRASES]
 
@@ -205,45 +220,19 @@ def tagger_config(airbert: AirbertConfig, config: ConfigDict) -> TaggerConfig:
     return TaggerConfig(airbert, aligner).with_dropout(config.dropout, config.get("attention_dropout"))
 
 
-def aligner_params(
-    config: TaggerConfig,
-    features: Float[np.ndarray, "samples F"],
-    word_vectors: Mapping[int, Float[np.ndarray, "F"]] | None,
-) -> Params:
-    """Observations are whitened, and words are projected along with them."""
-    projection = whitening_layer(features, config.aligner.view_width)
-    looks = projected_words(word_vectors, projection, config.airbert.text.vocab_size)
-    return {"projection": projection, "looks": looks}
-
-
-def read_followers(scene: TrainingScene) -> dict[str, Component]:
-    """Those of `data.blend_followers`, as components of the detector's folder."""
-    data, followers = scene.config.data, dict[str, Component]()
-    for name in source_list(data.get("blend_followers", "")):
-        if not data.blend_labels:
-            raise HalluError("data.blend_followers needs data.blend_labels, to weigh what the followers say")
-        folder = named_model(name)
-        FollowerModel.open(folder, connectivity=data.connectivity, observations=data.observations)
-        encoders = (folder.components.get(CAPTION_ENCODER), scene.caption_encoder)
-        if len({each and SentenceVectors(each).fingerprint for each in encoders}) > 1:
-            raise HalluError(f"the follower {name} was trained with another inputs.caption_encoder")
-        followers[f"{FOLLOWER}{len(followers)}"] = folder.component(FOLLOWER_NETWORK)
-    return followers
-
-
 def with_word_threshold(detector: TaggerDetector, files: Sequence[DevelopmentLabels]) -> ModelFolder:
-    judged = LabelledResults([], [outcome for file in files for outcome in file.judged(detector).outcomes])
-    names = " and ".join(file.name for file in files)
+    scored = LabelledResults([], [outcome for file in files for outcome in file.scored_by(detector).outcomes])
+    names = " and ".join(each.file.name for each in files)
     threshold = Threshold(
-        smoothed_f1_threshold(**judged.arrays()),
-        f"fitted for smoothed F1 on {len(judged.outcomes):,} labels of {names}",
+        smoothed_f1_threshold(**scored.arrays()),
+        f"fitted for smoothed F1 on {len(scored.outcomes):,} labels of {names}",
         " ".join(file.fingerprint for file in files),
     )
-    return dataclasses.replace(detector.folder, threshold=if_separating(threshold, judged))
+    return dataclasses.replace(detector.folder, threshold=if_separating(threshold, scored))
 
 
 def with_row_odds(detector: TaggerDetector, correct: Sequence[CorrectInstruction]) -> ModelFolder:
-    """The odds at which few of these instructions are flagged. They never rise above the default."""
+    """Returns the folder with odds, at most the default, at which few of these instructions are flagged."""
     rows = [{"instruction": each.text, **dataclasses.asdict(each.route)} for each in odds_sample(correct)]
     results = [each for each in detector.check(rows) if not each.error]
     scores = [np.array([word.p_hallucinated for word in each.words], float) for each in results]
@@ -253,9 +242,35 @@ def with_row_odds(detector: TaggerDetector, correct: Sequence[CorrectInstruction
     if cut := min(1.0001 * float(np.quantile(means or [0.0], 1 - _FALSE_ALARMS)), 1 - 1e-6):
         odds = min(odds, float(np.exp(logit(threshold) - logit(cut))))
     logger.info("Row odds, from %d correct instructions of data.dev: %.2f", len(scores), odds)
-    return dataclasses.replace(detector.folder, settings={**detector.folder.settings, "row_odds": odds})
+    return _with_settings(detector.folder, row_odds=odds)
 
 
 def odds_sample(correct: Sequence[CorrectInstruction]) -> list[CorrectInstruction]:
-    """Those that the row odds are fitted on."""
+    """Returns the sample of instructions that the row odds are fitted on."""
     return random.Random(0).sample(correct, min(len(correct), _ODDS_SAMPLE))
+
+
+def fit_regression(detector: TaggerDetector, labelled: Sequence[LabelledInstruction]) -> Logistic:
+    """Fits the weights of the spans' features, and logs their AUC, cross-validated by instruction."""
+    features = detector.features([each.instruction for each in labelled])
+
+    def rows(chosen: np.ndarray) -> dict[str, np.ndarray]:
+        return {name: column[chosen] for name, column in features.items()}
+
+    labels = np.concatenate([each.hallucinated for each in labelled])
+    groups = [row for row, each in enumerate(labelled) for _ in each.hallucinated]
+    folds, scores = np.array(groups) % _FOLDS, np.empty(len(labels))
+    for held_out in (folds == fold for fold in np.unique(folds)):
+        if len(set(labels[~held_out])) < 2:
+            logger.warning("data.blend_labels has too few instructions to cross-validate the weights")
+            break
+        fitted = fit_logistic(rows(~held_out), labels[~held_out], penalty=_PENALTY)
+        scores[held_out] = fitted.log_odds(rows(held_out))
+    else:
+        auc = metric_intervals(labels=labels, scores=scores, threshold=0, groups=groups)["roc_auc"]
+        logger.info("Cross-validated AUC on data.blend_labels: %s", auc)
+    return fit_logistic(features, labels, penalty=_PENALTY)
+
+
+def _with_settings(folder: ModelFolder, **values: Any) -> ModelFolder:
+    return dataclasses.replace(folder, settings={**folder.settings, **values})

@@ -1,1 +1,1 @@
-"""What the navigation tasks are composed of: a scene, examples on its paths, pairs and a threshold."""
+"""The parts that the navigation tasks share."""

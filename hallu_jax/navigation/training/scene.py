@@ -2,7 +2,7 @@
 
 import string
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -14,18 +14,16 @@ from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
 
 from hallu_jax.convert.tokenizer import named_tokenizer
 from hallu_jax.errors import HalluError
-from hallu_jax.inference.embedding import SentenceEncoder
-from hallu_jax.io.model_folder import Component, ModelFolder
+from hallu_jax.io.model_folder import Component
 from hallu_jax.io.model_names import named_model, pretrained
-from hallu_jax.models.base import Network, Params
-from hallu_jax.navigation.base_detector import CAPTION_ENCODER
+from hallu_jax.models.base import Params
 from hallu_jax.navigation.graph import Buildings
 from hallu_jax.navigation.rows import MARKER_PATTERN, MARKERS
 from hallu_jax.navigation.scene.files import first_problem
 from hallu_jax.navigation.scene.formats import open_observations
 from hallu_jax.navigation.scene.observations import Observations
 from hallu_jax.navigation.settings import ObservationSettings
-from hallu_jax.navigation.synthesis.pair_rows import ROUTE_COLUMNS, read_correct
+from hallu_jax.navigation.synthesis.pair_rows import ROUTE_COLUMNS
 from hallu_jax.training.settings import source_list, split_list
 from hallu_jax.training.sources import Source, open_source
 
@@ -77,13 +75,13 @@ class TrainingScene:
         return f"init_from was trained on observations by {before}, and these were made by {now}"
 
     def refuse_encoder_change(self) -> None:
-        """Guards a network that has no single layer on the features to start again."""
+        """Raises if the image encoder changed, for a network whose feature layer cannot be reset."""
         if change := self.encoder_change():
             raise HalluError(f"{change}; use that encoder's observations, or train without init_from")
 
     @cached_property
     def caption_encoder(self) -> Component | None:
-        """Without one, captions are read as bags of words."""
+        """Returns the encoder of captions. Without one, they are read as bags of words."""
         name = self.config.inputs.caption_encoder
         if not name or open_observations(self.config.data.observations).kind != "captions":
             return None
@@ -94,28 +92,15 @@ class TrainingScene:
             )
         return encoder
 
-    def word_vectors(self, tokenizer: Tokenizer) -> dict[int, np.ndarray] | None:
-        """The vocabulary's words, by id, embedded as the captions are."""
-        if self.caption_encoder is None:
-            return None
-        ids = tokenizer.get_vocab()
-        words = sorted(word for word in ids if word.isalpha() and len(word) > 1)
-        vectors = SentenceEncoder(self.caption_encoder).embed(words)
-        return {ids[word]: vector for word, vector in zip(words, vectors, strict=True)}
-
     def open(self, source: str) -> Source:
         return open_source(source, self.config.data.dir, columns=ROUTE_COLUMNS)
 
-    def training_sources(self) -> list[Source]:
-        return [self.open(source) for source in source_list(self.config.data.train)]
-
-    def training_texts(self) -> Iterator[str]:
-        """The instructions of `data.train`, where it holds correct ones."""
-        for source in self.training_sources():
-            yield from (each.text for each in read_correct(source, source.name))
+    def sources(self, names: Any) -> list[Source]:
+        """Opens each source of `data.train` or `data.dev`."""
+        return [self.open(source) for source in source_list(names)]
 
     def settings(self, settings_class: type[Settings], **values: Any) -> Settings:
-        """Those of a model that is trained here. It takes the keys of `config.inputs` that it has."""
+        """Returns the trained model's settings, filled from the keys of `config.inputs` that they have."""
         given = {**self.config.inputs, "observations": self.observations.kind, "nouns": self.nouns}
         given["image_encoder"] = self.observations.image_encoder
         given["directions"] = given.get("directions") or None
@@ -124,20 +109,11 @@ class TrainingScene:
         except ValidationError as error:
             raise HalluError(f"bad navigation setting ({first_problem(error)})") from error
 
-    def folder(
-        self, kind: str, name: str, network: Network, params: Params, tokenizer: Tokenizer, settings: Settings
-    ) -> ModelFolder:
-        """The trained network as the component `name`, with the caption encoder if it needs one."""
-        components = {name: Component.of(network, params, tokenizer)}
-        if self.caption_encoder is not None:
-            components[CAPTION_ENCODER] = self.caption_encoder
-        return ModelFolder(kind, components, settings.model_dump(mode="json"))
-
 
 def choose_tokenizer(
     config: ConfigDict, inherited: Tokenizer | None, size: int, texts: Iterable[str]
 ) -> Tokenizer:
-    """That of `init_from`, or else `inputs.tokenizer`, or else one learnt from `texts`."""
+    """Returns the tokenizer of `init_from`, or else `inputs.tokenizer`, or else one learnt from `texts`."""
     if not (inherited or config.inputs.tokenizer):
         if config.init_from:
             raise HalluError(f"{config.init_from} has no vocabulary; name one with inputs.tokenizer")
@@ -149,7 +125,7 @@ def choose_tokenizer(
 
 
 def learn_vocabulary(instructions: Iterable[str], size: int) -> Tokenizer:
-    """The most frequent words, up to `size` entries in all.
+    """Returns a tokenizer of the most frequent words, with up to `size` entries in all.
 
     The library's own trainer breaks ties differently on each run, which would spoil a resumed one.
     """
@@ -169,7 +145,7 @@ def learn_vocabulary(instructions: Iterable[str], size: int) -> Tokenizer:
 
 
 def whitening_layer(features: Float[np.ndarray, "samples F"], width: int) -> Params:
-    """It projects on the principal components, half whitened. Its outputs have mean 0 and deviation 1."""
+    """Fits a projection on the principal components, half whitened, with output mean 0 and deviation 1."""
     mean = features.mean(axis=0)
     _, spreads, axes = np.linalg.svd(features - mean, full_matrices=False)
     kernel = np.zeros((len(mean), width), np.float32)
@@ -181,7 +157,7 @@ def whitening_layer(features: Float[np.ndarray, "samples F"], width: int) -> Par
 def projected_words(
     word_vectors: Mapping[int, Float[np.ndarray, "F"]] | None, layer: Params, vocab_size: int
 ) -> Float[np.ndarray, "W D"]:
-    """Unit vectors among the layer's outputs, by token id; zeros for the tokens that have no vector."""
+    """Returns each token's vector after the layer, at unit length, or zeros if it has none."""
     embeddings = np.zeros((vocab_size, layer["kernel"].shape[1]), np.float32)
     if word_vectors:
         vectors = np.stack(list(word_vectors.values()))

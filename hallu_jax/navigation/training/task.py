@@ -1,104 +1,209 @@
-"""What the navigation tasks share: examples on paths, and a threshold for the trained model."""
+"""The base of the navigation tasks, which holds their examples and fits the trained model's threshold."""
 
+import abc
 import dataclasses
 import itertools
 import logging
 import random
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any, ClassVar
 
 import jax
 import numpy as np
 from jaxtyping import Float
+from ml_collections import ConfigDict
+from tokenizers import Tokenizer
 
 from hallu_jax.errors import HalluError, RowError, RunError
 from hallu_jax.evaluation.leakage import LabelledRows
 from hallu_jax.evaluation.metrics import LabelledResults
 from hallu_jax.evaluation.thresholds import NoSeparation, best_threshold, check_separation
+from hallu_jax.inference.embedding import SentenceEncoder
 from hallu_jax.io.fingerprints import fingerprint
-from hallu_jax.io.model_folder import ModelFolder, Threshold, save_model_folder
+from hallu_jax.io.model_folder import Component, ModelFolder, Threshold, save_model_folder
 from hallu_jax.io.record import Record
-from hallu_jax.navigation.base_detector import NavigationDetector
+from hallu_jax.models.base import Params
+from hallu_jax.navigation.base_detector import CAPTION_ENCODER, NavigationDetector
 from hallu_jax.navigation.graph import Route
 from hallu_jax.navigation.inputs.instructions import TextEncoder
 from hallu_jax.navigation.inputs.paths import PathEncoder
 from hallu_jax.navigation.labels import LabelledInstruction, read_labels
 from hallu_jax.navigation.rows import COLUMNS, MARKED_LIST, list_items, read_instruction, texts_and_paths
-from hallu_jax.navigation.synthesis.pair_rows import naming_row, read_pairs
-from hallu_jax.navigation.training.scene import TrainingScene
+from hallu_jax.navigation.settings import ObservationSettings
+from hallu_jax.navigation.synthesis.pair_rows import naming_row, read_correct, read_pairs
+from hallu_jax.navigation.training.scene import TrainingScene, choose_tokenizer
 from hallu_jax.training.settings import source_list
 from hallu_jax.training.sources import Source, file_records
-from hallu_jax.training.task import Example, Examples
+from hallu_jax.training.task import Example, Examples, Task
 
 # R2R's paths with captions fit many times over. Region features take 20 GB, unless they are mapped.
 MEMORY_BYTES = 2 << 30
 _SAMPLE_REGIONS = 20_000
-
-Texts = TypeVar("Texts", bound=TextEncoder)
 
 _PAIRS = 500  # They give a balanced accuracy to within about 0.03.
 
 logger = logging.getLogger(__name__)
 
 
-class TrainingData(Generic[Texts]):
-    """A run's encoders, examples and labels. Examples hold `route_fields`, since some 70 share each path."""
+class DevelopmentLabels:
+    """The labelled words in `file`, or none if it is "". They are checked now, though used after training."""
 
-    def __init__(
-        self,
-        scene: TrainingScene,
-        paths: PathEncoder,
-        texts: Texts,
-        encode: Callable[[Source, Texts], Examples],
-    ) -> None:
-        self.scene, self.paths, self.texts, self._encode = scene, paths, texts, encode
-        self.labels = DevelopmentLabels(scene.config.data.get("labels", ""), scene, paths, texts)
+    def __init__(self, file: str, paths: PathEncoder, texts: TextEncoder) -> None:
+        self.file = Path(file).expanduser()
+        self._records = list(file_records(self.file, columns=COLUMNS)) if file else []
+        self.labelled: list[LabelledInstruction] = []
+        for item in (item for record in self._records for item in list_items(record)):
+            with naming_row(str(self.file), item.record.row):
+                labelled = read_labels(item, read_instruction(item), None)
+                if not labelled.of_spans:
+                    raise RowError("a threshold for words needs labels of words, not of whole instructions")
+                paths.encode(labelled.instruction.route)
+                for text in labelled.instruction.marked_texts():
+                    texts.encode(text)
+            self.labelled.append(labelled)
+        if file and len({label for each in self.labelled for label in each.hallucinated}) < 2:
+            raise HalluError(f"{self.file} needs both hallucinated and correct labels to give a threshold")
+        self.fingerprint = _fingerprint(self._records)
+
+    def scored_by(self, detector: NavigationDetector) -> LabelledResults:
+        scored = detector.judge(self._records)
+        if failed := next((result for result in scored.results if result.error), None):
+            raise RunError(f"{self.file}, row {failed.row}: {failed.error}")
+        return scored
+
+
+class NavigationTask(Task):
+    """Trains a network on instructions and their paths, and exports it with a fitted threshold.
+
+    An example holds its route (see `route_fields`) and not the path's arrays, since some 70 share each path.
+    """
+
+    kind: ClassVar[str]  # The model folder's kind, and the name of the network in it.
+    component: ClassVar[str]
+    settings_class: ClassVar[type[ObservationSettings]]
+    detector_class: ClassVar[Callable[..., NavigationDetector]]
+
+    start: Component | None  # The architecture, weights and vocabulary that training starts from.
+
+    def __init__(self, config: ConfigDict) -> None:
+        super().__init__(config)
+        self.scene = TrainingScene(config)
         self._sources: dict[str, tuple[Examples, dict[Route, None]]] = {}
         self._lengths: dict[Route, int] = {}
         self._kept: dict[Route, Any] = {}
         self._bytes = 0
 
-    def examples(self, source: str) -> Examples:
-        return self._open(source)[0]
+    @property
+    @abc.abstractmethod
+    def paths(self) -> PathEncoder:
+        """Returns the encoder of paths. It is built on first use, so that the network needs no data."""
+
+    @property
+    @abc.abstractmethod
+    def texts(self) -> TextEncoder:
+        """Returns the encoder of instructions."""
+
+    @abc.abstractmethod
+    def encode_source(self, source: Source) -> Examples:
+        """Returns the source's examples, each with the `route_fields` of its route."""
+
+    def training_texts(self) -> Iterator[str]:
+        """Yields the instructions that a new vocabulary is learnt from."""
+        for source in self.scene.sources(self.config.data.train):
+            yield from (each.text for each in read_correct(source, source.name))
+
+    @cached_property
+    def tokenizer(self) -> Tokenizer:
+        model = self.start.config if self.start else self.config.model
+        size = getattr(model, "text", model).vocab_size
+        inherited = self.start.tokenizer if self.start else None
+        return choose_tokenizer(self.config, inherited, size, self.training_texts())
+
+    @cached_property
+    def word_vectors(self) -> dict[int, np.ndarray] | None:
+        """Returns the vocabulary's words, by id, embedded as the captions are."""
+        if self.scene.caption_encoder is None:
+            return None
+        ids = self.tokenizer.get_vocab()
+        words = sorted(word for word in ids if word.isalpha() and len(word) > 1)
+        vectors = SentenceEncoder(self.scene.caption_encoder).embed(words)
+        return {ids[word]: vector for word, vector in zip(words, vectors, strict=True)}
+
+    @cached_property
+    def labels(self) -> DevelopmentLabels:
+        return DevelopmentLabels(self.config.data.get("labels", ""), self.paths, self.texts)
 
     @cached_property
     def routes(self) -> list[Route]:
-        """The distinct routes of `data.dev` and then of `data.train`."""
-        data = self.scene.config.data
-        sources = source_list(data.dev) + source_list(data.train)
+        """Returns the distinct routes of `data.dev` and then of `data.train`."""
+        sources = source_list(self.config.data.dev) + source_list(self.config.data.train)
         return list(dict.fromkeys(route for source in sources for route in self._open(source)[1]))
 
     @cached_property
-    def longest(self) -> int:
-        """Every batch's paths are padded to this, so that they cause no further compilation."""
+    def longest_path(self) -> int:
+        """Returns the length that every batch's paths are padded to, so that they share one compilation."""
         return max(map(self._lengths.__getitem__, self.routes), default=1)
 
-    def path(self, route: Route) -> Any:
+    def encoded_path(self, route: Route) -> Any:
         return self._kept.get(route) or self.paths.encode(route)
 
     def path_batch(self, examples: Sequence[Example]) -> dict[str, np.ndarray]:
-        paths = [self.path(route_of(example)) for example in examples]
-        return self.paths.pad(paths, max(self.longest, *map(len, paths)))
+        paths = [self.encoded_path(route_of(example)) for example in examples]
+        return self.paths.pad(paths, max(self.longest_path, *map(len, paths)))
 
     def feature_sample(self) -> Float[np.ndarray, "samples F"]:
-        """Neighbours in a file share a building, so the regions are drawn from all over it."""
+        """Returns features from paths in random order, since neighbours in a file share a building."""
         order = np.random.RandomState(0).permutation(len(self.routes))
-        regions = (row for index in order for row in self.path(self.routes[index]).features)
+        regions = (row for index in order for row in self.encoded_path(self.routes[index]).features)
         return np.stack(list(itertools.islice(regions, _SAMPLE_REGIONS)))
 
-    def digests(self) -> dict[str, str]:
-        """Of what the run reads from the graphs and the observations, wherever those are kept."""
+    def pretrained_params(self) -> Params:
+        return self.start.params if self.start else {}
+
+    def examples(self, source: str) -> Examples:
+        return self._open(source)[0]
+
+    def data_digests(self) -> dict[str, str]:
         visited = sorted({(route.scan, viewpoint) for route in self.routes for viewpoint in route.path})
         positions = [self.scene.buildings.graph(scan).nodes[each]["position"] for scan, each in visited]
         seen = [fingerprint(self.scene.observations.content(*each)) for each in visited]
         return {"data.connectivity": fingerprint(positions), "data.observations": fingerprint(seen)}
 
+    def export(self, params: Params, path: Path) -> None:
+        save_model_folder(self.calibrated(self.model_folder(params)), path, replace=True)
+
+    def model_folder(self, params: Params, **values: Any) -> ModelFolder:
+        """Returns the network and any caption encoder as a model folder. `values` override its settings."""
+        components = {self.component: Component.of(self.network, params, self.tokenizer)}
+        if self.scene.caption_encoder is not None:
+            components[CAPTION_ENCODER] = self.scene.caption_encoder
+        settings = self.scene.settings(self.settings_class, **values)
+        return ModelFolder(self.kind, components, settings.model_dump(mode="json"))
+
+    def detector(self, folder: ModelFolder) -> Any:
+        graphs, observations = self.scene.buildings.folder, self.scene.observations.path
+        return type(self).detector_class(folder, connectivity=graphs, observations=observations)
+
+    def calibrated(self, folder: ModelFolder) -> ModelFolder:
+        """Returns the folder with the best threshold for `data.labels` or, without any, for `data.dev`."""
+        if self.labels.labelled:
+            scored = self.labels.scored_by(self.detector(folder))
+            origin = f"fitted for F1 on {len(scored.outcomes):,} labels of {self.labels.file.name}"
+            best = Threshold(best_threshold(scored, "f1"), origin, self.labels.fingerprint)
+            threshold = if_separating(best, scored)
+        elif sources := self.scene.sources(self.config.data.dev):
+            threshold = _pairs_threshold(self.detector(folder), sources, self.scene.nouns)
+        else:
+            threshold = _unfitted("trained without data.labels or data.dev")
+        return dataclasses.replace(folder, threshold=threshold)
+
     def _open(self, source: str) -> tuple[Examples, dict[Route, None]]:
-        """Reads every path, so that a bad one stops the run now and not hours later."""
+        """Returns the examples and routes. It reads every path and label, so that a bad one fails now."""
         if source not in self._sources:
-            examples, routes = self._encode(self.scene.open(source), self.texts), dict[Route, None]()
+            _ = self.labels
+            examples, routes = self.encode_source(self.scene.open(source)), dict[Route, None]()
             # Not cached with the text: the graphs and observations may have changed since.
             logger.info("Checking the paths and observations of %s", source)
             for example in map(examples.__getitem__, range(len(examples))):
@@ -122,89 +227,13 @@ def route_of(example: Example) -> Route:
     return Route(example["scan"], tuple(example["path"]), example["heading"])
 
 
-class DevelopmentLabels:
-    """The labelled words in `file`, or none if it is "". They are checked now, though used after training."""
-
-    def __init__(self, file: str, scene: TrainingScene, paths: PathEncoder, texts: TextEncoder) -> None:
-        self._file, self._training = Path(file).expanduser(), scene
-        self._records = list(file_records(self._file, columns=COLUMNS)) if file else []
-        self.scene = {"connectivity": paths.buildings.folder, "observations": paths.observations.path}
-        self.labelled: list[LabelledInstruction] = []
-        for item in (item for record in self._records for item in list_items(record)):
-            with naming_row(str(self._file), item.record.row):
-                labelled = read_labels(item, read_instruction(item), None)
-                if not labelled.of_spans:
-                    raise RowError("a threshold for words needs labels of words, not of whole instructions")
-                paths.encode(labelled.instruction.route)
-                for text in labelled.instruction.marked_texts():
-                    texts.encode(text)
-            self.labelled.append(labelled)
-        if file and len({label for each in self.labelled for label in each.hallucinated}) < 2:
-            raise HalluError(f"{self._file} needs both hallucinated and correct labels to give a threshold")
-
-    @property
-    def name(self) -> str:
-        return self._file.name
-
-    def judged(self, detector: NavigationDetector) -> LabelledResults:
-        judged = detector.judge(self._records)
-        if failed := next((result for result in judged.results if result.error), None):
-            raise RunError(f"{self._file}, row {failed.row}: {failed.error}")
-        return judged
-
-    @property
-    def fingerprint(self) -> str:
-        return _fingerprint(self._records)
-
-    def with_threshold(self, folder: ModelFolder, detector: Callable[..., NavigationDetector]) -> ModelFolder:
-        """Returns the folder with the best threshold for these labels or, without any, for `data.dev`."""
-        if self.labelled:
-            judged = self.judged(detector(folder, **self.scene))
-            origin = f"fitted for F1 on {len(judged.outcomes):,} labels of {self.name}"
-            threshold = if_separating(
-                Threshold(best_threshold(judged, "f1"), origin, self.fingerprint), judged
-            )
-        elif source_list(self._training.config.data.dev):
-            threshold = _pairs_threshold(self._training, detector(folder, **self.scene))
-        else:
-            threshold = _unfitted("trained without data.labels or data.dev")
-        return dataclasses.replace(folder, threshold=threshold)
-
-    def export(self, folder: ModelFolder, detector: Callable[..., NavigationDetector], path: Path) -> None:
-        save_model_folder(self.with_threshold(folder, detector), path, replace=True)
-
-
-def if_separating(threshold: Threshold, judged: LabelledResults) -> Threshold:
+def if_separating(threshold: Threshold, scored: LabelledResults) -> Threshold:
     """Returns the threshold, or an unfitted one if the scores that gave it do not separate their labels."""
     try:
-        check_separation(threshold.value, **judged.arrays())
+        check_separation(threshold.value, **scored.arrays())
     except NoSeparation as error:
         return _unfitted(str(error))
     return threshold
-
-
-def _pairs_threshold(scene: TrainingScene, detector: NavigationDetector) -> Threshold:
-    """Fits for balanced accuracy: half of a pair's words are wrong, and F1 would reward flagging them all."""
-    sources = [scene.open(name) for name in source_list(scene.config.data.dev)]
-    try:
-        pairs = [
-            pair
-            for source in sources
-            for pair in read_pairs(source, source.name, count=_PAIRS, seed=0, nouns=scene.nouns)
-        ]
-        sample = random.Random(0).sample(pairs, min(len(pairs), _PAIRS))
-        judged = detector.judge(
-            [
-                Record(row, {MARKED_LIST: [pair.positive, pair.negative], "labels": [1, 0], **vars(route)})
-                for row, (_, route, pair) in enumerate(sample)
-            ]
-        )
-        value = best_threshold(judged, "balanced_accuracy")
-    except HalluError as error:  # A speaker trains on instructions that may give no pair.
-        return _unfitted(f"data.dev gives no pairs ({error})")
-    origin = f"fitted for balanced accuracy on {len(judged.outcomes):,} words of development pairs"
-    fingerprints = " ".join(filter(None, (_fingerprint([*source]) for source in sources)))
-    return if_separating(Threshold(value, origin, fingerprints or None), judged)
 
 
 def _fingerprint(records: Sequence[Record]) -> str:
@@ -217,3 +246,26 @@ def _unfitted(reason: str) -> Threshold:
     threshold = Threshold(0.5, f"not fitted: {reason}")
     logger.warning("The model's threshold is %s. `hallu-jax calibrate` fits one", threshold.origin)
     return threshold
+
+
+def _pairs_threshold(
+    detector: NavigationDetector, sources: list[Source], nouns: Sequence[str] | None
+) -> Threshold:
+    """Fits for balanced accuracy: half of a pair's words are wrong, and F1 would reward flagging them all."""
+    try:
+        pairs = [
+            pair
+            for each in sources
+            for pair in read_pairs(each, each.name, count=_PAIRS, seed=0, nouns=nouns)
+        ]
+        records = [
+            Record(row, {MARKED_LIST: [pair.positive, pair.negative], "labels": [1, 0], **vars(route)})
+            for row, (_, route, pair) in enumerate(random.Random(0).sample(pairs, min(len(pairs), _PAIRS)))
+        ]
+        scored = detector.judge(records)
+        value = best_threshold(scored, "balanced_accuracy")
+    except HalluError as error:  # A speaker trains on instructions that may give no pair.
+        return _unfitted(f"data.dev gives no pairs ({error})")
+    origin = f"fitted for balanced accuracy on {len(scored.outcomes):,} words of development pairs"
+    fingerprints = " ".join(filter(None, (_fingerprint([*source]) for source in sources)))
+    return if_separating(Threshold(value, origin, fingerprints or None), scored)

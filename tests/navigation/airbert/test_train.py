@@ -11,7 +11,7 @@ from hallu_jax.errors import HalluError
 from hallu_jax.evaluating import evaluate
 from hallu_jax.io.model_folder import ModelFolder, Threshold, load_model_folder, save_model_folder
 from hallu_jax.navigation.airbert.detector import AirbertDetector
-from hallu_jax.navigation.airbert.train import AirbertTask, pair_loss
+from hallu_jax.navigation.airbert.train import AirbertTask
 from hallu_jax.navigation.training import task as navigation_task
 from hallu_jax.training.config import load_config
 from hallu_jax.training.loop import train
@@ -25,7 +25,7 @@ from tests.navigation.scenes import (
     write_captions,
     write_store,
 )
-from tests.tiny import tiny_component
+from tests.tiny import randomised, tiny_component
 
 TEXTS = ["Turn [unused0] right [unused1] at the fridge.", "Turn [unused0] left [unused1] at the fridge."]
 ITEM = ROUTE | {"generated_instrs": TEXTS, "labels": [1, 0]}
@@ -49,13 +49,26 @@ def whole_batch(task):
     return task.collate([examples[index] for index in range(len(examples))], int(examples.lengths.max()))
 
 
-def test_the_losses_are_the_papers():
+def test_the_losses_are_the_papers(make_task):
     scores = np.random.default_rng(0).normal(0, 3, (5, 2)).astype(np.float32)
     contrastive = optax.softmax_cross_entropy_with_integer_labels(scores, np.zeros(5, int))
     likelihood = optax.sigmoid_binary_cross_entropy(scores, np.array([1, 0])).mean(axis=1)
-    np.testing.assert_allclose(pair_loss(scores, "contrastive"), contrastive, atol=1e-6)
-    np.testing.assert_allclose(pair_loss(scores, "likelihood"), likelihood, atol=1e-6)
-    np.testing.assert_allclose(pair_loss(scores, "both"), contrastive + likelihood, atol=1e-6)
+    np.testing.assert_allclose(make_task(loss="contrastive").pair_loss(scores), contrastive, atol=1e-6)
+    np.testing.assert_allclose(make_task(loss="likelihood").pair_loss(scores), likelihood, atol=1e-6)
+    np.testing.assert_allclose(make_task(loss="both").pair_loss(scores), contrastive + likelihood, atol=1e-6)
+
+
+def test_a_subclass_can_add_a_term_to_the_loss(make_task):
+    class Penalised(AirbertTask):
+        def pair_loss(self, scores):
+            return super().pair_loss(scores) + (scores**2).sum(axis=1)
+
+    task = make_task()
+    params, batch = randomised(task.network.param_shapes()), whole_batch(task)
+    (plain, outputs), (penalised, _) = (
+        jax.jit(each.loss)(params, batch, None) for each in (task, Penalised(task.config))
+    )
+    np.testing.assert_allclose(penalised - plain, (outputs["scores"] ** 2).sum(axis=1), rtol=1e-4)
 
 
 def test_the_auc_pools_scores_that_the_pair_accuracy_does_not(make_task):
