@@ -46,7 +46,7 @@ def evaluate(
 ) -> Evaluation:
     """Returns the metrics at the detector's threshold or one fitted on `dev`, also `by` a column's values.
 
-    `options` are those of `Detector.judge`, such as `hallucinated_label` and `batch_size`.
+    `options` are those of `Detector.score_labelled`, such as `hallucinated_label` and `batch_size`.
     """
     scored = _as_labelled(rows, "the rows", detector)
     check_column(scored, by)
@@ -63,7 +63,7 @@ def evaluate(
     if fitted := scored.parts_fitted_on_them(detector.folder):
         logger.warning("warning: the %s of %s was fitted on these very rows", " and ".join(fitted), name)
         origin += "; THESE ARE THE SCORED ROWS, so the figures flatter the model"
-    judged = _by_column(_reported(scored, detector.judge(scored.records, **options)), by)
+    judged = _by_column(_reported(scored, detector.score_labelled(scored.records, **options)), by)
     return summarise(judged, model=name, threshold=detector.threshold, threshold_origin=origin)
 
 
@@ -74,7 +74,7 @@ def calibrate(detector: Detector, rows: InputRows, *, name: str = "the model", *
     """
     dev = _as_labelled(rows, "the rows", detector)
     detector.learn(dev.records, hallucinated_label=options.get("hallucinated_label"))
-    judged = _reported(dev, detector.judge(dev.records, **options))
+    judged = _reported(dev, detector.score_labelled(dev.records, **options))
     metric = METRICS[detector.threshold_metric].replace("Balanced", "balanced")
     # A model folder is shared, and its maker's paths should not be.
     origin = f"fitted for {metric} on {len(judged.outcomes):,} labels of {Path(dev.name).name}"

@@ -175,7 +175,7 @@ class ClaimDetector(Detector):
             raise RowError(f"the {part} is not in English, the only language that this model reads")
         return prepared
 
-    def judge(
+    def score_labelled(
         self,
         records: Sequence[Record],
         *,

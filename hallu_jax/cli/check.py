@@ -144,6 +144,7 @@ def _one_case(arguments: argparse.Namespace) -> Iterator[Record]:
 
 
 def _shown(results: Iterator[Result], total: int | None, arguments: argparse.Namespace) -> Iterator[Result]:
+    from hallu_jax.io.progress import progress
     from hallu_jax.io.result_file import JsonLines
     from hallu_jax.report import terminal
 
@@ -151,7 +152,7 @@ def _shown(results: Iterator[Result], total: int | None, arguments: argparse.Nam
     if view.is_terminal and log.is_terminal:
         view = log  # Only the console that draws the bar can print above it.
     row = None
-    with terminal.progress("Checking", total, log) as advance:
+    with progress("Checking", total, log) as advance:
         for result in results:
             with _printing():
                 if arguments.output is None:

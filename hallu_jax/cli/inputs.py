@@ -17,10 +17,10 @@ from hallu_jax.evaluating import labelled_rows
 from hallu_jax.evaluation.leakage import LabelledRows
 from hallu_jax.io.header import Columns, missing_columns, no_header
 from hallu_jax.io.messages import holds_messages
+from hallu_jax.io.progress import progress
 from hallu_jax.io.record import Record, plain_name
 from hallu_jax.io.rows import STANDARD_INPUT, display_name, read_records
 from hallu_jax.navigation import rows as navigation_rows
-from hallu_jax.report import terminal
 from hallu_jax.training.sources import PREPARED, open_source
 
 logger = logging.getLogger(__name__)
@@ -142,8 +142,8 @@ def read_labelled(path: str, arguments: argparse.Namespace, group_by: str | None
 
 @contextlib.contextmanager
 def scoring(arguments: argparse.Namespace, total: int) -> Iterator[dict[str, Any]]:
-    """Shows a progress bar, and gives the options of `Detector.judge`."""
-    with terminal.progress("Scoring", total) as advance:
+    """Shows a progress bar, and gives the options of `Detector.score_labelled`."""
+    with progress("Scoring", total) as advance:
         yield {
             "hallucinated_label": arguments.hallucinated_label,
             "batch_size": arguments.batch_size,

@@ -123,9 +123,9 @@ def _checked_options(arguments: argparse.Namespace) -> dict[str, Any]:
 
 
 def _with_progress(rows: Iterable[Row], total: int, counts: Counter[str]) -> Iterator[Row]:
-    from hallu_jax.report import terminal
+    from hallu_jax.io.progress import progress
 
-    with terminal.progress("Describing", total) as advance:
+    with progress("Describing", total) as advance:
         for row in rows:
             counts[row["status"]] += 1
             counts["unfinished"] += row["finished"] is False
@@ -217,9 +217,9 @@ def _read_instructions(arguments: argparse.Namespace) -> list[Record]:
 
 
 def _summarised(rows: Iterable[Row], total: int, summary: WalkSummary) -> Iterator[Row]:
-    from hallu_jax.report import terminal
+    from hallu_jax.io.progress import progress
 
-    with terminal.progress("Following", total) as advance:
+    with progress("Following", total) as advance:
         for row in rows:
             advance()
             yield summary.add(row)

@@ -61,10 +61,10 @@ def run_observe(arguments: argparse.Namespace) -> int:
     if not importlib.util.find_spec("torch"):
         raise HalluError(f"observe needs the extra [images], with PyTorch: {INSTALL_TORCH}")
 
+    from hallu_jax.io.progress import progress
     from hallu_jax.navigation.observe.image_models import CAMERAS, ImageModel
     from hallu_jax.navigation.observe.run import Store, observe
     from hallu_jax.navigation.scene.observations import Origin
-    from hallu_jax.report import terminal
 
     model = ImageModel(arguments.encoder)
     camera = CAMERAS[model.kind].with_height(arguments.view_height or CAMERAS[model.kind].height)
@@ -82,7 +82,7 @@ def run_observe(arguments: argparse.Namespace) -> int:
     started, used = time.perf_counter(), time.process_time()
     statuses = observe(pictures, model, camera, store, buildings=buildings, batch_size=arguments.batch_size)
     try:
-        with terminal.progress("Observing", len(pictures)) as advance:
+        with progress("Observing", len(pictures)) as advance:
             for status in statuses:
                 counts[status] += 1
                 advance()

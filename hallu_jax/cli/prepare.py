@@ -49,8 +49,6 @@ def run_prepare(arguments: argparse.Namespace) -> int:
     builder = pkgutil.resolve_name(DATASETS[name])
     if arguments.jsonl and not issubclass(builder, AnswerBuilder):
         raise HalluError(f"--jsonl is for data sets of answers, and {name} is not one")
-    if arguments.source and not builder.needs_source:
-        raise HalluError(f"{name} takes no --source")
     if arguments.jsonl:
         Path(arguments.jsonl).expanduser().mkdir(parents=True, exist_ok=True)
     sizes = prepare(builder, arguments.source, folder, settings)

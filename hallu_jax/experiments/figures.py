@@ -80,7 +80,7 @@ def require_scored(results: Sequence[Result]) -> Sequence[Result]:
 
 
 def score_all(detector: Detector, records: Sequence[Record]) -> LabelledResults:
-    judged = detector.judge(records)
+    judged = detector.score_labelled(records)
     require_scored(judged.results)
     return judged
 
@@ -95,7 +95,7 @@ def claim_outcomes(detector: Detector, records: Sequence[Record], store: Path) -
         if path.exists():
             outcomes += stored_outcomes(path)
             continue
-        judged = detector.judge(part)
+        judged = detector.score_labelled(part)
         for result in judged.results:
             if result.error:
                 logger.warning("warning: row %d was not scored: %s", result.row, result.error)

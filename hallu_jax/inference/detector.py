@@ -134,7 +134,7 @@ class Detector(abc.ABC):
         """At least one result for each record, in order; an error result if it cannot be scored."""
 
     @abc.abstractmethod
-    def judge(
+    def score_labelled(
         self,
         records: Sequence[Record],
         *,

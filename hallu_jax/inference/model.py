@@ -63,9 +63,9 @@ class Model:
 
     def compiled(self, select: Callable[[Any], Any], **options: Any) -> Callable[[Batch], Any]:
         """The network followed by `select`, so that outputs which are not wanted cost nothing."""
-        return self.spread(lambda params, batch: select(self.module.run(params, batch, **options)))
+        return self.jit_on_devices(lambda params, batch: select(self.module.run(params, batch, **options)))
 
-    def spread(self, function: Callable[..., Any], **jit_options: Any) -> Callable[..., Any]:
+    def jit_on_devices(self, function: Callable[..., Any], **jit_options: Any) -> Callable[..., Any]:
         """`function(params, batch, ...)` as a compiled function of `(batch, ...)`, at scoring precision.
 
         Successive batches go to the devices in turn, so dispatch several before reading a result.

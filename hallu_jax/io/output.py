@@ -10,8 +10,11 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import filelock
+
 from hallu_jax.errors import HalluError, RunError
 from hallu_jax.io.rows import STANDARD_INPUT
+from hallu_jax.io.staging import staged_path
 
 # Half a surrogate pair, which JSON input can hold, is written as its escape and so stays valid JSON.
 TEXT_OUTPUT: dict[str, Any] = {"encoding": "utf-8", "errors": "backslashreplace", "newline": ""}
@@ -29,8 +32,6 @@ def holding_outputs() -> Iterator[None]:
 
 def lock_output(path: Path) -> None:
     """Keeps other runs from the path, or refuses it if one is writing there. A killed run holds no lock."""
-    import filelock
-
     locks, target = _LOCKS.get(), path.resolve()
     lock = filelock.FileLock(target.with_name(f".{target.name}.lock"), blocking=False)
     try:
@@ -67,6 +68,7 @@ def _same_file(path: Path, source: str | Path) -> bool:
 
 
 def partial_path(path: Path) -> Path:
+    """Returns where the rows of an unfinished output are kept, for the user or a later run to find."""
     return path.with_name(f"{path.name}.partial")
 
 
@@ -82,13 +84,8 @@ def writing(name: str | Path) -> Iterator[None]:
 
 
 def write_whole(path: Path, text: str) -> None:
-    partial = partial_path(path.resolve())
-    with writing(path):
-        try:
-            partial.write_text(text, **TEXT_OUTPUT)
-            partial.replace(path.resolve())
-        finally:
-            partial.unlink(missing_ok=True)
+    with writing(path), staged_path(path.resolve()) as staged:
+        staged.write_text(text, **TEXT_OUTPUT)
 
 
 def encoded(text: str) -> bytes:

@@ -39,10 +39,10 @@ def staged_path(path: Path) -> Iterator[Path]:
         scratch = Path(tempfile.mkdtemp(dir=path.parent, prefix=prefix))
         try:
             with FileLock(scratch / _LOCK):
-                yield scratch / "new"
-                if path.exists():
+                yield (new := scratch / "new")
+                if new.is_dir() and path.exists():  # Only a file can replace another in one step.
                     path.rename(scratch / "old")
-                (scratch / "new").rename(path)
+                new.replace(path)
         finally:
             _discard(scratch, path)
 

@@ -84,7 +84,7 @@ class NavigationDetector(Detector):
         reason = RowError("it is not scored yet")
         return [self._result(item, (), reason, self.threshold) for item in list_items(record)]
 
-    def judge(
+    def score_labelled(
         self,
         records: Sequence[Record],
         *,

@@ -1,25 +1,17 @@
 """Shows results in the terminal. Users' text is never markup, and colour is never the only sign."""
 
-import contextlib
 import io
-import logging
 import re
 import sys
-import time
-from collections.abc import Callable, Iterator
 
 from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress, TimeElapsedColumn
 from rich.text import Text
 
 from hallu_jax.io.output import as_text
 from hallu_jax.results import Evidence, Result, Sentence, Word, phrases
 
-logger = logging.getLogger(__name__)
-
 # Control characters could drive the terminal, and direction overrides could reorder what it shows.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-_SECONDS_BETWEEN_LOGS = 30
 _MOST_SALIENT = 5
 
 
@@ -116,23 +108,3 @@ def _word_note(word: Word) -> str:
 
 def _detail(title: str, text: str) -> Text:
     return Text.assemble((f"    {title}: ", "dim"), printable(text))
-
-
-@contextlib.contextmanager
-def progress(title: str, total: int | None, console: Console | None = None) -> Iterator[Callable[[], None]]:
-    """Yields a function to call after each record. It draws a bar in a terminal, and else logs at times."""
-    console = console or plain_console(stderr=True)
-    columns = (*Progress.get_default_columns(), MofNCompleteColumn(), TimeElapsedColumn())
-    bar = Progress(*columns, console=console, transient=True, redirect_stdout=False)
-    task = bar.add_task(title, total=total)
-    logged = time.monotonic()
-
-    def advance() -> None:
-        nonlocal logged
-        bar.advance(task)
-        if not console.is_terminal and time.monotonic() - logged > _SECONDS_BETWEEN_LOGS:
-            logged = time.monotonic()
-            logger.info("%s: %d of %s", title, bar.tasks[0].completed, total or "?")
-
-    with bar if console.is_terminal else contextlib.nullcontext():
-        yield advance

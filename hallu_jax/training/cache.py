@@ -5,7 +5,6 @@ import contextlib
 import hashlib
 import logging
 import os
-import shutil
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -15,12 +14,12 @@ import numpy as np
 from array_record.python.array_record_module import ArrayRecordReader, ArrayRecordWriter
 from filelock import FileLock
 from flax import serialization
-from rich.console import Console
-from rich.progress import Progress, SpinnerColumn, TimeElapsedColumn
 
 from hallu_jax.errors import HalluError
 from hallu_jax.io.downloads import cache_dir, cache_explained
 from hallu_jax.io.fingerprints import file_fingerprint, fingerprint
+from hallu_jax.io.progress import progress
+from hallu_jax.io.staging import staged_folder
 from hallu_jax.training.task import Example
 
 FORMAT_VERSION = 3
@@ -92,25 +91,17 @@ def _is_sound(folder: Path) -> bool:
 def _write(examples: Iterable[Example], length_of: Callable[[Example], int], folder: Path) -> None:
     if folder.exists():
         logger.warning("The cached examples in %s are damaged, and are made again", folder)
-        shutil.rmtree(folder)
     logger.info("Encoding examples, once, into %s", folder)
-    staged = folder.with_suffix(".partial")
-    staged.mkdir(exist_ok=True)
     lengths, digest = array.array("i"), hashlib.sha256()
-    console = Console(stderr=True)
-    columns = (SpinnerColumn(), "{task.completed} examples", TimeElapsedColumn())
-    progress = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
-    try:
+    with staged_folder(folder) as staged, progress("Encoding examples", None) as advance:
         writer = ArrayRecordWriter(str(staged / RECORDS), "group_size:1,uncompressed")
-        with writing_records(staged / RECORDS), contextlib.closing(writer), progress:
-            for example in progress.track(examples):
+        with writing_records(staged / RECORDS), contextlib.closing(writer):
+            for example in examples:
                 lengths.append(length_of(example))
                 record = serialization.msgpack_serialize(dict(example), in_place=True)
                 writer.write(record)
                 digest.update(record)
+                advance()
         (staged / DIGEST).write_text(digest.hexdigest(), encoding="ascii")
         np.save(staged / LENGTHS, np.asarray(lengths, np.int32))
         (staged / CHECKSUM).write_bytes(_checksum(staged))
-        staged.rename(folder)
-    finally:
-        shutil.rmtree(staged, ignore_errors=True)

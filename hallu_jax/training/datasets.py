@@ -20,6 +20,7 @@ from tensorflow_datasets.core.utils import gcs_utils
 from hallu_jax.errors import HalluError
 from hallu_jax.io.downloads import cache_dir, downloading
 from hallu_jax.io.fingerprints import fingerprint
+from hallu_jax.io.staging import staged_path
 from hallu_jax.training.cache import writing_records
 from hallu_jax.training.settings import parse_value, unknown_key
 
@@ -45,7 +46,6 @@ class DatasetBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # ty
     credit: ClassVar[str]
     source_help: ClassVar[str]  # What `--source` must point at.
     downloads: ClassVar[Mapping[str, str]] = {}  # File name to stable address, for use without `--source`.
-    needs_source: ClassVar[bool] = True  # False for a set that is generated from nothing.
     defaults: ClassVar[Mapping[str, Any]] = {}  # The options of `--set`: str, int, float or bool.
 
     def __init__(self, *, source: Path | None = None, options: Row | None = None, **kwargs: Any) -> None:
@@ -149,14 +149,15 @@ def prepare(
     options = builder_class._checked(options or {})
     if source and not Path(source).expanduser().exists():
         raise HalluError(f"there is nothing at {source}; for {name}, --source is {builder_class.source_help}")
-    if not source and builder_class.needs_source and not builder_class.downloads:
+    if not source and not builder_class.downloads:
         raise HalluError(f"{name} needs --source: {builder_class.source_help} ({builder_class.homepage})")
     if (root / name).exists() and receipt(name, root) is None:
         raise HalluError(f"{root / name} exists and is not a prepared data set; choose another --data-dir")
     root.mkdir(parents=True, exist_ok=True)
-    with FileLock(root / f".{name}.lock"), _staging(root / f".{name}.partial") as stage:
+    with FileLock(root / f".{name}.lock"), staged_path(root / name) as staged:
         path = Path(source).expanduser() if source else _download(builder_class, root / "downloads" / name)
-        builder = builder_class(source=path, options=options, data_dir=stage)
+        (build := staged.with_name("tfds")).mkdir()
+        builder = builder_class(source=path, options=options, data_dir=build)
         offline = tfds.download.DownloadConfig(try_download_gcs=False)
         with contextlib.redirect_stdout(io.StringIO()):  # TFDS would announce the staging folder.
             builder.download_and_prepare(download_config=offline)
@@ -164,9 +165,7 @@ def prepare(
         facts = {"format_version": FORMAT_VERSION, "version": str(builder.version), "options": options}
         facts |= {"source": str(path.absolute()), "sizes": sizes, "digests": builder.digests}
         (Path(builder.data_dir) / RECEIPT).write_text(json.dumps(facts, indent=2) + "\n", encoding="utf-8")
-        if (root / name).exists():
-            (root / name).rename(stage / ".replaced")
-        (stage / name).rename(root / name)
+        (build / name).rename(staged)
     return sizes
 
 
@@ -193,16 +192,6 @@ def open_split(spec: str, data_dir: str | Path | None = None) -> PreparedSplit:
     except (AssertionError, ValueError) as error:
         raise HalluError(f"cannot open {spec}: {str(error).strip().splitlines()[0]}") from error
     return PreparedSplit(source, fingerprint([facts["digests"][whole], split]))
-
-
-@contextlib.contextmanager
-def _staging(folder: Path) -> Iterator[Path]:
-    shutil.rmtree(folder, ignore_errors=True)  # A killed build may have left it.
-    folder.mkdir()
-    try:
-        yield folder
-    finally:
-        shutil.rmtree(folder)
 
 
 def _download(builder_class: type[DatasetBuilder], folder: Path) -> Path:

@@ -12,13 +12,10 @@ from pathlib import Path
 
 import jax
 from ml_collections import ConfigDict
-from rich import progress
-from rich.console import Console
 
 from hallu_jax.io.output import write_whole
-from hallu_jax.training.board import Board
-from hallu_jax.training.curves import draw_curves
-from hallu_jax.training.wandb_log import WandbLog
+from hallu_jax.io.progress import progress_bar
+from hallu_jax.training.dashboards import Board, WandbLog, draw_curves
 from hallu_jax.training.workdir import METRICS, TENSORBOARD, logged_metrics, record
 
 PROFILE_AFTER = 10  # Steps left out of a trace, since they compile.
@@ -48,7 +45,7 @@ class RunLog(contextlib.ExitStack):
             self._boards.append(self.enter_context(contextlib.closing(WandbLog(workdir, config))))
         self._drawn = time.monotonic()
         self.callback(self._draw)
-        self._bar = self.enter_context(_progress_bar())
+        self._bar = self.enter_context(progress_bar())
         self._bar_id = self._bar.add_task("", total=config.num_steps, completed=start)
         first = max(start, min(start + PROFILE_AFTER, config.num_steps - config.profile_steps))
         self._traced = range(first, first + config.profile_steps)
@@ -101,21 +98,6 @@ class RunLog(contextlib.ExitStack):
             self._trace.enter_context(jax.profiler.trace(self._workdir / TENSORBOARD))
         elif step == self._traced.stop:
             self._trace.close()
-
-
-def _progress_bar() -> progress.Progress:
-    console = Console(stderr=True)
-    return progress.Progress(
-        progress.BarColumn(),
-        progress.MofNCompleteColumn(),
-        "{task.description}",
-        progress.TimeRemainingColumn(),
-        "left",
-        console=console,
-        disable=not console.is_terminal,
-        refresh_per_second=2,
-        speed_estimate_period=600,
-    )
 
 
 def _forget_after(path: Path, step: int) -> None:

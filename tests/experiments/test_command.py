@@ -139,9 +139,9 @@ def test_scoring_resumes_after_its_last_whole_part(tmp_path, monkeypatch):
     rows = [{"claim": c, "context": d, "spans": [[0, 3]] * wrong} for c, d, wrong in made_up.claims("a")]
     records = list(read_records(made_up.write_lines(tmp_path / "rows.jsonl", rows)))
     detector, judged = hallu_jax.load("word-count"), []
-    whole = detector.judge(records).outcomes
+    whole = detector.score_labelled(records).outcomes
     figures.claim_outcomes(detector, records[:2], tmp_path / "scores")
-    judge = detector.judge
-    monkeypatch.setattr(detector, "judge", lambda part: judged.extend(part) or judge(part))
+    judge = detector.score_labelled
+    monkeypatch.setattr(detector, "score_labelled", lambda part: judged.extend(part) or judge(part))
     assert figures.claim_outcomes(detector, records, tmp_path / "scores") == whole
     assert judged == records[2:]

@@ -10,7 +10,7 @@ import pyarrow.parquet
 import pytest
 
 from hallu_jax.errors import HalluError
-from hallu_jax.io import binary_tables, delimited, json_rows, rows
+from hallu_jax.io import binary_tables, delimited, rows
 from hallu_jax.io.record import MAX_COLUMNS, spelled_value
 from tests.fakes import NewWords, claims, read_rows, run, write_rows
 
@@ -20,7 +20,7 @@ LIMIT = 10_000
 
 @pytest.fixture
 def small_limit(monkeypatch):
-    for module in (binary_tables, delimited, json_rows, rows):
+    for module in (binary_tables, delimited, rows):
         monkeypatch.setattr(module, "MAX_ROW_CHARACTERS", LIMIT)
 
 

@@ -30,7 +30,7 @@ def detector():
 
 
 def judge(detector, *rows, **options):
-    return detector.judge([Record(index, ROUTE | row) for index, row in enumerate(rows)], **options)
+    return detector.score_labelled([Record(index, ROUTE | row) for index, row in enumerate(rows)], **options)
 
 
 def labelled(judged):
@@ -265,7 +265,9 @@ def test_a_bad_label_gives_an_error_row_and_no_outcome(detector, row, message):
 def test_the_example_files_are_scored_whole(detector):
     assert {result.status for result in detector.stream(read_records(BUILDING / "check.jsonl"))} == {"ok"}
     done = []
-    judged = detector.judge(list(read_records(BUILDING / "dev.json")), advance=lambda: done.append(1))
+    judged = detector.score_labelled(
+        list(read_records(BUILDING / "dev.json")), advance=lambda: done.append(1)
+    )
     assert (len(done), len(judged.outcomes), sum(each.hallucinated for each in judged.outcomes)) == (
         40,
         40,
@@ -289,7 +291,7 @@ class Constant(base_detector.NavigationDetector):
 )
 def test_the_published_labels_are_all_read(shared, name, counts):
     data = shared / "data" / "navigation"
-    judged = Constant(tiny_folder(), connectivity=data / "connectivity").judge(
+    judged = Constant(tiny_folder(), connectivity=data / "connectivity").score_labelled(
         list(read_records(data / name))
     )
     outcomes = judged.outcomes

@@ -15,8 +15,8 @@ from orbax.checkpoint import PyTreeCheckpointHandler
 from tensorboardX.proto.event_pb2 import Event
 
 from hallu_jax.errors import HalluError, RunError
-from hallu_jax.training.board import Board
 from hallu_jax.training.checkpoints import Progress
+from hallu_jax.training.dashboards import Board
 from hallu_jax.training.loop import train
 from hallu_jax.training.optimizer import Pace
 from hallu_jax.training.resuming import continued_pace

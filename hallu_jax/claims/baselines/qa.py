@@ -133,7 +133,7 @@ class Generator:
         model = Model(component)
         self._pad_id = component.config.encoder.pad_id
         self._tokenizer = TextTokenizer(component.tokenizer)
-        self._run = model.spread(partial(greedy_ids, component.config), static_argnames="length")
+        self._run = model.jit_on_devices(partial(greedy_ids, component.config), static_argnames="length")
 
     def replies(self, prompts: Sequence[str], length: int, batch_size: int | None) -> list[str | None]:
         """Returns replies of up to `length` tokens, and None for a prompt that is too long to read."""

@@ -66,7 +66,7 @@ class NliModel:
         self._contradicted = contradicted if contradicted.any() else self._unsupported
         self._tokenizer = TextTokenizer(component.tokenizer)
         self._model = Model(component)
-        self._run = self._model.spread(self._outputs, static_argnames="per_token")
+        self._run = self._model.jit_on_devices(self._outputs, static_argnames="per_token")
 
     def read(
         self, pairs: Sequence[NliInput], batch_size: int | None = None, *, per_token: bool = False

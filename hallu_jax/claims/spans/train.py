@@ -176,7 +176,7 @@ class WideReaderTask(_ReaderTask):
             outcomes = [
                 outcome
                 for rows in map(self.labelled_rows, sources)
-                for outcome in detector.judge(
+                for outcome in detector.score_labelled(
                     list(rows.source), hallucinated_label=rows.hallucinated_label
                 ).outcomes
             ]

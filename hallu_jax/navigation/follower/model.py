@@ -48,9 +48,11 @@ class FollowerModel:
         def advance(params: Params, inputs: tuple[Any, Any, Batch]) -> Any:
             return model.module.apply({"params": params}, *inputs, method="advance")
 
-        self._advance = model.spread(advance)
-        self._log_likelihood = model.spread(lambda params, x: model.module.run(params, x).log_likelihood(x))
-        self._begin = model.spread(
+        self._advance = model.jit_on_devices(advance)
+        self._log_likelihood = model.jit_on_devices(
+            lambda params, x: model.module.run(params, x).log_likelihood(x)
+        )
+        self._begin = model.jit_on_devices(
             lambda params, x: model.module.apply({"params": params}, x, method="begin")
         )
 

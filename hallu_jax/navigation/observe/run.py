@@ -20,6 +20,7 @@ from pydantic import ValidationError
 
 from hallu_jax.errors import HalluError, RowError, RunError, one_line, or_error
 from hallu_jax.io.output import partial_path, write_whole, writing
+from hallu_jax.io.staging import staged_path
 from hallu_jax.navigation.graph import Buildings
 from hallu_jax.navigation.observe.cameras import Camera
 from hallu_jax.navigation.observe.image_models import RECORDS, ImageModel
@@ -135,15 +136,10 @@ class Store:
 
 @contextlib.contextmanager
 def _whole(path: Path) -> Iterator[IO[bytes]]:
-    staged = path.with_name(f".{path.name}.new")
-    try:
-        with staged.open("wb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        staged.replace(path)
-    finally:
-        staged.unlink(missing_ok=True)
+    with staged_path(path) as staged, staged.open("wb") as file:
+        yield file
+        file.flush()
+        os.fsync(file.fileno())
 
 
 def _line(key: Key, *fields: bytes) -> bytes:

@@ -158,7 +158,7 @@ class SpeakerModel:
         self.paths = StepEncoder(Buildings(connectivity), seen, kind, model.config.steps)
         self._model, self.tokenizer = model, SpeakerTokenizer(model.tokenizer, model.config)
         network = cast(Speaker, model.module)
-        self._generate = model.spread(functools.partial(generate, network), static_argnames="length")
+        self._generate = model.jit_on_devices(functools.partial(generate, network), static_argnames="length")
         self._log_probs = model.compiled(lambda outputs: outputs.label_log_probs)
 
     def score(

@@ -68,7 +68,7 @@ class DevelopmentLabels:
         self.fingerprint = _fingerprint(self._records)
 
     def scored_by(self, detector: NavigationDetector) -> LabelledResults:
-        scored = detector.judge(self._records)
+        scored = detector.score_labelled(self._records)
         if failed := next((result for result in scored.results if result.error), None):
             raise RunError(f"{self.file}, row {failed.row}: {failed.error}")
         return scored
@@ -262,7 +262,7 @@ def _pairs_threshold(
             Record(row, {MARKED_LIST: [pair.positive, pair.negative], "labels": [1, 0], **vars(route)})
             for row, (_, route, pair) in enumerate(random.Random(0).sample(pairs, min(len(pairs), _PAIRS)))
         ]
-        scored = detector.judge(records)
+        scored = detector.score_labelled(records)
         value = best_threshold(scored, "balanced_accuracy")
     except HalluError as error:  # A speaker trains on instructions that may give no pair.
         return _unfitted(f"data.dev gives no pairs ({error})")

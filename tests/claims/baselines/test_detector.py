@@ -18,7 +18,7 @@ def test_verbatim_outcomes_are_grouped_by_document_and_skip_bad_labels():
         {"claim": "The ferry sails.", "context": CONTEXT, "label": "perhaps"},
         {"claim": "The ferry sails.", "context": "It rains.", "label": "CORRECT"},
     ]
-    judged = hallu_jax.load("verbatim").judge([Record(index, row) for index, row in enumerate(rows)])
+    judged = hallu_jax.load("verbatim").score_labelled([Record(index, row) for index, row in enumerate(rows)])
     assert [result.status for result in judged.results] == ["ok", "ok", "error", "ok"]
     copied, changed, elsewhere = judged.outcomes
     assert (copied.score, copied.hallucinated, copied.subset) == (0, False, "verbatim")
