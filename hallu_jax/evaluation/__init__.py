@@ -1,1 +1,1 @@
-"""Metrics, thresholds and intervals."""
+"""Computes metrics with their intervals, and fits thresholds."""

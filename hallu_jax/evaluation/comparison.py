@@ -14,7 +14,7 @@ FORMAT_VERSION = 1
 
 @dataclass(frozen=True, kw_only=True)
 class Comparison:
-    """A model beside another, on the labels that both scored."""
+    """Holds a model beside another, on the labels that both scored."""
 
     against: Evaluation
     count: int
@@ -57,7 +57,7 @@ def _compared(model: Evaluation, against: Evaluation, outcomes: Sequence[Sequenc
 
 
 def mcnemar(only_first_right: int, only_second_right: int) -> float:
-    """The exact two-sided p-value that two models are right equally often."""
+    """Returns the exact two-sided p-value that two models are right equally often."""
     from scipy.stats import binomtest
 
     discordant = only_first_right + only_second_right
@@ -66,7 +66,7 @@ def mcnemar(only_first_right: int, only_second_right: int) -> float:
 
 @dataclass(frozen=True, kw_only=True)
 class PooledFigures:
-    """Metrics on the labels that every model scored, each model at its own threshold."""
+    """Holds metrics on the labels that every model scored, each model at its own threshold."""
 
     count: int
     mean: dict[str, Interval]  # Its interval is over groups of labels, and leaves out the models' spread.
@@ -78,7 +78,7 @@ class PooledFigures:
 
 @dataclass(frozen=True, kw_only=True)
 class Pooled:
-    """The pooled figures of `models`, and the models of the side that they are compared with."""
+    """Holds the pooled figures of `models`, and the models of the side that they are compared with."""
 
     models: Sequence[Evaluation]
     against: Sequence[Evaluation]
@@ -127,7 +127,7 @@ def evaluation_document(file: str, evaluation: Evaluation, comparison: Compariso
 
 
 def pooled_document(file: str, pooled: Pooled) -> dict[str, Any]:
-    """The first model's document, and all the models under `pooled`."""
+    """Returns the first model's document, and all the models under `pooled`."""
     return evaluation_document(file, pooled.models[0], None) | {
         "pooled": {
             **_pooled_figures_json(pooled.overall),

@@ -1,4 +1,4 @@
-"""What a label means. True is hallucinated."""
+"""Parses the labels of a user's file. True is hallucinated."""
 
 import re
 import unicodedata
@@ -21,7 +21,7 @@ _MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "?"})
 
 
 def parse_label(value: Any, hallucinated_label: str | None = None) -> bool:
-    """Whether `value` marks a hallucination.
+    """Returns whether `value` marks a hallucination.
 
     `hallucinated_label` is the file's label for one. Its opposite is then faithful; where it has no
     known opposite, every other label is.
@@ -50,7 +50,7 @@ def parse_label(value: Any, hallucinated_label: str | None = None) -> bool:
 
 
 def _spelling(value: Any) -> str:
-    """One spelling for 1, "1.0" and " 1", and for "Non-hallucinated" and "non_hallucinated"."""
+    """Returns one spelling for 1, "1.0" and " 1", and one for "Non-hallucinated" and "non_hallucinated"."""
     text = unicodedata.normalize("NFKC", str(value)).strip().lower().removesuffix(".")
     if re.fullmatch(r"-?\d+([.,]0*)?", text):
         return re.split(r"[.,]", text)[0]

@@ -23,7 +23,7 @@ MIN_EXCERPT = 200  # In letters. A shorter text may occur inside another by chan
 
 
 class LabelledRows:
-    """Labelled records, with a fingerprint that is the same in any order or file format."""
+    """Holds labelled records, with a fingerprint that is the same in any order or file format."""
 
     def __init__(
         self, name: str, records: Sequence[Record], texts: Callable[[Record], Iterable[TextAndContext]]
@@ -48,7 +48,7 @@ class LabelledRows:
             )
 
     def check_apart_from(self, dev: Self) -> None:
-        """Refuse development data that holds all these rows, and warn if it shares any."""
+        """Refuses development data that holds all these rows, and warns if it shares any."""
         self.refuse_if_within(dev)
         contexts = {context for _, context in dev._texts}
         repeated = len(self._texts & dev._texts)
@@ -71,7 +71,7 @@ class LabelledRows:
 
 
 class NearCopies:
-    """`text in NearCopies(texts)` if it has nearly the words of one of them, or is a long excerpt of one."""
+    """Contains each text that has nearly the words of one of the given texts, or is a long excerpt of one."""
 
     def __init__(self, texts: Iterable[str]) -> None:
         distinct = set(texts)
@@ -93,7 +93,7 @@ class NearCopies:
         return len(own) >= MIN_EXCERPT and any(own in self._letters[index] for index in holders)
 
     def _shared(self, words: Iterable[str]) -> np.ndarray:
-        """How many of the words each text has."""
+        """Counts how many of the words each text has."""
         found = [self._postings[word] for word in words if word in self._postings]
         return np.bincount(np.concatenate([np.empty(0, int), *found]), minlength=len(self._letters))
 

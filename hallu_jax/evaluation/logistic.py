@@ -1,4 +1,4 @@
-"""Logistic regression on a few named features."""
+"""Fits logistic regression on a few named features."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -17,13 +17,13 @@ _RIDGE = 1e-3  # On standardised features.
 
 @dataclass(frozen=True)
 class Logistic:
-    """A linear model of the log-odds, as a model folder stores it."""
+    """Holds a linear model of the log-odds, as a model folder stores it."""
 
     intercept: float
     weights: dict[str, float]
 
     def log_odds(self, features: Mapping[str, Any]) -> Any:
-        """Each feature is a number, or an array with one for each row."""
+        """Returns the log-odds. Each feature is a number, or an array with one for each row."""
         if unknown := self.weights.keys() - features.keys():
             raise HalluError(f"the model's manifest weighs an unknown feature, '{min(unknown)}'")
         return self.intercept + sum(weight * features[name] for name, weight in self.weights.items())
@@ -33,7 +33,7 @@ class Logistic:
 
     @classmethod
     def from_flat(cls, weights: Mapping[str, float]) -> Self:
-        """Navigation folders store the intercept among the weights, as `bias`."""
+        """Reads weights that hold the intercept as `bias`, as navigation folders store them."""
         return cls(weights["bias"], {name: weight for name, weight in weights.items() if name != "bias"})
 
     def flat(self) -> dict[str, float]:
@@ -45,7 +45,10 @@ def columns(names: Sequence[str], features: Float[np.ndarray, "rows features"]) 
 
 
 def fit_logistic(features: Mapping[str, ArrayLike], labels: ArrayLike, *, penalty: float = 1.0) -> Logistic:
-    """The L2 penalty falls on standardised features, so that it treats them alike."""
+    """Fits a logistic regression.
+
+    The L2 penalty falls on standardised features, so that it treats them alike.
+    """
     from sklearn.linear_model import LogisticRegression  # Slow to import, and scoring does not need it.
     from sklearn.preprocessing import StandardScaler
 

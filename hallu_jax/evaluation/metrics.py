@@ -1,4 +1,4 @@
-"""Metrics of the hallucination class, and their 95% intervals. An undefined metric is NaN.
+"""Computes metrics of the hallucination class, and their 95% intervals. An undefined metric is NaN.
 
 Labels and predictions are keyword-only: swapped, they give plausible but wrong numbers. Spans are measured
 by character, as in RAGTruth (Niu et al. 2024). Rows of one document or instruction are not independent, so
@@ -35,7 +35,7 @@ Rows = Int[np.ndarray, " N"]
 
 @dataclass(frozen=True, kw_only=True)
 class Confusion:
-    """A confusion matrix, with hallucinated as the positive class."""
+    """Holds a confusion matrix, with hallucinated as the positive class."""
 
     tp: int
     fp: int
@@ -64,7 +64,7 @@ class Confusion:
 
 
 class Ranking:
-    """Labelled scores, sorted once, so that each of a thousand resamples costs one pass and no sort."""
+    """Sorts labelled scores once, so that each of a thousand resamples costs one pass and no sort."""
 
     def __init__(self, *, labels: ArrayLike, scores: ArrayLike) -> None:
         labels, scores = np.asarray(labels, dtype=bool), np.asarray(scores, dtype=float)
@@ -75,12 +75,12 @@ class Ranking:
         self._cells = rank + labels * len(negated)
 
     def counts(self, rows: Int[np.ndarray, " N"] | None = None) -> Int[np.ndarray, "2 scores"]:
-        """How many faithful and how many hallucinated rows have each distinct score."""
+        """Counts how many faithful and how many hallucinated rows have each distinct score."""
         cells = self._cells if rows is None else self._cells[rows]
         return np.bincount(cells, minlength=2 * len(self.scores)).reshape(2, len(self.scores))
 
     def metrics(self, threshold: float, rows: Int[np.ndarray, " N"] | None = None) -> dict[str, float]:
-        """Each of `METRICS`, on all rows or on a resample of them."""
+        """Returns each of `METRICS`, on all rows or on a resample of them."""
         counts = self.counts(rows)
         flagged = np.count_nonzero(self.scores >= threshold)
         (fp, tp), (tn, fn) = counts[:, :flagged].sum(1).tolist(), counts[:, flagged:].sum(1).tolist()
@@ -111,7 +111,7 @@ def roc_auc(*, labels: ArrayLike, scores: ArrayLike) -> float:
 
 
 def all_metrics(*, labels: ArrayLike, scores: ArrayLike, threshold: float) -> dict[str, float]:
-    """Each of `METRICS`. A score at or above the threshold is flagged."""
+    """Returns each of `METRICS`. A score at or above the threshold is flagged."""
     return Ranking(labels=labels, scores=scores).metrics(threshold)
 
 
@@ -121,7 +121,7 @@ def _ratio(part: int, whole: int) -> float:
 
 @dataclass(frozen=True, kw_only=True)
 class Outcome:
-    """One labelled claim, word or span."""
+    """Holds the score and the label of one claim, word or span."""
 
     row: int
     item: int | None = None
@@ -135,7 +135,7 @@ class Outcome:
 
 @dataclass(frozen=True)
 class LabelledResults:
-    """A labelled file, scored. Error rows have a result and no outcome."""
+    """Holds the results and outcomes of a labelled file. Error rows have a result and no outcome."""
 
     results: Sequence[Result]
     outcomes: Sequence[Outcome]
@@ -149,7 +149,7 @@ class LabelledResults:
 
 
 def flagged_spans(text: str, words: Iterable[Word]) -> list[tuple[int, int]]:
-    """Flagged words, joined where only white space and punctuation part them."""
+    """Returns the flagged words, joined where only white space and punctuation part them."""
     spans: list[tuple[int, int]] = []
     for start, end in sorted((word.start, word.end) for word in words if word.hallucinated):
         if spans and not any(map(str.isalnum, text[spans[-1][1] : start])):
@@ -162,7 +162,7 @@ def flagged_spans(text: str, words: Iterable[Word]) -> list[tuple[int, int]]:
 def character_confusion(
     length: int, *, labelled: Iterable[tuple[int, int]], flagged: Iterable[tuple[int, int]]
 ) -> Confusion:
-    """Over the characters of one text. Spans may overlap."""
+    """Returns the confusion matrix over the characters of one text. Spans may overlap."""
     labels, predictions = masks = np.zeros((2, length), bool)
     for mask, spans in zip(masks, (labelled, flagged), strict=True):
         for start, end in spans:
@@ -172,7 +172,7 @@ def character_confusion(
 
 @dataclass(frozen=True)
 class Interval:
-    """An estimate and its bounds; NaN where undefined."""
+    """Holds an estimate and its bounds; NaN where undefined."""
 
     value: float
     low: float = math.nan
@@ -196,7 +196,7 @@ def in_percent(share: Interval) -> Interval:
 def bootstrap_interval(
     statistic: Callable[[Rows], float], *, groups: Iterable[Hashable], resamples: int = RESAMPLES
 ) -> Interval:
-    """The percentile interval of any statistic, which is given row numbers, some of them repeated.
+    """Returns the percentile interval of a statistic, which is given row numbers, some of them repeated.
 
     `groups` names each row's group; pass `range(n)` for independent rows.
     """
@@ -209,7 +209,7 @@ def bootstrap_intervals(
     groups: Iterable[Hashable],
     resamples: int = RESAMPLES,
 ) -> dict[str, Interval]:
-    """As `bootstrap_interval`, for several statistics on the same seeded resamples."""
+    """Returns a `bootstrap_interval` for each of several statistics on the same seeded resamples."""
     group_of, count = _number(groups)
     rows = np.arange(len(group_of))
     random = np.random.default_rng(0)
@@ -228,13 +228,13 @@ def bootstrap_intervals(
 def metric_intervals(
     *, labels: ArrayLike, scores: ArrayLike, threshold: float, groups: Iterable[Hashable]
 ) -> dict[str, Interval]:
-    """Each of `metrics.METRICS` with its interval."""
+    """Returns each of `METRICS` with its interval."""
     ranking = Ranking(labels=labels, scores=scores)
     return bootstrap_intervals(lambda rows: ranking.metrics(threshold, rows), groups=groups)
 
 
 def rate_interval(*, flags: ArrayLike, groups: Iterable[Hashable]) -> Interval:
-    """The share of true flags, with Wilson's interval for the effective sample size of the groups.
+    """Returns the share of true flags, with Wilson's interval for the effective sample size of the groups.
 
     A bootstrap would claim certainty for 0 of 5, which is common in a table by column.
     """

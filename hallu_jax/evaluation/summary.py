@@ -26,7 +26,7 @@ _NO_CHARACTERS = Confusion(tp=0, fp=0, fn=0, tn=0)
 
 @dataclass(frozen=True, kw_only=True)
 class Figures:
-    """The metrics of one set of labels, with their intervals."""
+    """Holds the metrics of one set of labels, with their intervals."""
 
     count: int
     hallucinated: int  # By the labels.
@@ -37,7 +37,7 @@ class Figures:
     flag_everything: dict[str, Interval]
 
     def undefined_note(self) -> str | None:
-        """Which metrics are undefined, and why."""
+        """Returns a sentence that says which metrics are undefined and why, if any are."""
         names = [name for name, interval in self.metrics.items() if math.isnan(interval.value)]
         if not names:
             return None
@@ -51,7 +51,7 @@ class Figures:
 
 @dataclass(frozen=True, kw_only=True)
 class Evaluation:
-    """One model's figures on a labelled file, overall and by subset."""
+    """Holds one model's figures on a labelled file, overall and by subset."""
 
     model: str
     threshold: float
@@ -104,7 +104,10 @@ def flagged_whole(outcome: Outcome) -> Outcome:
 
 @dataclass(frozen=True)
 class Runs:
-    """Intervals resample groups of labels, not seeds; `each` shows how the seeds differ."""
+    """Holds the outcomes of several runs on the same labels.
+
+    Intervals resample groups of labels, not seeds; `each` shows how the seeds differ.
+    """
 
     outcomes: Sequence[Sequence[Outcome]]
     thresholds: Sequence[float]
@@ -116,7 +119,7 @@ class Runs:
         return [metrics(np.arange(len(self.outcomes[0])))[metric] for metrics in self._metrics()]
 
     def mean(self, minus: Self | None = None) -> dict[str, Interval]:
-        """With `minus`, the paired difference of the two means."""
+        """Returns each metric's mean over the runs or, with `minus`, the paired difference of two means."""
         runs = [*self.outcomes, *(minus.outcomes if minus else ())]
         if len({tuple(map(_key, run)) for run in runs}) > 1:
             raise RunError("the models did not score the same labels")
@@ -135,7 +138,7 @@ class Runs:
 
 
 def common_outcomes(runs: Sequence[Sequence[Outcome]]) -> list[list[Outcome]]:
-    """Each run's outcomes on the labels that all of them scored."""
+    """Returns each run's outcomes on the labels that all of them scored."""
     common = set.intersection(*({*map(_key, run)} for run in runs))
     if not common:
         raise RunError("no labelled row was scored by all the models")
@@ -147,7 +150,10 @@ def _key(outcome: Outcome) -> Hashable:
 
 
 def _metrics(outcomes: Sequence[Outcome], threshold: float) -> Callable[[Rows], dict[str, float]]:
-    """From a resample of rows to each of `metrics.TITLES`; to those of spans only if some are labelled."""
+    """Returns a function from a resample of rows to the metrics.
+
+    Those of spans are among them only if some spans are labelled.
+    """
     labels, scores = np.array([o.hallucinated for o in outcomes], bool), np.array([o.score for o in outcomes])
     ranking = Ranking(labels=labels, scores=scores)
     counts = np.array([(c.tp, c.fp, c.fn) for c in (o.characters or _NO_CHARACTERS for o in outcomes)])

@@ -1,4 +1,4 @@
-"""Fitting a threshold on development labels."""
+"""Fits a threshold on development labels."""
 
 from typing import Literal
 
@@ -38,7 +38,7 @@ def best_threshold(judged: LabelledResults, metric: ThresholdMetric) -> float:
 
 
 def fit_threshold(*, labels: ArrayLike, scores: ArrayLike, metric: ThresholdMetric) -> float:
-    """The best threshold for scores from 0 to 1, midway between two neighbouring scores.
+    """Returns the best threshold for scores from 0 to 1, midway between two neighbouring scores.
 
     Of equally good ones it takes that in the widest gap, which rounding is least likely to cross.
     """
@@ -63,7 +63,7 @@ def fit_threshold(*, labels: ArrayLike, scores: ArrayLike, metric: ThresholdMetr
 
 
 def smoothed_f1_threshold(*, labels: ArrayLike, scores: ArrayLike) -> float:
-    """The best for F1 when each label gives way to its probability on a logistic curve through them all.
+    """Returns the best threshold for F1, with each label replaced by its probability on a logistic curve.
 
     With a few hundred labels, the plain best threshold hangs on a handful of them.
     """

@@ -1,1 +1,1 @@
-"""Tokenise, batch and run models under jit."""
+"""Tokenizes, batches and runs models under jit."""

@@ -55,7 +55,7 @@ class Detector(abc.ABC):
         resume: bool = False,
         every_turn: bool = False,
     ) -> list[Result]:
-        """One result for each claim or instruction, in order. A bad row gives an error result.
+        """Returns one result for each claim or instruction, in order. A bad row gives an error result.
 
         `rows` are mappings, a pandas DataFrame or a Hugging Face data set. Results are also written to
         `output`, a .jsonl or .csv file, as they come; `resume` carries on from those that it holds.
@@ -79,7 +79,7 @@ class Detector(abc.ABC):
             return list(results)
 
     def warm_up(self, rows: Iterable[Mapping[str, Any]] = ()) -> None:
-        """Compile now what checking each of these rows needs, so that later rows like them do not stall.
+        """Compiles what checking each of these rows needs, so that later rows like them do not stall.
 
         The default, and a detector trained like it, needs no rows: it compiles every shape that it has.
         """
@@ -92,7 +92,7 @@ class Detector(abc.ABC):
 
     @property
     def precision(self) -> str:
-        """Of the products that it really rounds."""
+        """Returns the precision of the matrix products, which is float32 unless some are rounded."""
         used = (each.precision for each in self.folder.components.values())
         return next((each for each in used if each != "float32"), "float32")
 
@@ -101,7 +101,10 @@ class Detector(abc.ABC):
         return model_checksum(self.folder)
 
     def unscored(self, record: Record) -> list[Result]:
-        """The record's results with only their input and texts. Without them, resuming scores it again."""
+        """Returns the record's results with only their input and texts.
+
+        Without them, resuming scores it again.
+        """
         return []
 
     def stream(
@@ -127,11 +130,14 @@ class Detector(abc.ABC):
             size = min(2 * size, self.chunk_size)
 
     def learn(self, records: Sequence[Record], *, hallucinated_label: str | None = None) -> None:  # noqa: B027
-        """Called with the records that a threshold is about to be fitted on. Few detectors need more."""
+        """Learns from the records that a threshold is about to be fitted on. Few detectors need to."""
 
     @abc.abstractmethod
     def score(self, records: Sequence[Record], threshold: float, batch_size: int | None) -> Iterable[Result]:
-        """At least one result for each record, in order; an error result if it cannot be scored."""
+        """Returns at least one result for each record, in order.
+
+        A record that cannot be scored gives an error result.
+        """
 
     @abc.abstractmethod
     def score_labelled(
@@ -142,7 +148,7 @@ class Detector(abc.ABC):
         batch_size: int | None = None,
         advance: Callable[[], None] = lambda: None,
     ) -> LabelledResults:
-        """Score labelled records, calling `advance` after each. Labels are read before any scoring."""
+        """Scores labelled records, calling `advance` after each. Labels are read before any scoring."""
 
 
 def _take(records: Iterator[Record], count: int, characters: int) -> list[Record]:
@@ -170,7 +176,10 @@ def check_records(
     resume: bool = False,
     every_turn: bool = False,
 ) -> Generator[Result, None, None]:
-    """Every record's results. With `resume`, those that `output` already holds are not scored again."""
+    """Yields every record's results.
+
+    With `resume`, those that `output` already holds are not scored again.
+    """
     # Each row of the input as the records that are scored for it.
     rows = (turn_records(record) if every_turn else [record] for record in records)
     if output is None:
@@ -198,7 +207,7 @@ def _fingerprint(detector: Detector, result: Result) -> str:
 def _kept(
     file: ResultFile, detector: Detector, rows: Iterator[list[Record]], threshold: float
 ) -> Iterator[Result]:
-    """The results of the rows that the file has reached, which are taken from `rows`."""
+    """Yields the results of the rows that the file has reached, which are taken from `rows`."""
 
     def refuse(row: int, cause: str) -> HalluError:
         made = f"row {row} of {file.working} was made with {cause}"

@@ -1,4 +1,4 @@
-"""Sentence embeddings."""
+"""Embeds sentences with a text encoder."""
 
 from collections.abc import Sequence
 
@@ -21,7 +21,10 @@ class SentenceEncoder:
         self._run = Model(component).compiled(lambda outputs: outputs.embedding)
 
     def embed(self, texts: Sequence[str], batch_size: int | None = None) -> Float[np.ndarray, "texts E"]:
-        """Unit vectors. A text past the encoder's limit gets the mean of its windows, so none is cut."""
+        """Returns a unit vector for each text.
+
+        A text past the encoder's limit gets the mean of its windows, so none is cut.
+        """
         if not texts:
             return np.zeros((0, 0), np.float32)
         distinct = {text: index for index, text in enumerate(dict.fromkeys(texts))}

@@ -32,12 +32,18 @@ logger = logging.getLogger(__name__)
 
 
 def scoring_precision() -> AbstractContextManager[Any]:
-    """Float32 products traced in this context keep every bit. From Ampere on, a GPU's default is TF32."""
+    """Returns a context in which traced float32 products keep every bit.
+
+    From Ampere on, a GPU's default is TF32.
+    """
     return jax.default_matmul_precision("float32")
 
 
 def scoring_devices() -> list[jax.Device]:
-    """All of this machine's accelerators. Virtual CPU devices share their cores, so one is as fast."""
+    """Returns all of this machine's accelerators.
+
+    Virtual CPU devices share their cores, so one is as fast.
+    """
     devices = jax.local_devices()
     return devices[:1] if devices[0].platform == "cpu" else devices
 
@@ -62,11 +68,11 @@ class Model:
             return self._all_outputs(self.params, {name: _as_array(value) for name, value in batch.items()})
 
     def compiled(self, select: Callable[[Any], Any], **options: Any) -> Callable[[Batch], Any]:
-        """The network followed by `select`, so that outputs which are not wanted cost nothing."""
+        """Compiles the network followed by `select`, so that outputs which are not wanted cost nothing."""
         return self.jit_on_devices(lambda params, batch: select(self.module.run(params, batch, **options)))
 
     def jit_on_devices(self, function: Callable[..., Any], **jit_options: Any) -> Callable[..., Any]:
-        """`function(params, batch, ...)` as a compiled function of `(batch, ...)`, at scoring precision.
+        """Compiles `function(params, batch, ...)` into a function of `(batch, ...)`, at scoring precision.
 
         Successive batches go to the devices in turn, so dispatch several before reading a result.
         """
@@ -96,7 +102,10 @@ def _as_array(value: Any) -> Any:
 
 
 def at_precision(folder: ModelFolder, precision: str) -> ModelFolder:
-    """Only the network that scores is rounded: the vectors of an encoder beside it may be cached."""
+    """Returns the model with its scoring network at this precision.
+
+    An encoder beside that network is not rounded, since its vectors may be cached.
+    """
     if precision == "float32":
         return folder
     name = _NLI if _NLI in folder.components else next(iter(folder.components), "")
@@ -113,7 +122,7 @@ def at_precision(folder: ModelFolder, precision: str) -> ModelFolder:
 
 @functools.cache
 def speed_up(precision: str) -> float:
-    """Of one linear layer over float32, by each one's least time in alternating trials."""
+    """Returns how many times faster a linear layer is than in float32, by the best of alternating trials."""
     x = np.ones(_TRIAL_SHAPE, np.float32)
     x, layer = jax.device_put((x, rounding.rounded(x, precision)))
     runs = functools.partial(jax.jit(jnp.matmul), x, x), functools.partial(jax.jit(rounding.linear), layer, x)

@@ -1,4 +1,4 @@
-"""spaCy's small English pipeline, which is a separate download."""
+"""Loads spaCy's small English pipeline, which is a separate download."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ def is_installed() -> bool:
 
 @functools.cache
 def load_english(*components: str) -> Language:
-    """The pipeline with only the named components, or with all of them. Loaded once."""
+    """Returns the pipeline with only the named components, or with all of them. Loaded once."""
     if not is_installed():
         raise HalluError(MISSING)
     import spacy

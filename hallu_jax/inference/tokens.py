@@ -1,4 +1,4 @@
-"""Text to token arrays."""
+"""Turns text into arrays of tokens."""
 
 import re
 from collections.abc import Sequence
@@ -12,7 +12,10 @@ Tokens = dict[str, np.ndarray]  # Arrays with one entry per token, `input_ids` a
 
 
 class TextTokenizer:
-    """Never truncates, and reads a `[SEP]` in a user's text as text, unless told to find `special_tokens`."""
+    """Tokenizes without truncating.
+
+    A `[SEP]` in a user's text is read as text, unless `special_tokens` is set.
+    """
 
     def __init__(self, tokenizer: Tokenizer | None, *, special_tokens: bool = False) -> None:
         if tokenizer is None:
@@ -25,17 +28,17 @@ class TextTokenizer:
             _break_special_tokens(self._tokenizer)
 
     def encode(self, texts: Sequence[str] | Sequence[tuple[str, str]]) -> list[Encoding]:
-        """Texts or pairs of texts, with the model's special tokens around them."""
+        """Encodes texts or pairs of texts, with the model's special tokens around them."""
         return self._tokenizer.encode_batch(list(texts))
 
     def decode(self, ids: list[int]) -> str:
-        """The text of these tokens, without the special ones."""
+        """Returns the text of these tokens, without the special ones."""
         return self._tokenizer.decode(ids)
 
     def windows(
         self, text: str, length: int, *, second: str | None = None, overlap: int = 0
     ) -> list[Encoding]:
-        """All of `text` in sequences of at most `length` tokens, each ending with all of `second`.
+        """Returns all of `text` in sequences of at most `length` tokens, each ending with all of `second`.
 
         There are none if `second` leaves no room.
         """
@@ -51,7 +54,10 @@ class TextTokenizer:
 
 
 def _break_special_tokens(tokenizer: Tokenizer) -> None:
-    """To a Unigram model, as in DeBERTa, `[SEP]` is also an ordinary piece. Cut it after its `[`."""
+    """Cuts `[SEP]` and the like after the `[`.
+
+    To a Unigram model, as in DeBERTa, they are also ordinary pieces.
+    """
     specials = [token.content for token in tokenizer.get_added_tokens_decoder().values() if token.special]
     if openings := [f"{re.escape(text[0])}(?={re.escape(text[1:])})" for text in specials if text[1:]]:
         cut = pre_tokenizers.Split(Regex("|".join(openings)), "merged_with_previous")

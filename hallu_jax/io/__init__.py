@@ -1,1 +1,1 @@
-"""Row files, model folders and hub downloads."""
+"""Reads and writes rows, results and model folders, and downloads files."""

@@ -39,7 +39,10 @@ def parquet_rows(stream: IO[bytes], columns: Columns) -> Iterator[Parsed]:
 
 
 def _batch_rows(batch: Any) -> Iterator[Parsed]:
-    """Cell by cell, so that a value that Python cannot hold, such as the year 10000, costs no other."""
+    """Yields the rows cell by cell.
+
+    A value that Python cannot hold, such as the year 10000, then costs no other.
+    """
     columns = list(zip(batch.schema.names, batch.columns, strict=True))
     may_be_long = batch.nbytes > MAX_ROW_CHARACTERS
     for row in range(len(batch)):
@@ -77,7 +80,7 @@ def excel_rows(stream: IO[bytes], columns: Columns, sheet: str | None) -> Iterat
 
 
 def _find_header(workbook: Any, columns: Columns, name: str | None) -> tuple[Any, int]:
-    """The sheet that has the columns, and the number of rows above its header."""
+    """Returns the sheet that has the columns, and the number of rows above its header."""
     sheets = [sheet for sheet in workbook.worksheets if name in (None, sheet.title)]
     if not sheets:
         raise HalluError(f"it has no sheet {name!r}, only {workbook.sheetnames}")

@@ -1,4 +1,4 @@
-"""CSV and TSV."""
+"""Reads rows from CSV and TSV."""
 
 import contextlib
 import csv
@@ -58,7 +58,7 @@ def delimited_rows(lines: Iterator[str], columns: Columns) -> Iterator[Parsed]:
 
 
 class _Lines:
-    """Numbered lines, of which those of the current row can be put back."""
+    """Iterates over numbered lines, and can put those of the current row back."""
 
     def __init__(self, lines: Iterator[str], number: int) -> None:
         self.row: list[str] = []
@@ -82,7 +82,7 @@ class _Lines:
         return self._number
 
     def each_line_has(self, count: int, delimiter: str) -> bool:
-        """Whether the row spans several lines, each of which would pass for a whole row."""
+        """Returns whether the row spans several lines, each of which would pass for a whole row."""
         rows = (line.split(delimiter) for line in self.row if line.strip("\r\n"))
         return len(self.row) > 1 and all(len(cells) == count > 1 and cells[0].strip() for cells in rows)
 
@@ -92,7 +92,7 @@ class _Lines:
         return self.row[0]
 
     def skip_row(self) -> int:
-        """Drop the rest of the row, up to a line end outside quotes. Gives the number of its last line."""
+        """Drops the rest of the row, up to a line end outside quotes, and returns its last line's number."""
         line, quotes = self.row[-1], sum(each.count('"') for each in self.row)
         last = self._number + len(self.row) - 1
         with contextlib.suppress(StopIteration):
@@ -109,7 +109,7 @@ class _Lines:
 
 
 def _find_header(lines: Iterator[str], columns: Columns) -> tuple[int, str, list[str]]:
-    """The header's line number, the delimiter that splits it, and the lines that were read from it on."""
+    """Returns the header's line number, its delimiter, and the lines that were read from it on."""
     read: list[str] = []
     seen: list[list[str]] = []
     best, number, delimiter = Fit.NONE, 0, ","

@@ -21,14 +21,14 @@ _CHUNK_BYTES = 1 << 20
 
 
 def cache_dir(name: str) -> Path:
-    """A subfolder of `$HALLU_JAX_CACHE`, by default the user's cache folder. It is not created."""
+    """Returns a subfolder of `$HALLU_JAX_CACHE`, by default the user's cache folder. It is not created."""
     root = os.environ.get("HALLU_JAX_CACHE") or platformdirs.user_cache_dir("hallu_jax")
     return Path(root).expanduser().absolute() / name
 
 
 @contextlib.contextmanager
 def cache_explained() -> Iterator[None]:
-    """For an `OSError` in the cache, or in making a folder above it, say how to move the cache."""
+    """Turns an `OSError` in the cache, or in making a folder above it, into advice on moving the cache."""
     try:
         yield
     except OSError as error:

@@ -21,7 +21,7 @@ from hallu_jax.results import Result
 
 
 def fingerprint(value: Any) -> str:
-    """Of JSON values, arrays, tokenizers, configs and dataclasses of these, such as a `Component`."""
+    """Returns a digest of JSON values, arrays, tokenizers, configs and dataclasses of these."""
     text = json.dumps(value, sort_keys=True, default=_as_json)
     return hashlib.sha256(text.encode()).hexdigest()[:32]
 
@@ -50,7 +50,7 @@ def _as_json(value: Any) -> Any:
 
 
 def checksum(tree: Any, gather: Callable[[np.ndarray], np.ndarray] = lambda sums: sums[None]) -> str:
-    """A digest of each array's sum of machine words, which does not depend on how it is sharded.
+    """Returns a digest of each array's sum of machine words, which does not depend on how it is sharded.
 
     For arrays that span hosts, `gather` stacks a uint32 array from each.
     """
@@ -79,7 +79,10 @@ def input_checksum(result: Result) -> str:
 
 
 def crc32(parts: Iterable[Any]) -> str:
-    """CRC-32: it has only to notice accidents, and must not hold up a run over gigabytes of weights."""
+    """Returns the CRC-32 of the parts.
+
+    It has only to notice accidents, and must not hold up a run over gigabytes of weights.
+    """
     value = 0
     for part in parts:
         data = part.data if isinstance(part, np.ndarray) else f"{part}\0".encode(errors="surrogatepass")

@@ -1,4 +1,4 @@
-"""The header of a table: finding it under a title, and naming the cells of the rows below it."""
+"""Finds a table's header, even under a title, and names the cells of the rows below it."""
 
 import enum
 import textwrap
@@ -14,7 +14,10 @@ _NAMES_LISTED = 5
 
 
 class Fit(enum.IntEnum):
-    """How well a row serves as the header. A title such as "Outputs" must not win over our own names."""
+    """Grades how well a row serves as the header.
+
+    A title such as "Outputs" must not win over our own names.
+    """
 
     NONE = 0
     OTHER_NAMES = 1
@@ -37,7 +40,7 @@ def header_fit(cells: Sequence[str], columns: Columns) -> Fit:
 
 
 def no_header(candidates: Iterable[Sequence[str]], columns: Columns) -> HalluError:
-    """The error for a table that lacks a column, worded for the row that looks most like its header."""
+    """Returns the error for a missing column, worded for the row that looks most like the header."""
     names = max(candidates, key=lambda cells: (-len(missing_columns(cells, columns)), len(cells)), default=[])
     missing = [each if len(each) <= _NAMES_LISTED else each[:1] for each in missing_columns(names, columns)]
     lacking = " and ".join(f"no {'/'.join(accepted)} column" for accepted in missing)
@@ -57,7 +60,7 @@ def _flag_hint(names: Sequence[str], columns: Columns) -> str:
 
 
 class Header:
-    """A table's column names, made distinct."""
+    """Holds a table's column names, made distinct."""
 
     def __init__(self, cells: Sequence[str], columns: Columns) -> None:
         if len(cells) > MAX_COLUMNS:
@@ -78,7 +81,7 @@ class Header:
         return len(self._cells)
 
     def holds_data(self, cells: Sequence[str]) -> bool:
-        """False for a blank row, and for the header again, as in files joined end to end."""
+        """Returns False for a blank row, and for the header again, as in files joined end to end."""
         return not is_blank(cells) and [cell.strip() for cell in cells] != self._cells
 
     def parse(self, cells: Sequence[str], line: int) -> Parsed:

@@ -1,4 +1,4 @@
-"""Downloads from the Hugging Face hub."""
+"""Downloads models from the Hugging Face hub."""
 
 import re
 from pathlib import Path
@@ -15,7 +15,7 @@ def is_hub_name(name: str) -> bool:
 
 
 def download(name: str, *, weights: bool = True) -> Path:
-    """The local folder of `owner/model` or `owner/model@revision`, with one copy of its weights."""
+    """Downloads one copy of `owner/model` or `owner/model@revision`, and returns its folder."""
     if not is_hub_name(name):
         raise HalluError(f"there is no file or folder {name}")
     folder = snapshot(name, [*_SMALL_FILES, "*model*.safetensors"] if weights else _SMALL_FILES)
@@ -30,7 +30,7 @@ def download(name: str, *, weights: bool = True) -> Path:
 
 
 def snapshot(name: str, patterns: list[str]) -> Path:
-    """The repository's folder in the hub's cache, with at least the files that match."""
+    """Returns the repository's folder in the hub's cache, with at least the files that match."""
     from huggingface_hub import snapshot_download
 
     repository, _, revision = name.partition("@")
@@ -72,7 +72,7 @@ def _explained(error: Exception, repository: str, revision: str) -> str:
 
 
 def public_name(source: str | Path) -> str:
-    """What a model is called in files that may be shared: its hub name, or its folder without the path."""
+    """Returns a model's name for files that may be shared: its hub name, or its folder's own name."""
     path = Path(source).expanduser()
     if not path.exists():
         return str(source)

@@ -47,7 +47,7 @@ _THINKING = re.compile(r"\A\s*<think>.*?</think>\s*", re.DOTALL)
 
 
 class Block(NamedTuple):
-    """A part of a chat.
+    """Holds one part of a chat.
 
     Its `value` is the `text` of the user or the assistant, `evidence` as a text or as data, the passages
     that DeepEval says were `retrieved`, or the description of a `fault`. A `call` of a tool has none.
@@ -294,14 +294,14 @@ _READERS: dict[str, Callable[[Fields, Role], Iterable[Block]]] = {
 
 
 class Answer(NamedTuple):
-    """All that the assistant says between two turns of the user's."""
+    """Holds all that the assistant says between two turns of the user's."""
 
     text: str
     end: int  # The number of blocks up to its last word.
 
 
 class Log(NamedTuple):
-    """A record's chat, and the names of the columns that hold it."""
+    """Holds a record's chat, and the names of the columns that hold it."""
 
     blocks: list[Block]
     columns: list[str]

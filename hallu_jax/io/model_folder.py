@@ -61,7 +61,7 @@ TRUSTED = "HALLU_JAX_TRUSTED_CLASSES"
 
 @dataclass(frozen=True)
 class Component:
-    """One network of a model. `Component.of` makes it from the network itself."""
+    """Holds one network of a model. `Component.of` makes it from the network itself."""
 
     architecture: str  # See `models.base.architecture_of`.
     config: Any
@@ -83,7 +83,7 @@ class Component:
 
 @dataclass(frozen=True)
 class Threshold:
-    """The score from which a row or a word is flagged."""
+    """Holds the score from which a row or a word is flagged."""
 
     value: float
     origin: str  # How it was chosen, in words.
@@ -92,7 +92,7 @@ class Threshold:
 
 @dataclass(frozen=True)
 class ModelFolder:
-    """A model in memory: its networks, and what its detector needs beside them."""
+    """Holds a model in memory: its networks, and what its detector needs beside them."""
 
     kind: str  # Which detector runs it: a key of the tables in `registry`, or the user's own `module:Class`.
     components: Mapping[str, Component]  # The main one first.
@@ -102,7 +102,7 @@ class ModelFolder:
     converted_from: str = field(default="", compare=False)  # A hub name, or a folder's without its path.
 
     def settings_as(self, settings_class: type[T]) -> T:
-        """The settings as the dataclass of this kind of folder."""
+        """Returns the settings as the dataclass of this kind of folder."""
         try:
             return TypeAdapter(settings_class).validate_python(self.settings)
         except ValidationError as error:
@@ -120,7 +120,10 @@ class ModelFolder:
 
 
 def model_checksum(folder: ModelFolder) -> str:
-    """Of all that decides a score. The threshold does not, and neither does where the folder lies."""
+    """Returns a checksum of all that decides a score.
+
+    The threshold does not, and neither does where the folder lies.
+    """
     parts: list[Any] = [folder.kind, json.dumps(folder.settings, sort_keys=True, default=str)]
     for component in folder.components.values():
         parts += [
@@ -146,7 +149,7 @@ def is_checkpoint(path: Path) -> bool:
 
 
 def check_destination(path: str | Path) -> None:
-    """Refuse, before any costly work, a destination that is taken or cannot be written."""
+    """Refuses, before any costly work, a destination that is taken or cannot be written."""
     path = Path(path).expanduser()
     if path.exists() and not (path.is_dir() and not any(path.iterdir())):
         raise HalluError(f"{path} already exists; choose a new folder or remove it")
@@ -156,7 +159,7 @@ def check_destination(path: str | Path) -> None:
 
 
 def save_model_folder(folder: ModelFolder, path: str | Path, *, replace: bool = False) -> None:
-    """Write the folder whole or not at all. With several hosts, only one calls this.
+    """Writes the folder whole or not at all. With several hosts, only one calls this.
 
     `replace` keeps the files that were added to the earlier folder, and its card if that was edited.
     """
@@ -211,7 +214,7 @@ def load_model_folder(path: str | Path) -> ModelFolder:
 
 
 def stored_architectures(path: Path) -> list[str]:
-    """Each component's listed name or `module:Class`, without loading any."""
+    """Returns each component's listed name or `module:Class`, without loading any."""
     return [
         entry["architecture"] for entry in json.loads((path / MANIFEST).read_bytes())["components"].values()
     ]
@@ -303,7 +306,10 @@ def _load_component(path: Path, entry: Mapping[str, Any]) -> Component:
 
 
 def lone_checkpointer() -> ocp.Checkpointer:
-    """One that involves only this process, and does not compress: float32 weights barely shrink."""
+    """Returns a checkpointer that involves only this process.
+
+    It does not compress, since float32 weights barely shrink.
+    """
     process = jax.process_index()
     alone = ocp.options.MultiprocessingOptions(primary_host=process, active_processes={process})
     handler = ocp.PyTreeCheckpointHandler(use_compression=False, multiprocessing_options=alone)
@@ -315,7 +321,7 @@ def _write_json(value: Any, path: Path) -> None:
 
 
 def own_class(name: str, base: type[T], folder: Path) -> type[T]:
-    """The subclass of `base` that `name`, as `module:Class`, names in the user's environment."""
+    """Returns the subclass of `base` that `name`, as `module:Class`, names in the user's environment."""
     needs = f"{folder} needs the {base.__name__} class {name}"
     if not re.fullmatch(r"\w+(\.\w+)*:\w+(\.\w+)*", name):
         raise HalluError(f"{needs}, which is neither part of this hallu_jax nor importable as module:Class")
@@ -344,7 +350,7 @@ def _lies_in(module: str, folder: Path) -> bool:
 
 
 def _is_downloaded(folder: Path) -> bool:
-    """By the marks that the hub's client leaves: in its cache, and in a folder that it was told to fill."""
+    """Returns whether the hub's client filled the folder, by the marks that it leaves."""
     folder = folder.resolve()
     return any(
         (each.name == "snapshots" and each.parent.name.startswith("models--"))

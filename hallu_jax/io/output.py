@@ -1,4 +1,4 @@
-"""Checking and locking where output will go, and writing a file whole or not at all."""
+"""Checks and locks the paths of outputs, and writes text and JSON to them."""
 
 import contextlib
 import contextvars
@@ -24,7 +24,7 @@ _LOCKS: contextvars.ContextVar[contextlib.ExitStack] = contextvars.ContextVar("o
 
 @contextlib.contextmanager
 def holding_outputs() -> Iterator[None]:
-    """Spans a run: each output that it locks stays locked until the block ends."""
+    """Keeps each output that is locked within the block locked until the block ends."""
     with contextlib.ExitStack() as locks:
         locks.callback(_LOCKS.reset, _LOCKS.set(locks))
         yield
@@ -93,12 +93,12 @@ def encoded(text: str) -> bytes:
 
 
 def to_json(value: Any, **options: Any) -> str:
-    """Strict JSON: NaN becomes null, and dates and the like become text."""
+    """Returns strict JSON, in which NaN becomes null, and dates and the like become text."""
     return json.dumps(_finite(value), ensure_ascii=False, default=str, **options)
 
 
 def as_text(value: Any) -> str:
-    """A field as it is shown in a cell."""
+    """Returns a field as it is shown in a cell."""
     if isinstance(value, bool | list | tuple | Mapping):
         return to_json(value)
     return "" if _finite(value) is None else str(value)

@@ -1,4 +1,4 @@
-"""The progress bar of every long job."""
+"""Draws the progress bar of every long job."""
 
 import contextlib
 import logging

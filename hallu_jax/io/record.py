@@ -23,7 +23,7 @@ TOO_LONG = f"is longer than the limit of {MAX_ROW_CHARACTERS:,} characters for a
 
 
 class Parsed(NamedTuple):
-    """What a reader makes of a row: a `Record` without its number."""
+    """Holds what a reader makes of a row: a `Record` without its number."""
 
     fields: Mapping[str, Any]
     error: str | None = None
@@ -32,7 +32,7 @@ class Parsed(NamedTuple):
 
 @dataclass(frozen=True)
 class Record:
-    """A row of input. Its fields are found by lower-case name, however the file capitalises them."""
+    """Holds a row of input. Its fields are found by lower-case name, however the file capitalises them."""
 
     row: int  # Counted from 0.
     fields: Mapping[str, Any]
@@ -52,17 +52,20 @@ class Record:
         return cls(row, *parsed, chosen)
 
     def name_of(self, *names: str) -> str | None:
-        """The record's own spelling of the first of `names` that it has, ignoring case and spaces."""
+        """Returns the record's own spelling of the first of `names` that it has, ignoring case and spaces."""
         return next((self._spellings[name] for name in names if name in self._spellings), None)
 
     def get(self, *names: str) -> Any:
-        """The first of these fields that the record has. A dotted name may reach into a nested one."""
+        """Returns the first of these fields that the record has.
+
+        A dotted name may reach into a nested one.
+        """
         if (name := self.name_of(*names)) is not None:
             return self.fields[name]
         return next((found[0] for name in names if "." in name and (found := self.take(name))), None)
 
     def take(self, name: str) -> tuple[Any, dict[str, Any]] | None:
-        """A field such as `outputs.answer` or `choices.0.text`, and the record's fields without it."""
+        """Returns a field such as `outputs.answer` or `choices.0.text`, and the other fields."""
         if (own := self.name_of(name)) is not None:
             return self.fields[own], self.without(own)
         for parent in parents(name):
@@ -76,7 +79,7 @@ class Record:
         return None
 
     def without(self, *names: str | None) -> dict[str, Any]:
-        """The other fields, which results keep under `input`."""
+        """Returns the other fields, which results keep under `input`."""
         return {name: value for name, value in self.fields.items() if name not in names}
 
     @functools.cached_property
@@ -89,12 +92,12 @@ def plain_name(name: object) -> str:
 
 
 def parents(name: str) -> list[str]:
-    """`a` and `a.b` for `a.b.c`."""
+    """Returns `a` and `a.b` for `a.b.c`."""
     return [name[:place] for place, character in enumerate(name) if character == "."]
 
 
 def spelled_value(cell: Any) -> Any:
-    """The list or mapping that a cell spells as JSON or as Python does; anything else as it is."""
+    """Returns the list or mapping that a cell spells as JSON or as Python does; anything else as it is."""
     if isinstance(cell, str) and cell.lstrip().startswith(("[", "(", "{")):
         for parse in (json.loads, ast.literal_eval):
             with contextlib.suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
@@ -110,7 +113,7 @@ def unwrapped(value: Any) -> Any:
 
 
 def is_missing(value: Any) -> bool:
-    """Whether it is an empty cell, which pandas gives as NaN."""
+    """Returns whether it is an empty cell, which pandas gives as NaN."""
     return value is None or (isinstance(value, str | float) and (value != value or not str(value).strip()))
 
 
@@ -124,7 +127,7 @@ def texts_in(value: Any) -> set[str]:
 
 
 def _levels(value: Any) -> Iterator[list[Any]]:
-    """The value, its items, their items and so on, with no recursion."""
+    """Yields the value, its items, their items and so on, with no recursion."""
     level = [value]
     while level:
         yield level
@@ -134,7 +137,10 @@ def _levels(value: Any) -> Iterator[list[Any]]:
 
 
 def as_records(rows: Any) -> Iterator[Record]:
-    """Tables are known by their methods, so that neither library is needed."""
+    """Returns the records of mappings, a pandas DataFrame or a Hugging Face data set.
+
+    Tables are known by their methods, so that neither library is needed.
+    """
     if isinstance(rows, Mapping) and hasattr(rows, "with_format"):
         raise HalluError(f"check takes one split of a data set; choose from {', '.join(map(str, rows))}")
     if isinstance(rows, PurePath):
@@ -154,7 +160,7 @@ def as_records(rows: Any) -> Iterator[Record]:
 
 
 def as_python(value: Any) -> Any:
-    """An array as a list, a DataFrame as its rows, and a row of one as a mapping."""
+    """Returns an array as a list, a DataFrame as its rows, and a row of one as a mapping."""
     if hasattr(value, "itertuples"):
         return value.reset_index(drop=not any(value.index.names)).to_dict("records")
     if hasattr(value, "iloc") and value.index.inferred_type == "string":

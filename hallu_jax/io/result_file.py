@@ -28,7 +28,7 @@ _FORMULA = re.compile(r"'*(\s*[=+\-@]|[\t\r])")
 
 
 class ResultFile:
-    """Rows go to `working`, which is a `.partial` file wherever an earlier output must be kept safe.
+    """Appends results to `working`, which is a `.partial` file wherever an earlier output must be kept safe.
 
     Leaving the `with` block puts a finished file in place or, after a failure, says where the rows are.
     """
@@ -43,7 +43,10 @@ class ResultFile:
         self._stream: IO[bytes] | None = None
 
     def earlier(self) -> Iterator[Result]:
-        """The whole rows that an earlier run left. Rows written after this is exhausted follow them."""
+        """Yields the whole rows that an earlier run left.
+
+        Rows written after this is exhausted follow them.
+        """
         if not self.working.exists():
             return
         adapter = TypeAdapter(Result)
@@ -98,7 +101,7 @@ class ResultFile:
 
 
 class JsonLines:
-    """Each result as one line of JSON."""
+    """Encodes each result as one line of JSON."""
 
     opening = b'{"row":'
 
@@ -110,7 +113,10 @@ class JsonLines:
 
 
 class Csv:
-    """The first row's input fields get a column each; any others go, as JSON, in `input`."""
+    """Encodes each result as a row of CSV.
+
+    The first row's input fields get a column each; any others go, as JSON, in `input`.
+    """
 
     opening = ",".join(_COLUMNS).encode()
 
@@ -149,7 +155,7 @@ FORMATS: dict[str, type[JsonLines | Csv]] = {".jsonl": JsonLines, ".ndjson": Jso
 
 
 def plain_lines(rows: Iterable[dict[str, Any]], *, as_csv: bool = False) -> Iterator[str]:
-    """Rows other than results, all with the same fields, as JSON Lines or CSV."""
+    """Yields rows other than results, all with the same fields, as JSON Lines or CSV."""
     for index, row in enumerate(rows):
         if as_csv:
             text = io.StringIO()

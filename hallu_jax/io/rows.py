@@ -37,7 +37,7 @@ def read_records(
     rename: Mapping[str, str] | None = None,
     warn: bool = True,
 ) -> Iterator[Record]:
-    """The records of a file, one at a time. A malformed line gives a record with an `error`.
+    """Yields the records of a file, one at a time. A malformed line gives a record with an `error`.
 
     `columns` are the fields that a table must have, each as its accepted names; they locate the
     header under a title. `rename` maps our name for a field to the file's, which may be dotted. Cells
@@ -56,7 +56,7 @@ def read_records(
 
 
 def read_text(path: str | Path, *, encoding: str | None = None) -> str:
-    """A plain text file, with its line endings as they are."""
+    """Returns the text of a file, with its line endings as they are."""
     text = io.StringIO(newline="")
     with _explained(path, encoding), _open(path) as stream:
         for line in _lines(stream, encoding or _saved_encoding(path)):
@@ -101,7 +101,7 @@ def _rows(path: str | Path, columns: Columns, encoding: str | None, sheet: str |
 
 
 def _binary_suffix(stream: IO[bytes]) -> str | None:
-    """For a pipe or a misnamed file, which would otherwise be refused for its encoding."""
+    """Returns the binary format that a pipe or a misnamed file starts as, if any."""
     start = stream.peek() if isinstance(stream, io.BufferedReader) else b""
     return next((suffix for suffix, signature in _SIGNATURES.items() if start.startswith(signature)), None)
 
@@ -127,7 +127,10 @@ def _saved_encoding(path: str | Path) -> str:
 
 
 def _lines(stream: IO[bytes], encoding: str) -> Iterator[str]:
-    """A line that is too long for a row comes in pieces, of which the first is too long as well."""
+    """Returns the stream's lines.
+
+    One that is too long for a row comes in pieces, of which the first is too long as well.
+    """
     try:
         text = io.TextIOWrapper(stream, encoding=encoding, newline="")
     except LookupError as error:
@@ -173,7 +176,10 @@ def _renamed(fields: Mapping[str, Any], rename: Mapping[str, str]) -> Mapping[st
 
 
 def json_rows(lines: Iterator[str], columns: Columns, *, one_per_line: bool) -> Iterator[Parsed]:
-    """`one_per_line` is what the file's name suggests; its first lines have the last word."""
+    """Yields the rows of JSON Lines, or of JSON that holds a list of objects, objects by id, or one object.
+
+    `one_per_line` is what the file's name suggests; its first lines have the last word.
+    """
     head, filled = [], []
     for line in lines:
         head.append(line)
@@ -236,7 +242,7 @@ def _has(value: Any, columns: Columns) -> bool:
 
 
 def _row_lists(document: Any, columns: Columns, path: str = "") -> Iterator[tuple[str, list[Any]]]:
-    """Lists of rows that stand beside other fields, as the `testCases` of a DeepEval run do."""
+    """Yields lists of rows that stand beside other fields, as the `testCases` of a DeepEval run do."""
     for key, value in document.items() if isinstance(document, dict) else ():
         if isinstance(value, list) and any(_has(entry, columns) for entry in value):
             yield f"{path}{key}", value
