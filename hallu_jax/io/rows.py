@@ -118,10 +118,10 @@ def _open(path: str | Path) -> contextlib.AbstractContextManager:
 
 def _saved_encoding(path: str | Path) -> str:
     """Returns the encoding of a file that Excel may have saved. What must be streamed is UTF-8."""
-    from ftfy import guess_bytes
-
     file = Path(path)
     if file.suffix.lower() in _SAVED_AS_TEXT and file.is_file() and file.stat().st_size <= MAX_ROW_CHARACTERS:
+        from ftfy import guess_bytes
+
         return guess_bytes(file.read_bytes())[1]
     return "utf-8"
 
