@@ -25,6 +25,7 @@ CPU_BATCH_TOKENS = 1024
 ACCELERATOR_BATCH_TOKENS = 16384
 _FIXED_LENGTHS = (32, 64, 96, *range(128, 1024, 64), *(each for each in BUCKETS if each >= 1024))
 _FIXED_CPU_BATCH_TOKENS = 256  # A single claim pays for this many.
+_FULL_TO_FEW = 32  # So that on an accelerator a single claim pays for 512 tokens, or its own if it has more.
 _CPU_BATCHES_AT_ONCE = 2  # Attention's small products leave cores waiting, and another batch can use them.
 _PACKED_SPREAD = 1.25  # A packed batch's rows hold this many times its real tokens.
 
@@ -93,12 +94,13 @@ def run_bucketed(
 def run_in_fixed_shapes(
     run: Callable[[Batch], Any], examples: Sequence[Tokens], *, pad_id: int, shapes: Mapping[int, int]
 ) -> list[Any]:
-    """As `run_bucketed`, but every batch has one of the `shapes`, which give the rows for each length."""
+    """As `run_bucketed`, but every batch is among `every_shape(shapes)`."""
     order, plans = sorted(range(len(examples)), key=lambda index: -len(examples[index]["input_ids"])), []
     while order:
         length = min(each for each in shapes if each >= len(examples[order[0]]["input_ids"]))
-        plans.append(_Planned(order[: shapes[length]], shapes[length], length))
-        order = order[shapes[length] :]
+        count = shapes[length] if len(order) > shapes[length] // 8 else _few_rows(shapes[length])
+        plans.append(_Planned(order[:count], count, length))
+        order = order[count:]
     batches = ((plan.indices, _batch(examples, plan, pad_id)) for plan in plans)
     if jax.default_backend() == "cpu" and len(plans) > 1:
         with ThreadPoolExecutor(_CPU_BATCHES_AT_ONCE) as pool:
@@ -114,6 +116,16 @@ def fixed_shapes(max_length: int, batch_size: int | None = None) -> dict[int, in
     lengths = [*(each for each in _FIXED_LENGTHS if each < max_length), max_length]
     tokens = _FIXED_CPU_BATCH_TOKENS if jax.default_backend() == "cpu" else ACCELERATOR_BATCH_TOKENS
     return {length: batch_size or max(tokens // length, 1) for length in lengths}
+
+
+def every_shape(shapes: Mapping[int, int]) -> list[tuple[int, int]]:
+    """Returns each length and number of rows that `run_in_fixed_shapes` can run, given these `shapes`."""
+    return [(length, rows) for length, full in shapes.items() for rows in sorted({_few_rows(full), full})]
+
+
+def _few_rows(full: int) -> int:
+    """Returns the rows of a batch for a small job or a job's end. A CPU's batches are small already."""
+    return full if jax.default_backend() == "cpu" else max(full // _FULL_TO_FEW, 1)
 
 
 def run_by_shape(

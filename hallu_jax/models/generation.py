@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, Bool, Float, Int, Key
 
-from hallu_jax.models.base import Batch, Params
+from hallu_jax.models.base import Batch, Params, only_on_cpu
 from hallu_jax.models.speaker import Speaker
 from hallu_jax.models.t5 import CACHE
 
@@ -73,7 +73,9 @@ def generate(
     blank = Generated(jnp.full((rows, length), pad_id, jnp.int32), jnp.zeros((rows, length)))
     _, cache = predict({}, start, first)  # Allocates the cache and projects the path into it.
     state = _State(first, start, jnp.zeros(rows, bool), blank, cache)
-    return jax.lax.while_loop(lambda s: (s.position < length) & ~s.ended.all(), step, state).written
+    return jax.lax.while_loop(
+        lambda s: (s.position < length) & ~only_on_cpu(s.ended.all()), step, state
+    ).written
 
 
 def _sample(logits: Float[Array, "B W"], sampling: Sampling, position: Int[Array, ""]) -> Int[Array, "B"]:

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
-from hallu_jax.models.base import Params
+from hallu_jax.models.base import Params, only_on_cpu
 from hallu_jax.models.encoder_config import EncoderConfig
 from hallu_jax.models.layers import Block
 from hallu_jax.models.relative import distance_rows
@@ -42,7 +42,7 @@ def run_stack(
     bias: Float[Array, "1 N T T"] | None,
     read: Bool[Array, "B T"] | None,
 ) -> Float[Array, "B T D"]:
-    """The states after these layers. If only the second half is `read`, the last layer skips the first."""
+    """Returns the states after these layers. A CPU's last layer skips a first half that is not `read`."""
     block, length = Block(config.block, parent=None), x.shape[1]
 
     def layer(index: Array | int, x: Array, start: int = 0) -> Array:
@@ -57,6 +57,6 @@ def run_stack(
     if read is None or length < _TRIM_FROM or not layers:
         return jax.lax.fori_loop(layers.start, layers.stop, layer, x)
     half, last = length // 2, layers[-1]
-    is_whole = read[:, :half].any()
+    is_whole = ~only_on_cpu(~read[:, :half].any())
     x = jax.lax.fori_loop(layers.start, last + is_whole, layer, x)
     return jax.lax.cond(is_whole, lambda x: x, lambda x: layer(last, x, half), x)

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Int
 
-from hallu_jax.models.base import Batch, Params
+from hallu_jax.models.base import Batch, Params, only_on_cpu
 from hallu_jax.models.encoder import Encoder
 from hallu_jax.models.t5 import CACHE, T5Decoder
 from hallu_jax.models.text import TextConfig
@@ -48,4 +48,4 @@ def greedy_ids(config: TextConfig, params: Params, batch: Batch, *, length: int)
     _, cache = decode({}, start, first)  # Allocates the cache and projects the input into it.
     # A row of padding would never end, and would keep its batch running.
     state = _State(first, start, ~memory[1].any(axis=1), jnp.full((rows, length), pad_id, jnp.int32), cache)
-    return jax.lax.while_loop(lambda s: (s.position < length) & ~s.ended.all(), step, state).ids
+    return jax.lax.while_loop(lambda s: (s.position < length) & ~only_on_cpu(s.ended.all()), step, state).ids

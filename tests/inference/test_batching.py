@@ -1,3 +1,5 @@
+from unittest import mock
+
 import jax
 import numpy as np
 import pytest
@@ -6,7 +8,13 @@ from hypothesis import strategies as st
 from tokenizers import Tokenizer, models, pre_tokenizers
 
 from hallu_jax.errors import HalluError, RowError, RunError
-from hallu_jax.inference.batching import run_bucketed, run_by_shape
+from hallu_jax.inference.batching import (
+    every_shape,
+    fixed_shapes,
+    run_bucketed,
+    run_by_shape,
+    run_in_fixed_shapes,
+)
 from hallu_jax.inference.embedding import SentenceEncoder
 from hallu_jax.inference.model import Model
 from hallu_jax.inference.tokens import TextTokenizer
@@ -97,3 +105,20 @@ def test_a_full_device_is_explained():
 
     with pytest.raises(RunError, match="smaller batch size"):
         run_bucketed(exhausted, [{"input_ids": np.ones(3)}], pad_id=0, max_length=8)
+
+
+@given(st.lists(st.integers(1, 512), max_size=300))
+def test_on_a_gpu_a_small_job_gets_small_batches_of_shapes_known_beforehand(lengths):
+    def run(batch):
+        ran.append(batch["input_ids"].shape[::-1])
+        return total(batch)
+
+    ran, examples = [], [{"input_ids": np.arange(length) + index} for index, length in enumerate(lengths)]
+    with mock.patch("jax.default_backend", lambda: "gpu"):
+        shapes = fixed_shapes(512)
+        results = run_in_fixed_shapes(run, examples, pad_id=7, shapes=shapes)
+        assert [result["total"] for result in results] == [each["input_ids"].sum() for each in examples]
+        assert set(ran) <= set(every_shape(shapes))
+        ran.clear()
+        run_in_fixed_shapes(run, examples[:1], pad_id=7, shapes=shapes)
+    assert sum(length * rows for length, rows in ran) <= 512
