@@ -45,6 +45,7 @@ def base_config() -> ConfigDict:
     config.platform = ""  # "gpu" stops a run that would otherwise fall back to the CPU.
     config.num_devices = 0  # Over all hosts; the run stops if there are fewer. 0 takes all there are.
     config.read_workers = 2  # Threads that make batches, on each host. Each holds one.
+    config.read_processes = 0  # Above 0, this many processes make training batches in place of the threads.
 
     config.eval_every = 0  # Steps between scorings of the development data; 0 is `checkpoint_every`.
     config.best_metric = ""  # The development metric that picks the best checkpoint; "" is the task's.

@@ -30,7 +30,7 @@ FORMAT_VERSION = 1
 STEPS = "steps.json"  # The key under which each run was started, and each other step finished.
 _SAME_MODEL = {
     *("parallel", "accumulation_steps", "remat", "attention_kernel", "platform", "num_devices"),
-    *("log_every", "keep_checkpoints", "profile_steps", "wandb_project", "read_workers"),
+    *("log_every", "keep_checkpoints", "profile_steps", "wandb_project", "read_workers", "read_processes"),
 }
 
 logger = logging.getLogger(__name__)

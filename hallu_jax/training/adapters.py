@@ -24,7 +24,7 @@ class AdaptedTask(Task):
 
     def __init__(self, task: Task, rank: int, frozen: Set[str]) -> None:
         super().__init__(task.config)
-        self._task = task
+        self.inner = task
         self.best_metric, self.best_mode = task.best_metric, task.best_mode  # type: ignore[misc]
         pretrained = flatten_dict(task.pretrained_params(), sep="/")
         # An adapter of a smaller matrix would have more numbers than the matrix.
@@ -39,31 +39,31 @@ class AdaptedTask(Task):
         self.network = AdaptedNetwork((task.network, kernels, rank))
 
     def pretrained_params(self) -> Params:
-        return self._task.pretrained_params()
+        return self.inner.pretrained_params()
 
     def examples(self, source: str) -> Examples | Sequence[Example]:
-        return self._task.examples(source)
+        return self.inner.examples(source)
 
     def data_digests(self) -> Mapping[str, str]:
-        return self._task.data_digests()
+        return self.inner.data_digests()
 
     def class_weights(self) -> Float[np.ndarray, "classes"]:
-        return self._task.class_weights()
+        return self.inner.class_weights()
 
     def collate(self, examples: Sequence[Example], length: int) -> Batch:
-        return self._task.collate(examples, length)
+        return self.inner.collate(examples, length)
 
     def loss(
         self, params: Params, batch: Batch, dropout_key: jax.Array | None
     ) -> tuple[Float[Array, "B"], dict[str, Array]]:
-        return self._task.loss(merged(params), batch, dropout_key)
+        return self.inner.loss(merged(params), batch, dropout_key)
 
     def metrics(self, outputs: Sequence[Mapping[str, np.ndarray]]) -> dict[str, float]:
-        return self._task.metrics(outputs)
+        return self.inner.metrics(outputs)
 
     def export(self, params: Params, path: Path) -> None:
         """The folder holds the merged network, and beside it what was trained, in float16."""
-        self._task.export(merged(params), path)
+        self.inner.export(merged(params), path)
         flat = flatten_dict(params, sep="/")
         trained = {name: np.asarray(x, np.float16) for name, x in flat.items() if name not in self.fixed}
         (path / ADAPTER_FILE).write_bytes(save(trained))

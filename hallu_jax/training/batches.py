@@ -8,10 +8,13 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 from jaxtyping import Int
+from ml_collections import ConfigDict
 
-from hallu_jax.errors import HalluError
+from hallu_jax.errors import HalluError, RunError
 from hallu_jax.io.fingerprints import fingerprint
 from hallu_jax.models.base import Batch
+from hallu_jax.training.adapters import AdaptedTask
+from hallu_jax.training.reader_processes import mapped_in_processes
 from hallu_jax.training.settings import source_list
 from hallu_jax.training.task import Example, Examples, Task
 
@@ -121,22 +124,47 @@ def evaluation_plans(lengths: np.ndarray, *, batch_size: int, buckets: int) -> l
 
 @contextlib.contextmanager
 def read_batches(
-    task: Task, examples: Examples, plan_of: Callable[[int], Plan], indices: range
+    task: Task, examples: Examples, plan_of: Callable[[int], Plan], indices: range, processes: int = 0
 ) -> Iterator[Iterator[Batch]]:
-    """This host's share of each planned batch, read and collated in the background."""
-    import grain  # Here, so that a step can be timed on a machine without it.
+    """Yields this host's share of each planned batch, collated by background threads or by `processes`.
 
+    Each process builds the task again, and opens its `data.train`, which `examples` must be.
+    """
     host, hosts = jax.process_index(), jax.process_count()
 
-    def read(index: int) -> Batch:
+    def share(index: int) -> Plan:
         rows, length = plan_of(index)
-        return task.collate([examples[int(row)] for row in np.split(rows, hosts)[host]], length)
+        return Plan(np.split(rows, hosts)[host], length)
 
-    batches = grain.MapDataset.range(indices.start, indices.stop).map(read)
+    if processes:
+        inner = task.inner if isinstance(task, AdaptedTask) else task
+        make = functools.partial(
+            _new_reader, type(inner), task.config.to_dict(), fingerprint(examples.lengths)
+        )
+        with mapped_in_processes(make, map(share, indices), processes) as iterator:
+            yield iterator
+        return
+
+    import grain  # Here, so that a step can be timed on a machine without it.
+
+    plans = grain.MapDataset.range(indices.start, indices.stop).map(share)
+    batches = plans.map(functools.partial(_collated, task, examples))
     workers = task.config.read_workers
     options = grain.ReadOptions(num_threads=workers, prefetch_buffer_size=max(workers, READ_AHEAD))
     with contextlib.closing(iter(batches.to_iter_dataset(options))) as iterator:
         yield iterator
+
+
+def _collated(task: Task, examples: Examples, plan: Plan) -> Batch:
+    return task.collate([examples[int(row)] for row in plan.rows], plan.length)
+
+
+def _new_reader(task_class: type[Task], settings: dict[str, Any], digest: str) -> Callable[[Plan], Batch]:
+    task = task_class(ConfigDict(settings))
+    examples = open_examples(task, task.config.data.train)
+    if fingerprint(examples.lengths) != digest:
+        raise RunError("a reader process found other examples in data.train than the run did")
+    return functools.partial(_collated, task, examples)
 
 
 def _lengths(examples: Any) -> Int[np.ndarray, "examples"]:

@@ -40,7 +40,7 @@ LIMITS = (
     (
         "finite and not negative",
         lambda value: 0 <= value < math.inf,
-        "adapter_rank num_devices profile_steps eval_every early_stopping_patience "
+        "read_processes adapter_rank num_devices profile_steps eval_every early_stopping_patience "
         "optimizer.schedule_steps optimizer.learning_rate optimizer.epsilon "
         "optimizer.weight_decay optimizer.clip_norm",
     ),
@@ -57,7 +57,7 @@ FREE_ON_RESUME = {
     *("num_steps", "parallel", "accumulation_steps", "remat", "attention_kernel", "platform", "num_devices"),
     *("log_every", "checkpoint_every", "keep_checkpoints", "profile_steps", "wandb_project", "read_workers"),
     *("eval_every", "best_metric", "best_mode", "early_stopping_patience"),
-    *("data.train", "data.dev", "data.dir"),
+    *("read_processes", "data.train", "data.dev", "data.dir"),
     *("data.connectivity", "data.observations", "data.labels", "data.blend_labels", "data.blend_followers"),
 }
 # A config that was written out in full, or saved with a checkpoint, may be older than these keys.
@@ -69,6 +69,7 @@ OPTIONAL = (
         "matmul_precision",
         "wandb_project",
         "read_workers",
+        "read_processes",
     ),
     *("eval_every", "best_metric", "best_mode", "early_stopping_patience"),
 )
@@ -137,8 +138,7 @@ def check_config(config: ConfigDict) -> None:
     if settings["wandb_project"] and not importlib.util.find_spec("wandb"):
         raise HalluError("wandb_project needs Weights & Biases: pip install wandb")
     if settings["attention_kernel"] == "cudnn":
-        # Under fsdp, the compiler may shard queries and keys differently, which cuDNN's call refuses.
-        for key, needed in (("precision", "bfloat16"), ("attention_dropout", 0), ("parallel", "pmap")):
+        for key, needed in (("precision", "bfloat16"), ("attention_dropout", 0)):
             if settings[key] != needed:
                 raise HalluError(f"attention_kernel=cudnn needs {key}={needed}, not {settings[key]}")
 

@@ -69,17 +69,21 @@ def choose_devices(config: ConfigDict) -> list[jax.Device]:
         raise HalluError(f"num_devices is {wanted}, but JAX has {len(devices)} ({devices[0].device_kind})")
     if len(set(np.bincount([device.process_index for device in devices]))) > 1:
         raise HalluError("every host must have the same number of devices")
-    if config.batch_size % (wanted * config.accumulation_steps):
-        raise HalluError(
-            f"batch_size {config.batch_size} does not divide over {wanted} device(s) "
-            f"and {config.accumulation_steps} accumulation step(s)"
-        )
+    check_batch_divides(config, wanted)
     if hosts > 1:
         # Only the first host writes the cache. If it alone skips compiling, the others wait a day for its
         # share of a GPU's autotuning. On CPUs, a warm cache deadlocks the step's collectives.
         jax.config.update("jax_enable_compilation_cache", False)
         compilation_cache.reset_cache()  # JAX reads that setting once, and a task may have compiled already.
     return devices[:wanted]
+
+
+def check_batch_divides(config: ConfigDict, devices: int) -> None:
+    if config.batch_size % (devices * config.accumulation_steps):
+        raise HalluError(
+            f"batch_size {config.batch_size} does not divide over {devices} device(s) "
+            f"and {config.accumulation_steps} accumulation step(s)"
+        )
 
 
 @contextlib.contextmanager

@@ -55,7 +55,8 @@ class Run:
         )
         indices = range(progress.step, config.num_steps)
         unread = None
-        with read_batches(self.parallel.step.task, self.examples, plans, indices) as batches:
+        task = self.parallel.step.task
+        with read_batches(task, self.examples, plans, indices, config.read_processes) as batches:
             for step, batch in enumerate(self.parallel.prefetched(batches), indices.start + 1):
                 state, metrics = self.parallel.update(state, batch, self.request.number)
                 # Metrics are read one step late, so that the devices always have work queued.

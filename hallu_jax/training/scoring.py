@@ -26,6 +26,7 @@ def score(
     task = parallel.step.task
     batch_size = config.batch_size // config.accumulation_steps
     plans = evaluation_plans(examples.lengths, batch_size=batch_size, buckets=config.data.buckets)
+    params = parallel.whole(params)  # Gathered once, and not for each batch.
     losses = np.zeros(len(examples))
     outputs: list[dict[str, np.ndarray]] = [{}] * len(examples)
     with read_batches(task, examples, plans.__getitem__, range(len(plans))) as batches:

@@ -69,14 +69,23 @@ class Step:
 
     def update(self, state: State, parts: Batch, axis: str | None = None) -> tuple[State, dict[str, Array]]:
         """`parts` has a leading axis of accumulation steps. With `axis`, it is one device's share."""
-        trainable = without(state.params, self.frozen)
-        key = jax.random.fold_in(jax.random.key(self.seed), state.step)
+        loss, grads = self.gradients(state.params, state.step, parts, axis)
+        if axis and jax.lax.axis_size(axis) > 1:  # Over one device, it would still copy the gradients.
+            loss, grads = jax.lax.psum((loss, grads), axis)
+        return self.apply(state, loss, grads)
+
+    def gradients(
+        self, params: Params, step: Int[Array, ""], parts: Batch, axis: str | None
+    ) -> tuple[Float[Array, ""], Params]:
+        """Returns these rows' share of the batch's mean loss, and its gradient for what is trained."""
+        trainable = without(params, self.frozen)
+        key = jax.random.fold_in(jax.random.key(self.seed), step)
         if axis:
             key = jax.random.fold_in(key, jax.lax.axis_index(axis))
 
         @jax.value_and_grad
         def share_of_mean(trainable: Params, batch: Batch, key: Array) -> Float[Array, ""]:
-            losses, _ = self.task.loss(overlaid(state.params, trainable), batch, _for_dropout(key))
+            losses, _ = self.task.loss(overlaid(params, trainable), batch, _for_dropout(key))
             return losses.astype(jnp.float32).sum() / self.batch_size
 
         def accumulate(total: Any, part: tuple[Batch, Array]) -> tuple[Any, None]:
@@ -84,13 +93,13 @@ class Step:
 
         count = len(jax.tree.leaves(parts)[0])
         if count == 1:  # Spares a buffer the size of the parameters.
-            loss, grads = share_of_mean(trainable, jax.tree.map(lambda x: x[0], parts), key)
-        else:
-            zero = (jnp.zeros((), jnp.float32), optax.tree.zeros_like(trainable))
-            (loss, grads), _ = jax.lax.scan(accumulate, zero, (parts, jax.random.split(key, count)))
-        if axis and jax.lax.axis_size(axis) > 1:  # Over one device, it would still copy the gradients.
-            loss, grads = jax.lax.psum((loss, grads), axis)
+            return share_of_mean(trainable, jax.tree.map(lambda x: x[0], parts), key)
+        zero = (jnp.zeros((), jnp.float32), optax.tree.zeros_like(trainable))
+        return jax.lax.scan(accumulate, zero, (parts, jax.random.split(key, count)))[0]
 
+    def apply(self, state: State, loss: Float[Array, ""], grads: Params) -> tuple[State, dict[str, Array]]:
+        """Returns the next state and the step's metrics, given the whole batch's loss and gradient."""
+        trainable = without(state.params, self.frozen)
         updates, optimizer = self.optimizer.update(grads, state.optimizer, trainable)
         params = overlaid(state.params, optax.apply_updates(trainable, updates))
         rate = jnp.asarray(self.schedule(state.step))
@@ -105,7 +114,7 @@ class Step:
 
 
 def _for_dropout(key: Array) -> Array:
-    """XLA's generator compiles three times faster on a CPU, but only Threefry's work splits over shards.
+    """Converts the key on a CPU, where XLA's generator compiles three times faster than Threefry.
 
     The key is converted last because XLA's `fold_in` commutes: step 0 of device 1 would repeat
     step 1 of device 0.

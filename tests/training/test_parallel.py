@@ -150,3 +150,16 @@ def test_a_batch_is_on_its_way_one_step_early_and_trains_the_same(mode):
     for batch, each in zip(batches, [*placed, *stream], strict=True):
         losses = [parallel.update(jax.tree.map(jnp.copy, state), x)[1]["loss"] for x in (batch, each)]
         assert losses[0] == losses[1]
+
+
+def test_fsdp_gathers_only_what_it_trains_for_a_scoring():
+    _, _, parallel, state = set_up("fsdp", 4, frozen="words")
+    whole = parallel.whole(state.params)
+    assert whole["words"]["embedding"] is state.params["words"]["embedding"]
+    assert all(array.is_fully_replicated for array in jax.tree.leaves(whole))
+    assert_same(whole, state.params)
+
+
+def test_both_modes_draw_the_same_dropout_masks(tmp_path):
+    losses = [run(tmp_path / mode, parallel=mode, num_devices=2, num_steps=3) for mode in MODES]
+    assert losses[0] == pytest.approx(losses[1], abs=1e-5)

@@ -1,5 +1,6 @@
 """Real processes: killed ones, and two hosts on loopback."""
 
+import multiprocessing
 import os
 import signal
 import socket
@@ -9,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from hallu_jax.errors import HalluError, RunError
 from tests.training import toy
 from tests.training.toy import assert_same, exported, logged, run
 
@@ -107,3 +109,26 @@ def test_a_host_that_loses_another_says_so_and_exits(tmp_path):
     finish(second, status=-signal.SIGKILL)
     (output,) = finish(first, status=1)
     assert output.splitlines()[-1].startswith("hallu-jax: error: training broke down")
+
+
+def test_reader_processes_give_the_same_run_and_outlive_a_signal_to_the_group(tmp_path, unbroken):
+    """Each reader signals the whole process group, as Slurm or a terminal would."""
+    command = [sys.executable, "-m", "hallu_jax", "train", toy.__file__, "--workdir", tmp_path]
+    command += ["--config.read_processes=2"]
+    options = {"cwd": ROOT, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    signalling = os.environ | {"TOY_SIGNAL_GROUP": "3"}
+    finish(subprocess.Popen(command, env=signalling, start_new_session=True, **options), status=143)
+    assert 0 < max(logged(tmp_path)) < 12
+    assert run(tmp_path, read_processes=3) == logged(unbroken)
+    assert not multiprocessing.active_children()
+
+
+def test_a_reader_that_dies_or_cannot_start_stops_the_run(tmp_path, monkeypatch):
+    class Local(toy.ToyTask):
+        pass
+
+    with pytest.raises(HalluError, match="top of a module"):
+        run(tmp_path, Local, read_processes=1)
+    monkeypatch.setenv("TOY_SIGNAL", "SIGKILL@2")
+    with pytest.raises(RunError, match="a reader process died"):
+        run(tmp_path, toy.HazardTask, read_processes=1)

@@ -114,6 +114,8 @@ class HazardTask(ToyTask):
         name, _, batch = os.environ.get("TOY_SIGNAL", "").partition("@")
         if name and next(self.batches) == int(batch):
             os.kill(os.getpid(), signal.Signals[name])
+        if (count := os.environ.get("TOY_SIGNAL_GROUP")) and next(self.batches) == int(count):
+            os.killpg(0, signal.SIGTERM)  # Its test starts a session of its own.
         return super().collate(examples, length)
 
 
