@@ -5,6 +5,8 @@ import platform
 import re
 import resource
 import sys
+import time
+from collections.abc import Callable
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -63,6 +65,23 @@ def describe() -> dict[str, Any]:
 
 def cores() -> int:
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+
+
+def watch_other_programs() -> Callable[[], float | None]:
+    """Returns a function that gives the share of our cores' time that others have taken since, on Linux."""
+    if sys.platform != "linux":
+        return lambda: None
+
+    def others_seconds() -> float:
+        ours = {f"cpu{core}" for core in os.sched_getaffinity(0)}
+        rows = [line.split() for line in Path("/proc/stat").read_text().splitlines()]
+        # The columns user, nice, system, irq, softirq and steal; see proc_stat(5).
+        ticks = sum(int(row[column]) for row in rows if row[0] in ours for column in (1, 2, 3, 6, 7, 8))
+        return ticks / os.sysconf("SC_CLK_TCK") - sum(os.times()[:4])
+
+    start, before = time.perf_counter(), others_seconds()
+    # The clocks tick a hundred times a second, which would be a large share of a short measurement.
+    return lambda: max(others_seconds() - before - 0.02, 0) / (cores() * (time.perf_counter() - start))
 
 
 def product_size() -> int:

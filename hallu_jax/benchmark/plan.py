@@ -23,7 +23,8 @@ CHECKS = {
     "scaling": f"{_HERE}.commands:scaling",
     "input_pipeline": f"{_HERE}.input_pipeline:input_pipeline",
 }
-MEASURE, ESTIMATE = f"{_HERE}.sweep:measure", f"{_HERE}.sweep:estimate"
+MEASURE, ESTIMATE = f"{_HERE}.sweep:measure", f"{_HERE}.estimate:estimate"
+CUDA_PLUGIN = "jax_plugins.xla_cuda12"  # The one that the extra [estimate] installs.
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,7 @@ class Point:
     num_devices: int | None = None
     steps: int = 10
     fixed_batch: bool = False
+    target: str | None = None  # A GPU to compile for, in place of this machine's devices.
 
     @property
     def flags(self) -> list[str]:

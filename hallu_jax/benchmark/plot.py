@@ -55,16 +55,23 @@ def _speedups(axes: Axes, entries: Entries) -> None:
 
 def _throughput(axes: Axes, entries: Entries) -> None:
     labels = [f"{setting(entry)}\n{entry['mode']}" for entry in entries]
-    _bars(axes, labels, [entry["examples_per_second"] for entry in entries], "Examples a second")
+    rates = np.array([entry["examples_per_second"] for entry in entries])
+    bounds = [
+        entry["examples_per_second_interval"] or [entry["examples_per_second"]] * 2 for entry in entries
+    ]
+    _bars(axes, labels, rates, "Examples a second, with the 95% interval", abs(np.array(bounds).T - rates))
 
 
 def _memory(axes: Axes, entries: Entries) -> None:
-    sizes = [entry["estimated_bytes_per_device"] / 1e9 for entry in entries]
-    _bars(axes, list(map(setting, entries)), sizes, "Estimated GB per device")
+    sizes = np.array([entry["peak_memory_bytes"] / 1e9 for entry in entries])
+    _bars(axes, list(map(setting, entries)), sizes, f"Planned GB on each {entries[0]['compiled_for']}")
 
 
-def _bars(axes: Axes, labels: list[str], values: list[float], title: str) -> None:
-    axes.bar_label(axes.barh(np.arange(len(values)), values, **_PLAIN), fmt="{:,.1f}", padding=3)
+def _bars(
+    axes: Axes, labels: list[str], values: np.ndarray, title: str, errors: np.ndarray | None = None
+) -> None:
+    bars = axes.barh(np.arange(len(values)), values, xerr=errors, capsize=3, **_PLAIN)
+    axes.bar_label(bars, [f"{value:,.1f}" for value in values], padding=3)
     _label(axes, labels, title)
 
 

@@ -14,6 +14,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+from hallu_jax.benchmark.best import best_settings
 from hallu_jax.benchmark.plan import Job
 from hallu_jax.errors import HalluError, RunError
 
@@ -42,7 +43,11 @@ def run_jobs(jobs: Sequence[Job], prepare: Callable[[], None]) -> Iterator[dict[
         except HalluError as error:
             logger.error("%s failed: %s", job.title, error)
             results["failures"].append({"name": job.title, "error": str(error)})
-        yield results | {"jobs": number, "seconds": time.perf_counter() - start}
+        yield results | {
+            "best": best_settings(results["configs"]),
+            "jobs": number,
+            "seconds": time.perf_counter() - start,
+        }
 
 
 def _apart(prepare: Callable[[], None], function: str, *arguments: Any) -> Any:

@@ -17,23 +17,23 @@ from hallu_jax.benchmark.flops import count_flops
 from hallu_jax.benchmark.made_up.configs import make_self_contained
 from hallu_jax.benchmark.made_up.weights import random_params
 from hallu_jax.benchmark.plan import Point
-from hallu_jax.benchmark.timing import spread, timed
+from hallu_jax.benchmark.targets import target_devices
+from hallu_jax.benchmark.timing import ratio_of_totals, spread, timed
 from hallu_jax.errors import HalluError
 from hallu_jax.models.base import Batch
 from hallu_jax.registry import TASKS, task_class
 from hallu_jax.training import hosts
-from hallu_jax.training.batches import Plan, TrainingPlans, open_examples, read_batches
+from hallu_jax.training.batches import Concatenated, Plan, TrainingPlans, open_examples, read_batches
 from hallu_jax.training.config import PREFIX, check_has_data, flat_settings, load_config, shipped_configs
 from hallu_jax.training.parallel import MODES, Parallel, Placed
 from hallu_jax.training.step import Step
-from hallu_jax.training.task import Examples
 
 
 @dataclasses.dataclass
 class Setup:
     config: ConfigDict
     parallel: Parallel
-    examples: Examples
+    examples: Concatenated
     plan_of: Callable[[int], Plan]
     facts: dict[str, Any]
 
@@ -43,7 +43,11 @@ class Setup:
 
 def set_up(point: Point, scratch: Path) -> Setup:
     config = load_config(point.config, point.flags)
-    devices = hosts.choose_devices(config)
+    if point.target:
+        devices = target_devices(point.target, config.num_devices or 1)
+        hosts.check_batch_divides(config, len(devices))
+    else:
+        devices = hosts.choose_devices(config)
     names_data = any(flag.startswith(f"{PREFIX}data.train") for flag in point.overrides)
     made_up = (
         config.task in TASKS
@@ -60,14 +64,13 @@ def set_up(point: Point, scratch: Path) -> Setup:
                 raise HalluError(f"made-up data would replace {PREFIX}{key}; give {PREFIX}data.train too")
     check_has_data(config)
     config.data.dev = ""  # Only training data is timed.
-    task = task_class(config.task)(config)
-    parallel = MODES[config.parallel](Step(task, config), devices, config.accumulation_steps)
-    examples = open_examples(task, config.data.train)
+    parallel = parallel_of(config, devices)
+    examples = open_examples(parallel.step.task, config.data.train)
     facts = {
         "config": point.config,
         "overrides": list(point.overrides),
         "data": "made up" if made_up else config.data.train,
-        "length": point.length,
+        "asked_length": point.length,
         "devices": len(devices),
         **{
             key: config.get(key)
@@ -100,7 +103,7 @@ def measure(point: Point, scratch: Path) -> list[dict[str, Any]]:
 def _inference(setup: Setup, plans: Sequence[Plan], fixed_batch: bool) -> dict[str, Any]:
     """As development data is scored: one accumulation step's rows at a time."""
     parallel, step = setup.parallel, setup.parallel.step
-    params = jax.device_put(random_params(step.task.network), parallel.shardings.params)
+    params = jax.device_put(random_params(step.task.network), parallel.replicated)
     return _timed_steps(
         setup,
         [plan._replace(rows=plan.rows[:: setup.config.accumulation_steps]) for plan in plans],
@@ -127,21 +130,14 @@ def _training(setup: Setup, plans: Sequence[Plan], fixed_batch: bool) -> dict[st
     return _timed_steps(setup, plans, update, update_flops, fixed_batch=fixed_batch, feed=parallel.prefetched)
 
 
-def estimate(point: Point, scratch: Path) -> list[dict[str, Any]]:
-    """What the compiler plans to hold on each device in a step on the longest batch. Nothing is run."""
-    setup = set_up(point, scratch)
-    plan = setup.plan_of(0)._replace(length=point.length or int(setup.examples.lengths.max()))
-    analysis = setup.parallel.trace(setup.batch(plan)).lower().compile().memory_analysis()
-    assert analysis is not None
-    held = analysis.argument_size_in_bytes + analysis.output_size_in_bytes - analysis.alias_size_in_bytes
-    figures = {
-        "length": plan.length,
-        "compiled_for": jax.default_backend(),
-        "state_and_batch_bytes": held,
-        "working_bytes": analysis.temp_size_in_bytes,
-        "estimated_bytes_per_device": held + analysis.temp_size_in_bytes,
-    }
-    return [setup.facts | figures]
+def parallel_of(config: ConfigDict, devices: Sequence[jax.Device]) -> Parallel:
+    step = Step(task_class(config.task)(config), config)
+    return MODES[config.parallel](step, devices, config.accumulation_steps)
+
+
+def padded_length(batch: Batch, plan: Plan) -> int:
+    """Returns the length that runs. A task may pad beyond the plan's, as the gaze paper's flat head must."""
+    return batch["input_ids"].shape[-1] if "input_ids" in batch else plan.length
 
 
 def _plans(lengths: np.ndarray, config: ConfigDict, length: int | None) -> Callable[[int], Plan]:
@@ -167,12 +163,13 @@ def _timed_steps(
     """The first plan is not timed: it starts the reader."""
     if fixed_batch:
         plans = [plans[0]] * len(plans)
-    compile_seconds, flops = 0.0, {}
+    compile_seconds, flops, padded = 0.0, {}, set()
     for length, plan in {plan.length: plan for plan in plans}.items():
         batch = setup.batch(plan)
         compile_seconds += max(timed(run, batch) - timed(run, batch), 0)
         flops[length] = flops_of(batch)
-    waits, seconds = [], []
+        padded.add(padded_length(batch, plan))
+    waits, seconds, other_cpu_share = [], [], machine.watch_other_programs()
     with _batches(setup, plans, fixed_batch) as read:
         batches = feed(read)
         run(next(batches))
@@ -182,14 +179,21 @@ def _timed_steps(
             waits.append(time.perf_counter() - start)
             seconds.append(timed(run, batch))
     rows, total = np.concatenate([plan.rows for plan in plans[1:]]), sum(seconds) + sum(waits)
+    sizes = [len(plan.rows) for plan in plans[1:]]
     return {
-        "batch_size": len(plans[0].rows),
+        "batch_size": sizes[0],
+        "length": max(padded) if setup.facts["asked_length"] else None,
+        "padded_lengths": sorted(padded),
         "steps": len(seconds),
         "examples_per_second": len(rows) / total,
+        "examples_per_second_interval": (
+            ratio_of_totals(sizes, np.add(seconds, waits).tolist()).interval if len(sizes) > 1 else None
+        ),
+        "other_cpu_share": other_cpu_share(),
         "tokens_per_second": int(setup.examples.lengths[rows].sum()) / total,
         "step_seconds": spread(seconds),
         "compile_seconds": compile_seconds,
-        "compilations": len(flops),
+        "compilations": len(padded),
         "input_wait_seconds": None if fixed_batch else float(np.mean(waits)),
         "peak_memory_bytes": machine.peak_memory(),
         "flops_per_second": sum(flops[plan.length] for plan in plans[1:]) / sum(seconds),
@@ -201,4 +205,5 @@ def _batches(
 ) -> contextlib.AbstractContextManager[Iterator[Batch]]:
     if fixed:
         return contextlib.nullcontext(iter([setup.batch(plans[0])] * len(plans)))
-    return read_batches(setup.parallel.step.task, setup.examples, plans.__getitem__, range(len(plans)))
+    task, processes = setup.parallel.step.task, setup.config.read_processes
+    return read_batches(task, setup.examples, plans.__getitem__, range(len(plans)), processes)

@@ -24,9 +24,35 @@ def hardware_line(results: Mapping[str, Any]) -> str:
 
 
 def setting(entry: Mapping[str, Any]) -> str:
-    """What tells one measurement of a config from the others."""
-    shape = f"{entry['batch_size']} x {entry['length'] or 'bucketed'}"
+    """Returns what tells one measurement of a config from the others, with the shape that ran."""
+    lengths = entry.get("padded_lengths") or [entry["length"]]
+    tokens = f"{lengths[0]} to {lengths[-1]}" if len(lengths) > 1 else f"{lengths[0]}"
+    if entry.get("asked_length") not in (None, entry["length"]):
+        tokens += f" (padded from {entry['asked_length']})"
+    shape = f"{entry['batch_size']} x {tokens}"
     return f"{entry['config']}: {shape}, {entry['precision']}, {entry['devices']} device(s)"
+
+
+def conclusions(results: Mapping[str, Any]) -> Iterator[str]:
+    """Yields a sentence on each best setting, and on each estimate that does not fit its target."""
+    for best in results["best"]:
+        which = f"The best of {best['compared']}" if best["compared"] > 1 else "The only setting"
+        rate = _number(best["examples_per_second"])
+        yield f"{which} for {best['mode']} is {setting(best)}, at {rate} examples a second."
+        for other in best["within_noise"]:
+            yield f"  Within the noise of it is {setting(other)}, at {_number(other['examples_per_second'])}."
+    if any(best["machine_busy"] for best in results["best"]):
+        share = max(entry["other_cpu_share"] or 0 for entry in results["configs"])
+        yield f"The machine was busy: other programs took up to {share:.0%} of its cores. Measure again."
+    for entry in results["estimates"]:
+        if advice := entry.get("would_fit"):
+            flags = (f"--config.{key}={advice[key]}" for key in ("accumulation_steps", "remat", "parallel"))
+            yield (
+                f"{setting(entry)} does not fit. It would, in {_gigabytes(advice['peak_memory_bytes'])} GB, "
+                f"with {' '.join(flags)}"
+            )
+        elif entry.get("fits") is False:
+            yield f"{setting(entry)} does not fit, whatever its accumulation_steps, remat and parallel."
 
 
 def _comparisons(entries: Entries) -> Table:
@@ -59,7 +85,7 @@ def _configs(entries: Entries) -> Table:
     rows = [
         [
             f"{setting(entry)}, {entry['mode']}",
-            _number(entry["examples_per_second"]),
+            _number(entry["examples_per_second"]) + _interval(entry["examples_per_second_interval"]),
             _number(entry["tokens_per_second"]),
             "{} [{}, {}]".format(
                 *(
@@ -76,7 +102,7 @@ def _configs(entries: Entries) -> Table:
     ]
     header = [
         "Setting",
-        "Examples/s",
+        "Examples/s [95%]",
         "Tokens/s",
         "Step ms [quartiles]",
         "Compile s",
@@ -90,15 +116,14 @@ def _configs(entries: Entries) -> Table:
 
 
 def _estimates(entries: Entries) -> Table:
-    keys = ("state_and_batch_bytes", "working_bytes", "estimated_bytes_per_device")
+    keys = ("state_and_batch_bytes", "working_bytes", "peak_memory_bytes", "collective_bytes")
+    header = ["Setting", "State and batch", "Working", "Peak", "In collectives"]
     rows = [[setting(entry), *(_gigabytes(entry[key]) for key in keys)] for entry in entries]
-    note = f"Estimates, from the compiler's plan for a {entries[0]['compiled_for']}. Nothing was run."
-    return Table(
-        "Memory of a training step, in GB per device",
-        ["Setting", "State and batch", "Working", "In all"],
-        rows,
-        note,
-    )
+    note = f"These are the compiler's plans for one {entries[0]['compiled_for']}. Nothing was run."
+    if entries[0]["target"]:
+        header.append(f"Fits in {_gigabytes(entries[0]['usable_memory_bytes'])}")
+        rows = [[*row, "yes" if entry["fits"] else "no"] for row, entry in zip(rows, entries, strict=True)]
+    return Table("A training step, in GB per device", header, rows, note)
 
 
 def _checks(entries: Entries) -> Table:
@@ -119,6 +144,10 @@ def _checks(entries: Entries) -> Table:
 
 def _number(value: float) -> str:
     return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def _interval(bounds: Sequence[float] | None) -> str:
+    return f" [{', '.join(map(_number, bounds))}]" if bounds else ""
 
 
 def _gigabytes(count: int) -> str:

@@ -54,6 +54,9 @@ def add_benchmark_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--estimate", action="store_true", help="run nothing; give the compiler's plan of memory"
     )
+    group.add_argument(
+        "--target", choices=("h100", "a100"), help="estimate for this GPU, which the machine need not have"
+    )
     parser.set_defaults(overrides=[])
 
 
@@ -74,7 +77,7 @@ def run_benchmark(arguments: argparse.Namespace) -> int:
 
     from hallu_jax.benchmark.plot import write_plot
     from hallu_jax.benchmark.runner import run_jobs
-    from hallu_jax.benchmark.tables import hardware_line, tables
+    from hallu_jax.benchmark.tables import conclusions, hardware_line, tables
 
     for results in run_jobs(fixed + swept, configure_process):
         # After each job, so that an interrupted run keeps its work. Earlier results outlive a failure.
@@ -87,6 +90,8 @@ def run_benchmark(arguments: argparse.Namespace) -> int:
         console.print(hardware_line(results))
         for table in tables(results):
             table.print(console)
+        for line in conclusions(results):
+            console.print(line)
         logger.info("Wrote %s%s", output, f" and {plot}" if write_plot(results, plot) else "")
     if results["failures"]:
         raise RunError(f"not measured: {'; '.join(each['name'] for each in results['failures'])}")
@@ -127,16 +132,19 @@ def _config_jobs(names: list[str], arguments: argparse.Namespace) -> list[Job]:
                 name, [*COMPARISONS, *CHECKS, *shipped_configs()], "a comparison, a check or a config"
             )
     if not configs:
-        given = [key for key in (*_SWEPT, "steps", "fixed_batch", "estimate") if getattr(arguments, key)]
+        given = [
+            key for key in (*_SWEPT, "steps", "fixed_batch", "estimate", "target") if getattr(arguments, key)
+        ]
         for flag in (*(f"--{key.replace('_', '-')}" for key in given), *arguments.overrides):
             known = flag.startswith(PREFIX) or flag not in arguments.overrides
             raise HalluError(f"{flag} is for configs; name one" if known else f"unknown argument '{flag}'")
+    if arguments.target and not arguments.estimate:
+        raise HalluError("--target compiles for a GPU but cannot run on it; add --estimate")
     swept = (dict.fromkeys(getattr(arguments, key) or [None]) for key in _SWEPT)
     steps = arguments.steps or Point.steps
+    overrides, fixed, target = tuple(arguments.overrides), arguments.fixed_batch, arguments.target
     points = [
-        Point(
-            name, tuple(arguments.overrides), rows, length, precision, devices, steps, arguments.fixed_batch
-        )
+        Point(name, overrides, rows, length, precision, devices, steps, fixed, target)
         for name, rows, length, precision, devices in itertools.product(configs, *swept)
     ]
     section, function = ("estimates", ESTIMATE) if arguments.estimate else ("configs", MEASURE)

@@ -7,18 +7,22 @@ import gc
 import importlib.util
 import logging
 import os
+import pkgutil
 import platform
 import re
 import sys
+import types
 import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from hallu_jax.benchmark.plan import CUDA_PLUGIN
 from hallu_jax.io.downloads import CACHE_ADVICE, cache_dir
 
 # From glibc's malloc.h.
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
+_NVIDIA_DEVICES = ("/dev/nvidia0", "/dev/nvidiactl", "/dev/dxg")  # JAX looks for a GPU only if one exists.
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000
 _CACHE_WARNING = r"Error (reading|writing) persistent compilation cache entry for '([\w.-]+)': (.*)"
 
@@ -27,6 +31,8 @@ def configure_process() -> None:
     # Through the environment, which JAX reads when it is imported and where a user's setting wins.
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache_dir("compiled")))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.2")
+    # By default XLA keeps a GPU's autotuning results there too, and dies if it cannot write them.
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_ENABLE_XLA_CACHES", "none")
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     logger = logging.getLogger("hallu_jax")
     logger.handlers = [logging.StreamHandler(sys.stderr)]
@@ -37,7 +43,8 @@ def configure_process() -> None:
     # Orbax logs pages of tracebacks for a failed save, which is then reported in one line.
     logging.getLogger("absl").setLevel(logging.CRITICAL)
     sys.unraisablehook = _unless_abandoned
-    _keep_freed_memory()
+    if _put_off_cuda_plugin() or os.environ.get("JAX_PLATFORMS") == "cpu":
+        _keep_freed_memory()
     # The libraries make a million objects, which Python would search for cycles as they load and at exit.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     atexit.register(gc.freeze)
@@ -85,10 +92,22 @@ def _unless_abandoned(unraisable: Any) -> None:
         sys.__unraisablehook__(unraisable)
 
 
+def _put_off_cuda_plugin() -> bool:
+    """Hides the CUDA plugin where it would only log a traceback. Returns whether no plugin is left."""
+    spec = importlib.util.find_spec("jax_plugins")
+    found = pkgutil.iter_modules(spec.submodule_search_locations or [], "jax_plugins.") if spec else []
+    plugins = {each.name for each in found}
+    if CUDA_PLUGIN in plugins and not any(Path(each).exists() for each in _NVIDIA_DEVICES):
+        stand_in: Any = types.ModuleType(CUDA_PLUGIN)
+        stand_in.initialize = lambda: None
+        sys.modules.setdefault(CUDA_PLUGIN, stand_in)
+        plugins.remove(CUDA_PLUGIN)
+    return not plugins
+
+
 def _keep_freed_memory() -> None:
     """XLA takes a step's buffers anew each time, and glibc would have the kernel clear every page again."""
-    on_cpu = os.environ.get("JAX_PLATFORMS") == "cpu" or not importlib.util.find_spec("jax_plugins")
     chosen = any(name.startswith("MALLOC_") for name in os.environ)
-    if on_cpu and platform.libc_ver()[0] == "glibc" and not chosen:
+    if platform.libc_ver()[0] == "glibc" and not chosen:
         for option, value in ((_M_TRIM_THRESHOLD, -1), (_M_MMAP_MAX, 0), (_M_ARENA_MAX, 1)):
             ctypes.CDLL(None).mallopt(option, value)

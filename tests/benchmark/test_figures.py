@@ -3,8 +3,10 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
+from hallu_jax.benchmark.best import best_settings
 from hallu_jax.benchmark.flops import count_flops
 from hallu_jax.benchmark.made_up import text, weights
+from hallu_jax.benchmark.tables import conclusions
 from hallu_jax.benchmark.timing import alternate, ratio_of_totals
 
 
@@ -38,3 +40,23 @@ def test_made_up_pairs_have_factccs_lengths_to_the_token():
     assert (lengths.mean(), np.percentile(lengths, 95)) == pytest.approx((52, 80), abs=1.5)
     pairs = [(row["evidence"], row["claim"]) for row in text.labelled_pairs(lengths[:200], rng)]
     assert [len(each) for each in weights.tokenizer().encode_batch(pairs)] == list(lengths[:200])
+
+
+@pytest.mark.parametrize(("other_cpu_share", "busy"), [(None, False), (0.02, False), (0.4, True)])
+def test_the_best_setting_comes_with_those_that_may_be_as_fast(other_cpu_share, busy):
+    def entry(batch_size, rate, length=64):
+        common = {"config": "c", "mode": "training", "precision": "float32", "devices": 1}
+        return common | {
+            **{"batch_size": batch_size, "length": length, "padded_lengths": [length]},
+            **{"examples_per_second": rate, "examples_per_second_interval": (rate - 5, rate + 5)},
+            "other_cpu_share": other_cpu_share,
+        }
+
+    entries = [entry(8, 70), entry(16, 100), entry(32, 95), entry(8, 300, length=16)]
+    lines = [*conclusions({"best": best_settings(entries), "configs": entries, "estimates": []})]
+    assert lines[:3] == [
+        "The best of 3 for training is c: 16 x 64, float32, 1 device(s), at 100 examples a second.",
+        "  Within the noise of it is c: 32 x 64, float32, 1 device(s), at 95.",
+        "The only setting for training is c: 8 x 16, float32, 1 device(s), at 300 examples a second.",
+    ]
+    assert ["up to 40% of its cores" in line for line in lines[3:]] == [True] * busy

@@ -92,3 +92,20 @@ def test_a_missing_extra_is_named(command, tmp_path, monkeypatch, capsys):
     monkeypatch.setitem(sys.modules, "py360convert", None)
     assert main(command.split()) == 2
     assert "needs the extra [images]: pip install py360convert" in capsys.readouterr().err
+
+
+def test_a_command_keeps_xlas_own_caches_off_the_disk_and_starts_quietly():
+    """XLA dies on a GPU if it cannot write them. The extra [estimate] would log a traceback."""
+    script = """
+from hallu_jax.cli.process import configure_process
+configure_process()
+import jax
+from jax._src.compiler import get_compile_options
+jax.devices()
+options = get_compile_options(1, 1).executable_build_options.debug_options
+print(repr(options.xla_gpu_per_fusion_autotune_cache_dir))
+"""
+    environment = {k: v for k, v in os.environ.items() if not k.endswith(("_PLATFORMS", "_XLA_CACHES"))}
+    done = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, text=True)
+    assert done.stdout == "''\n"
+    assert "Traceback" not in done.stderr

@@ -34,7 +34,9 @@ def make_self_contained(config: ConfigDict, folder: Path, length: int | None, ro
         made = text.reading_times(lengths, rng)
     else:
         made = text.labelled_pairs(lengths, rng)
-        config.model.update(evidence="lexical", saliency_from="")
+        if config.task != "claim_classifier":  # The only task that takes its evidence ready chosen.
+            made = ({"claim": x["claim"], "context": x["evidence"], "label": x["label"]} for x in made)
+        _update_known(config.model, evidence="lexical", saliency_from="")
         config.data.hallucinated_label = ""
     config.data.train = str(text.write_rows(made, folder / "train.jsonl"))
 
@@ -55,6 +57,9 @@ def _navigation(
         connectivity=str(building.write_graph(folder)),
         observations=str((building.write_regions if reads_regions else building.write_views)(folder, rng)),
     )
-    changes = {"labels": "", "blend_labels": "", "synthetic_pairs": 4 * rows, "copies": 4}
-    config.data.update({key: value for key, value in changes.items() if key in config.data})
-    config.inputs.update(tokenizer="", nouns=",".join(building.NOUNS))
+    _update_known(config.data, labels="", blend_labels="", synthetic_pairs=4 * rows, copies=4)
+    _update_known(config.inputs, tokenizer="", nouns=",".join(building.NOUNS))
+
+
+def _update_known(section: ConfigDict, **changes: object) -> None:
+    section.update({key: value for key, value in changes.items() if key in section})
