@@ -1,9 +1,12 @@
 """Lists the tables that `hallu-jax reproduce` knows."""
 
 import pkgutil
+from typing import TYPE_CHECKING
 
 from hallu_jax.errors import HalluError
-from hallu_jax.experiments.plan import Experiment
+
+if TYPE_CHECKING:
+    from hallu_jax.experiments.plan import Experiment
 
 SIZES = ("cpu", "paper")
 # Each is a function from a size to an `Experiment`.
@@ -17,7 +20,7 @@ TABLES = {
 }
 
 
-def experiment(name: str, size: str) -> Experiment:
+def experiment(name: str, size: str) -> "Experiment":
     if name not in TABLES:
         raise HalluError(f"'{name}' is not a table; there are: {', '.join(TABLES)}")
     return pkgutil.resolve_name(TABLES[name])(size)

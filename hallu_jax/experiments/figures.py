@@ -11,7 +11,6 @@ from hallu_jax import __version__
 from hallu_jax.errors import HalluError
 from hallu_jax.evaluation.metrics import Confusion, Interval, LabelledResults, Outcome, in_percent
 from hallu_jax.evaluation.summary import Runs, common_outcomes
-from hallu_jax.experiments.workspace import FORMAT_VERSION, read_stored
 from hallu_jax.inference.detector import Detector
 from hallu_jax.io.fingerprints import fingerprint
 from hallu_jax.io.output import write_whole
@@ -70,6 +69,7 @@ def _value(cell: Cell) -> Any:
     return asdict(cell.interval) if isinstance(cell, Figure) else cell
 
 
+FORMAT_VERSION = 1  # Of the JSON files in a table's folder.
 PART_ROWS = 128  # The most that an interruption loses.
 
 
@@ -126,3 +126,17 @@ def on_common_rows(runs: dict[str, Runs], total: int) -> tuple[dict[str, Runs], 
 def _store(outcomes: Iterable[Outcome], path: Path) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     write_whole(path, json.dumps({"format_version": FORMAT_VERSION, "outcomes": [*map(asdict, outcomes)]}))
+
+
+def read_stored(path: Path) -> dict[str, Any]:
+    """Returns one of the JSON files of a table's folder, or nothing if it is not there."""
+    if not path.exists():
+        return {}
+    try:
+        stored = json.loads(path.read_text(encoding="utf-8"))
+        version = stored["format_version"]
+    except (ValueError, LookupError, TypeError) as error:
+        raise HalluError(f"{path} is damaged; delete it and run the command again") from error
+    if version != FORMAT_VERSION:
+        raise HalluError(f"{path} was written by another version of hallu_jax; choose another --runs")
+    return stored

@@ -9,6 +9,7 @@ from filelock import FileLock, Timeout
 from hallu_jax import __version__
 from hallu_jax.errors import HalluError
 from hallu_jax.experiments import catalogue
+from hallu_jax.experiments.figures import FORMAT_VERSION, read_stored
 from hallu_jax.experiments.inputs import (
     Built,
     Input,
@@ -19,8 +20,7 @@ from hallu_jax.experiments.inputs import (
     missing_inputs,
     obtain,
 )
-from hallu_jax.experiments.plan import Experiment, Training
-from hallu_jax.experiments.workspace import FORMAT_VERSION, Workspace, read_stored
+from hallu_jax.experiments.plan import Experiment, Training, Workspace
 from hallu_jax.inference import spacy_model
 from hallu_jax.io.fingerprints import fingerprint
 from hallu_jax.io.output import to_json, write_whole

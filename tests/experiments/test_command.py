@@ -9,7 +9,7 @@ from filelock import FileLock
 
 import hallu_jax
 from hallu_jax.cli.main import main
-from hallu_jax.experiments import catalogue, figures, workspace
+from hallu_jax.experiments import catalogue, figures, plan
 from hallu_jax.experiments.figures import ResultTable
 from hallu_jax.experiments.inputs import Published
 from hallu_jax.experiments.plan import Experiment, Prepared, Training
@@ -53,7 +53,7 @@ def test_it_carries_on_where_it_stopped_and_skips_what_is_done(reproduce, server
 
     folder = tmp_path / "runs/cpu/toy"
     with monkeypatch.context() as patch:
-        patch.setattr(workspace, "train", interrupt)
+        patch.setattr(plan, "train", interrupt)
         assert "Preparing factcc" in reproduce("toy", *TINY, status=130).err
     printed = reproduce("toy", *TINY)
     assert ("Preparing" in printed.err, "Training tiny" in printed.err) == (False, True)
@@ -88,7 +88,7 @@ def test_the_files_of_version_1_are_still_understood(reproduce, tmp_path):
     (scores,) = (STORED / "scores").iterdir()
     assert [outcome.score for outcome in figures.stored_outcomes(scores)] == [0, 1, 1]
     assert (
-        workspace.read_stored(STORED / "results.json")["tables"]
+        figures.read_stored(STORED / "results.json")["tables"]
         == json.loads((folder / "results.json").read_text())["tables"]
     )
 

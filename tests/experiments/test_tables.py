@@ -9,18 +9,21 @@ import re
 
 import pytest
 
+import hallu_jax
 from hallu_jax import registry
 from hallu_jax.claims import written
 from hallu_jax.claims.baselines.lexical import word_count
+from hallu_jax.claims.spans.combine import combine
 from hallu_jax.cli.main import main
-from hallu_jax.experiments import catalogue, workspace
+from hallu_jax.experiments import catalogue, plan
 from hallu_jax.experiments.inputs import Published
 from hallu_jax.experiments.plan import Prepared, Training
 from hallu_jax.experiments.recipes import read_rows
-from hallu_jax.experiments.tables import gaze
+from hallu_jax.experiments.tables import gaze, ragtruth
 from hallu_jax.io.model_folder import ModelFolder, save_model_folder
 from hallu_jax.navigation.baselines.detectors import random_words
 from hallu_jax.training.config import load_config
+from tests.claims.spans.networks import tiny_folder
 from tests.claims.synthesis.articles import needs_english
 from tests.experiments import made_up
 from tests.navigation.followers import tiny_follower
@@ -41,7 +44,7 @@ def tiny_config(name, flags=()):
 @pytest.fixture
 def reproduce(request, tmp_path, server, monkeypatch):
     """Gives a table's results, as each title's rows by their first cell."""
-    monkeypatch.setattr(workspace, "load_config", tiny_config)
+    monkeypatch.setattr(plan, "load_config", tiny_config)
     monkeypatch.setattr(Published, "matches", lambda *_: True)
     monkeypatch.setattr(written, "read_items", made_up.written_items)
     for name in {*gaze.BASELINES} - {"verbatim"}:
@@ -50,16 +53,18 @@ def reproduce(request, tmp_path, server, monkeypatch):
     monkeypatch.setattr(builder, "defaults", builder.defaults | {"pairs": 64, "val_pairs": 8})
     made_up.write_claims(server.folder)
     made_up.write_navigation(tmp_path / "data")
-    make, is_whole = workspace.Workspace.make, request.config.getoption("--whole-flow")
+    make, is_whole = plan.Workspace.make, request.config.getoption("--whole-flow")
 
     def reproduce(name, stand_in=None, **settings):
         def pretend(self, step):
             if isinstance(step, Training):
-                save_model_folder(stand_in, self.path(step))
+                save_model_folder(
+                    stand_in[step.name] if isinstance(stand_in, dict) else stand_in, self.path(step)
+                )
             elif not isinstance(step, Prepared) or name == "ragtruth-retrained":
                 make(self, step)
 
-        monkeypatch.setattr(workspace.Workspace, "make", make if is_whole else pretend)
+        monkeypatch.setattr(plan.Workspace, "make", make if is_whole else pretend)
         flags = [f"--config.{key}={value}" for key, value in (TINY | settings).items() if stand_in]
         assert main(["reproduce", name, f"--data={tmp_path}/data", f"--runs={tmp_path}/runs", *flags]) == 0
         tables = json.loads((tmp_path / "runs/cpu" / name / "results.json").read_text())["tables"]
@@ -114,10 +119,23 @@ def test_ragtruth_is_reported_by_task_and_says_what_differs(reproduce, capsys):
 
 
 @needs_english
-def test_the_default_is_trained_on_every_set_and_on_no_test_document(reproduce, encoder, tmp_path):
-    settings = {"init_from": encoder, "model.frozen_layers": 1, "adapter_rank": 0}
-    assert "retrained" in reproduce("ragtruth-retrained", word_count(), **settings)["RAGTruth test: QA"]
-    rows = read_rows(tmp_path / "runs/cpu/ragtruth-retrained/answers/train.jsonl")
+def test_the_default_is_trained_on_every_set_and_on_no_test_document(reproduce, tmp_path, monkeypatch):
+    def combine_two(wide, close, files, rows):
+        """Most of the made-up development sets are too small to hold both labels."""
+        assert {"dev_ragtruth.jsonl", "dev_written.jsonl"} < {file.name for file in files}
+        return combine(wide, close, [file for file in files if file.stem in ("dev_factcc", "dev_wice")], rows)
+
+    monkeypatch.setattr(ragtruth, "combine", combine_two)
+    nli = tiny_component("deberta", layers=2, labels=("entailment", "other"), max_positions=64)
+    save_model_folder(close := ModelFolder("encoder", {"encoder": nli}), tmp_path / "nli")
+    stand_ins = {"saliency": word_count(), "wide_reader": tiny_folder(), "close_reader": close}
+    settings = {"init_from": tmp_path / "nli", "model.frozen_layers": 1, "adapter_rank": 0}
+    assert "retrained" in reproduce("ragtruth-retrained", stand_ins, **settings)["RAGTruth test: QA"]
+    folder = tmp_path / "runs/cpu/ragtruth-retrained"
+    joined = hallu_jax.load(folder / "model")
+    assert (len(joined.folder.components), joined.threshold) == (2, 0.5)
+    assert joined.folder.settings["layer"]
+    rows = read_rows(folder / "answers/train.jsonl")
     assert {row["task"] for row in rows} == {
         *("ragtruth", "records", "llm_records", "llm_tables", "summedits", "ragbench", "diasumfact"),
         *("defacto", "fool_me_twice", "infotabs", "factcheck_gpt", "synthetic_news"),
@@ -129,10 +147,18 @@ def test_the_default_is_trained_on_every_set_and_on_no_test_document(reproduce, 
 @pytest.mark.parametrize("size", catalogue.SIZES)
 @pytest.mark.parametrize("name", catalogue.TABLES)
 def test_each_run_has_a_config_whose_data_is_made_before_it(name, size, tmp_path):
-    folder, made = workspace.Workspace(tmp_path, tmp_path, tmp_path), {}
+    folder, made = plan.Workspace(tmp_path, tmp_path, tmp_path), {}
     for step in catalogue.experiment(name, size).steps:
         assert made.setdefault(step.name, step) is step
         if isinstance(step, Training):
             config = folder.config(step)
             for source in filter(None, f"{config.data.train},{config.data.dev}".split(",")):
                 assert source.startswith(str(tmp_path)) or made[source.partition(":")[0]] in step.needs
+
+
+def test_both_readers_train_on_the_mix(tmp_path):
+    folder = plan.Workspace(tmp_path, tmp_path, tmp_path)
+    runs = {step.name: step for step in catalogue.experiment("ragtruth-retrained", "cpu").steps}
+    for name in ("wide_reader", "close_reader"):
+        data = folder.config(runs[name]).data
+        assert (data.train, data.dev) == (f"{tmp_path}/answers/train.jsonl", f"{tmp_path}/answers/dev.jsonl")

@@ -7,8 +7,7 @@ from hallu_jax.errors import HalluError
 from hallu_jax.experiments import sources
 from hallu_jax.experiments.figures import Cell, Figure, ResultTable, percent
 from hallu_jax.experiments.inputs import Input
-from hallu_jax.experiments.plan import Experiment, Prepared, Training
-from hallu_jax.experiments.workspace import Workspace
+from hallu_jax.experiments.plan import Experiment, Prepared, Training, Workspace
 from hallu_jax.io.rows import read_records
 from hallu_jax.navigation.follower.ensemble import Ensemble, WalkSummary
 from hallu_jax.navigation.rows import COLUMNS

@@ -11,7 +11,7 @@ from hallu_jax.evaluation.metrics import LabelledResults
 from hallu_jax.evaluation.summary import Runs
 from hallu_jax.evaluation.thresholds import best_threshold
 from hallu_jax.experiments.figures import Cell, Figure, ResultTable, claim_outcomes, on_common_rows
-from hallu_jax.experiments.plan import Experiment, Prepared, Training
+from hallu_jax.experiments.plan import Experiment, Prepared, Training, Workspace
 from hallu_jax.experiments.sources import (
     ARTICLES,
     FACTCC_TEST,
@@ -21,7 +21,6 @@ from hallu_jax.experiments.sources import (
     IITB_HGC,
     PROVO,
 )
-from hallu_jax.experiments.workspace import Workspace
 from hallu_jax.io.rows import read_records
 
 SEEDS = (0, 1, 2)

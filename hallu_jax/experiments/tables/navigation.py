@@ -13,8 +13,7 @@ from hallu_jax.evaluation.thresholds import best_threshold
 from hallu_jax.experiments import sources
 from hallu_jax.experiments.figures import Cell, ResultTable, percent, score_all
 from hallu_jax.experiments.inputs import Input
-from hallu_jax.experiments.plan import Experiment, Prepared, Training
-from hallu_jax.experiments.workspace import Workspace
+from hallu_jax.experiments.plan import Experiment, Prepared, Training, Workspace
 from hallu_jax.io.rows import read_records
 from hallu_jax.navigation.rows import COLUMNS
 

@@ -1,7 +1,6 @@
 """Measures the default claim detector on RAGTruth's test set (Niu et al. 2024), shipped or retrained."""
 
 import dataclasses
-import json
 import logging
 from collections.abc import Mapping
 from pathlib import Path
@@ -9,15 +8,18 @@ from pathlib import Path
 from hallu_jax import api
 from hallu_jax.claims.datasets.answers import write_jsonl
 from hallu_jax.claims.rows import COLUMNS
-from hallu_jax.claims.spans.detector import WEIGHTS
+from hallu_jax.claims.spans.combine import combine
+from hallu_jax.claims.train import starting_point
 from hallu_jax.evaluation.summary import Runs, flagged_whole
 from hallu_jax.experiments.figures import Cell, Figure, ResultTable, claim_outcomes, on_common_rows, percent
-from hallu_jax.experiments.mix import TRAIN_FILE, write_mix
+from hallu_jax.experiments.mix import DEV_FILE, TRAIN_FILE, write_mix
 from hallu_jax.experiments.mix_sources import MIX_SETS, MIX_TESTS, RAGTRUTH_TEST
-from hallu_jax.experiments.plan import Experiment, Prepared, Training, Written
+from hallu_jax.experiments.plan import Experiment, FileIn, Prepared, Training, Workspace, Written
 from hallu_jax.experiments.sources import ARTICLES, GECO, PROVO
-from hallu_jax.experiments.workspace import Workspace
+from hallu_jax.io.model_folder import save_model_folder
+from hallu_jax.io.model_names import named_model
 from hallu_jax.io.rows import read_records
+from hallu_jax.io.staging import staged_folder
 
 TASKS = {"All": None, "QA": "QA", "Summaries": "Summary", "Data-to-text": "Data2txt"}
 # From LettuceDetect's tables: the F1 of answers in each of `TASKS`, and of spans in all.
@@ -29,6 +31,7 @@ QUOTED = {
     "GPT-4-turbo, prompted": ((63.4, 45.6, 47.6, 78.3), 28.3),
 }
 HEADER = ["Model", "F1 of answers", "AUC", "Faithful answers flagged, %", "F1 of spans"]
+COMBINE_ROWS = 200  # The most rows of each development set that fit the layer.
 NEWS = Prepared("synthetic_news", (ARTICLES,))
 
 logger = logging.getLogger(__name__)
@@ -47,32 +50,37 @@ def shipped(size: str) -> Experiment:
 def retrained(size: str) -> Experiment:
     sets = {**MIX_SETS, **MIX_TESTS, NEWS.name: NEWS}
     gaze = (Prepared("provo", (PROVO,)), Prepared("geco", (GECO,)))
-    settings = {
-        "data.train": Written(f"answers/{TRAIN_FILE}", _write_mix, settings=sets),
-        "model.saliency_from": Training("saliency", "answers_saliency", gaze),
-    }
-    run = Training("default", "answers_default", settings=settings)
+    mix = Written("answers", _write_mix, settings=sets)
+    data = {"data.train": FileIn(mix, TRAIN_FILE), "data.dev": FileIn(mix, DEV_FILE)}
+    saliency = Training("saliency", "answers_saliency", gaze)
+    wide = Training("wide_reader", "answers_default", settings={**data, "model.saliency_from": saliency})
+    close = Training("close_reader", "answers_close_reader", settings=data)
+    detector = Written("model", _write_detector, settings={"wide": wide, "close": close, "mix": mix})
     return Experiment(
         summary="The default claim detector on RAGTruth, trained again from public data. It has one size.",
-        cost="about 2 hours on two cores, 300 MB of data besides Quintd's repository, and 280 MB of weights",
-        needs=[RAGTRUTH_TEST, run],
-        tabulate=lambda workspace: _tabulate("retrained", workspace.path(run), workspace),
+        cost="about 17 core-hours, 300 MB of data besides Quintd's repository, and both readers' weights",
+        needs=[RAGTRUTH_TEST, detector],
+        tabulate=lambda workspace: _tabulate("retrained", workspace.path(detector), workspace),
     )
 
 
 def _write_mix(destination: Path, sets: Mapping[str, Path]) -> None:
-    folder = destination.parent
-    folder.mkdir(parents=True, exist_ok=True)
-    news = folder / f"{NEWS.name}.jsonl"
-    write_jsonl(f"{NEWS.name}:train", sets[NEWS.name].parent, news)
-    write_mix({**sets, NEWS.name: news}, [sets[name] for name in MIX_TESTS], folder)
+    with staged_folder(destination) as folder:
+        news = folder / f"{NEWS.name}.jsonl"
+        write_jsonl(f"{NEWS.name}:train", sets[NEWS.name].parent, news)
+        write_mix({**sets, NEWS.name: news}, [sets[name] for name in MIX_TESTS], folder)
+
+
+def _write_detector(destination: Path, parts: Mapping[str, Path]) -> None:
+    """Joins the two readers as `hallu-jax combine` does, on the mix's development sets."""
+    readers = named_model(parts["wide"]), starting_point(str(parts["close"]))
+    folder, _ = combine(*readers, sorted(parts["mix"].glob("dev_*.jsonl")), COMBINE_ROWS)
+    save_model_folder(folder, destination, replace=True)
 
 
 def _tabulate(title: str, model: str | Path, workspace: Workspace) -> list[ResultTable]:
     records = list(read_records(workspace.path(RAGTRUTH_TEST), columns=COLUMNS))
     detectors = {title: api.load(model), "word-count": api.load("word-count")}
-    # A run exports a threshold of 0.5, so it gets the one that was chosen for the shipped weights.
-    detectors[title].threshold = json.loads((WEIGHTS / "recipe.json").read_bytes())["threshold"]["value"]
     runs = {}
     for name, detector in detectors.items():
         logger.info("Scoring %s", name)

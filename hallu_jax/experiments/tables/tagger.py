@@ -14,9 +14,8 @@ from hallu_jax.evaluation.thresholds import best_threshold
 from hallu_jax.experiments import sources
 from hallu_jax.experiments.figures import Cell, Figure, ResultTable, require_scored, score_all
 from hallu_jax.experiments.inputs import Input
-from hallu_jax.experiments.plan import Experiment, Prepared, Training
+from hallu_jax.experiments.plan import Experiment, Prepared, Training, Workspace
 from hallu_jax.experiments.tables.navigation import METRICS, PUBLISHED
-from hallu_jax.experiments.workspace import Workspace
 from hallu_jax.inference.detector import Detector
 from hallu_jax.io.record import Record
 from hallu_jax.io.rows import read_records
