@@ -22,14 +22,29 @@ def checked(rows, folder, environment, *flags):
     return [json.loads(line) for line in (folder / "out.jsonl").read_text().splitlines()]
 
 
-def test_the_default_errs_on_the_examples_only_where_its_card_says(online_environment, tmp_path):
-    rows = [*examples("answers.jsonl"), *examples("claims.jsonl")]
-    results = checked(rows, tmp_path, online_environment)
-    pairs = zip(rows, results, strict=True)
-    wrong = {row["id"] for row, result in pairs if result["hallucinated"] != (row["label"] == "hallucinated")}
-    assert wrong <= {"ferry-winter", "denied-copy"}
-    flagged = {result["id"]: [word["text"] for word in result["words"]] for result in results}
-    assert (flagged["ferry-time"], flagged["one-wrong-sentence"]) == (["at", "noon"], ["9", "million"])
+EXAMPLES = {row["id"]: row for name in ("answers.jsonl", "claims.jsonl") for row in examples(name)}
+UNTRAINED = pytest.mark.xfail(
+    strict=True, reason="the shipped adapter never saw such an answer; see its card"
+)
+MISJUDGED = {"ferry-times", "library-printing"}
+
+
+@pytest.fixture(scope="module")
+def by_default(online_environment, tmp_path_factory):
+    results = checked(EXAMPLES.values(), tmp_path_factory.mktemp("default"), online_environment)
+    return {result["id"]: result for result in results}
+
+
+@pytest.mark.parametrize("name", [pytest.param(n, marks=[UNTRAINED] * (n in MISJUDGED)) for n in EXAMPLES])
+def test_the_default_gets_each_example_right(by_default, name):
+    assert by_default[name]["hallucinated"] == (EXAMPLES[name]["label"] == "hallucinated")
+
+
+def test_the_default_flags_the_wrong_words(by_default):
+    flagged = [
+        [word["text"] for word in by_default[n]["words"]] for n in ("ferry-time", "one-wrong-sentence")
+    ]
+    assert flagged == [["at", "noon"], ["9", "million"]]
 
 
 def test_nli_features_gets_the_examples_right_with_or_without_unrelated_text(online_environment, tmp_path):
