@@ -11,7 +11,13 @@ from hallu_jax.claims.evidence import Search
 from hallu_jax.claims.nli.model import class_names, log_odds, unsupported_classes
 from hallu_jax.claims.spans.windows import SearchedCase
 from hallu_jax.claims.text.lexical import terms, words
-from hallu_jax.inference.batching import fixed_shapes, next_power_of_two, pad_batch, run_in_fixed_shapes
+from hallu_jax.inference.batching import (
+    every_shape,
+    fixed_shapes,
+    next_power_of_two,
+    pad_batch,
+    run_in_fixed_shapes,
+)
 from hallu_jax.inference.model import Model
 from hallu_jax.inference.tokens import TextTokenizer, Tokens, token_arrays
 from hallu_jax.io.model_folder import Component
@@ -61,7 +67,7 @@ class CloseReader:
 
     def warm_up(self) -> None:
         pair = dict.fromkeys(("input_ids", "token_type_ids"), np.zeros(1, np.int32))
-        for length, count in fixed_shapes(self.encoder.max_length).items():
+        for length, count in every_shape(fixed_shapes(self.encoder.max_length)):
             jax.block_until_ready(self._run(pad_batch([pair], count, length, self._pad_id)))
 
 

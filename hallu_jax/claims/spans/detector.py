@@ -24,6 +24,7 @@ from hallu_jax.claims.text.tokens import Indices
 from hallu_jax.errors import RowError
 from hallu_jax.evaluation.logistic import Logistic
 from hallu_jax.inference.batching import (
+    every_shape,
     fixed_shapes,
     next_power_of_two,
     pad_batch,
@@ -120,7 +121,7 @@ class SpanDetector(ClaimDetector):
         super().warm_up([each.fields for each in as_records(rows)] or [_ANY_ROW])
         with self._scoring:
             (answer,) = self._encoder.encode([Case(**_ANY_ROW)])
-            for length, count in fixed_shapes(self._config.max_length).items():
+            for length, count in every_shape(fixed_shapes(self._config.max_length)):
                 batch = pad_batch([answer.windows[0].inputs], count, length, self._config.encoder.pad_id)
                 jax.block_until_ready(self._run(batch))
             if self._close_reader:
