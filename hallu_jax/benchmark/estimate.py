@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import jax
 from ml_collections import ConfigDict
 
+from hallu_jax.benchmark.machine import TARGETS, as_on_a_gpu
 from hallu_jax.benchmark.plan import Point
 from hallu_jax.benchmark.sweep import padded_length, parallel_of, set_up
-from hallu_jax.benchmark.targets import TARGETS, as_on_a_gpu
 from hallu_jax.models.base import Batch
 from hallu_jax.training.parallel import Parallel
 

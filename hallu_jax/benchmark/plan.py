@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 _HERE = "hallu_jax.benchmark"
 # Each function takes its options and a scratch folder, and gives a list of entries for the JSON.
 COMPARISONS = {
-    "bert_forward": f"{_HERE}.comparisons.forward:bert_forward",
+    "bert_forward": f"{_HERE}.comparisons.bert:bert_forward",
     "bert_train": f"{_HERE}.comparisons.training:bert_train",
     "gaze_train_paper": f"{_HERE}.comparisons.training:gaze_train_paper",
     "claims_check": f"{_HERE}.comparisons.claims:claims_check",
@@ -18,10 +18,10 @@ COMPARISONS = {
 }
 READ_FILES = ("claims_check", "answers_check", "answers_check_int8")
 CHECKS = {
-    "startup": f"{_HERE}.commands:startup",
-    "latency": f"{_HERE}.latency:latency",
-    "scaling": f"{_HERE}.commands:scaling",
-    "input_pipeline": f"{_HERE}.input_pipeline:input_pipeline",
+    "startup": f"{_HERE}.checks:startup",
+    "latency": f"{_HERE}.checks:latency",
+    "scaling": f"{_HERE}.checks:scaling",
+    "input_pipeline": f"{_HERE}.checks:input_pipeline",
 }
 MEASURE, ESTIMATE = f"{_HERE}.sweep:measure", f"{_HERE}.estimate:estimate"
 CUDA_PLUGIN = "jax_plugins.xla_cuda12"  # The one that the extra [estimate] installs.

@@ -1,4 +1,4 @@
-"""One config's training and inference, at one batch size, length, precision and device count."""
+"""Measures one config's training and inference, at one batch size, length, precision and device count."""
 
 import contextlib
 import dataclasses
@@ -10,14 +10,15 @@ from typing import Any
 
 import jax
 import numpy as np
+from jax.extend import core
+from jax.interpreters import partial_eval
 from ml_collections import ConfigDict
 
 from hallu_jax.benchmark import machine
-from hallu_jax.benchmark.flops import count_flops
+from hallu_jax.benchmark.machine import target_devices
 from hallu_jax.benchmark.made_up.configs import make_self_contained
 from hallu_jax.benchmark.made_up.weights import random_params
 from hallu_jax.benchmark.plan import Point
-from hallu_jax.benchmark.targets import target_devices
 from hallu_jax.benchmark.timing import ratio_of_totals, spread, timed
 from hallu_jax.errors import HalluError
 from hallu_jax.models.base import Batch
@@ -27,6 +28,9 @@ from hallu_jax.training.batches import Concatenated, Plan, TrainingPlans, open_e
 from hallu_jax.training.config import PREFIX, check_has_data, flat_settings, load_config, shipped_configs
 from hallu_jax.training.parallel import MODES, Parallel, Placed
 from hallu_jax.training.step import Step
+
+# How many products the size of `query . key` each of cuDNN's calls stands for.
+_ATTENTION_PRODUCTS = {"dot_product_attention_fwd_wrapper": 2, "dot_product_attention_bwd_wrapper": 4}
 
 
 @dataclasses.dataclass
@@ -207,3 +211,26 @@ def _batches(
         return contextlib.nullcontext(iter([setup.batch(plans[0])] * len(plans)))
     task, processes = setup.parallel.step.task, setup.config.read_processes
     return read_batches(task, setup.examples, plans.__getitem__, range(len(plans)), processes)
+
+
+def count_flops(function: Callable[..., Any], *arguments: Any) -> int:
+    """Of the matrix products that reach an output, padding and recomputation included. Shapes are enough."""
+    jaxpr = jax.make_jaxpr(function)(*arguments).jaxpr
+    return _count(partial_eval.dce_jaxpr(jaxpr, [True] * len(jaxpr.outvars))[0])
+
+
+def _count(jaxpr: core.Jaxpr) -> int:
+    return sum(map(_of_equation, jaxpr.eqns))
+
+
+def _of_equation(equation: Any) -> int:
+    name = equation.primitive.name
+    if name == "dot_general":
+        (summed, _), _ = equation.params["dimension_numbers"]
+        depth = math.prod(equation.invars[0].aval.shape[axis] for axis in summed)
+        return 2 * equation.outvars[0].aval.size * depth
+    if name in _ATTENTION_PRODUCTS:
+        query, key = (each.aval for each in equation.invars[:2])
+        return 2 * _ATTENTION_PRODUCTS[name] * query.size * key.shape[1]
+    inner = sum(map(_count, core.jaxprs_in_params(equation.params)))
+    return inner * equation.params["length"] if name == "scan" else inner

@@ -75,9 +75,8 @@ def run_benchmark(arguments: argparse.Namespace) -> int:
 
     from rich.console import Console
 
-    from hallu_jax.benchmark.plot import write_plot
+    from hallu_jax.benchmark.report import conclusions, hardware_line, tables, write_plot
     from hallu_jax.benchmark.runner import run_jobs
-    from hallu_jax.benchmark.tables import conclusions, hardware_line, tables
 
     for results in run_jobs(fixed + swept, configure_process):
         # After each job, so that an interrupted run keeps its work. Earlier results outlive a failure.

@@ -46,7 +46,7 @@ def run_train(arguments: argparse.Namespace) -> int:
     from hallu_jax.registry import task_class
     from hallu_jax.training.loop import Breakdown, train
 
-    with hosts.together(HalluError):
+    with hosts.barrier(HalluError):
         task = task_class(config.task)(config)
     try:
         print(train(task, config, arguments.workdir))

@@ -84,31 +84,30 @@ def run_bucketed(
     lengths = [len(example["input_ids"]) for example in examples]
     if max(lengths, default=0) > max_length:
         raise ValueError(f"a sequence of {max(lengths)} tokens exceeds the limit of {max_length}")
-    plans = list(_plan(lengths, max_length, batch_size))
+
+    def shape(longest: int, waiting: int) -> tuple[int, int]:
+        length = bucket_length(longest, max_length)
+        rows = batch_size or usual_rows(length)
+        return min(rows, next_power_of_two(waiting)) if waiting == len(lengths) else rows, length
+
+    plans = _plan(lengths, shape)
     if packed and not batch_size and len(plans) > 1:
         plans = list(_plan_packed(lengths, max_length))
-    rows = run_batches(run, ((plan.indices, _batch(examples, plan, pad_id)) for plan in plans))
-    return [rows[index] for index in range(len(examples))]
+    return _run_plans(run, examples, plans, pad_id)
 
 
 def run_in_fixed_shapes(
     run: Callable[[Batch], Any], examples: Sequence[Tokens], *, pad_id: int, shapes: Mapping[int, int]
 ) -> list[Any]:
     """As `run_bucketed`, but every batch is among `every_shape(shapes)`."""
-    order, plans = sorted(range(len(examples)), key=lambda index: -len(examples[index]["input_ids"])), []
-    while order:
-        length = min(each for each in shapes if each >= len(examples[order[0]]["input_ids"]))
-        count = shapes[length] if len(order) > shapes[length] // 8 else _few_rows(shapes[length])
-        plans.append(_Planned(order[:count], count, length))
-        order = order[count:]
-    batches = ((plan.indices, _batch(examples, plan, pad_id)) for plan in plans)
-    if jax.default_backend() == "cpu" and len(plans) > 1:
-        with ThreadPoolExecutor(_CPU_BATCHES_AT_ONCE) as pool:
-            parts = pool.map(lambda batch: run_batches(run, [batch]), batches)
-            rows = {index: row for part in parts for index, row in part.items()}
-    else:
-        rows = run_batches(run, batches)
-    return [rows[index] for index in range(len(examples))]
+
+    def shape(longest: int, waiting: int) -> tuple[int, int]:
+        length = min(each for each in shapes if each >= longest)
+        return shapes[length] if waiting > shapes[length] // 8 else _few_rows(shapes[length]), length
+
+    plans = _plan([len(example["input_ids"]) for example in examples], shape)
+    at_once = _CPU_BATCHES_AT_ONCE if jax.default_backend() == "cpu" and len(plans) > 1 else 1
+    return _run_plans(run, examples, plans, pad_id, at_once)
 
 
 def fixed_shapes(max_length: int, batch_size: int | None = None) -> dict[int, int]:
@@ -199,6 +198,24 @@ def _stacked(group: dict[Key, Batch], size: int) -> tuple[list[Key], Batch]:
     return list(group), {name: np.concatenate([each[name] for each in examples]) for name in examples[0]}
 
 
+def _run_plans(
+    run: Callable[[Batch], Any],
+    examples: Sequence[Tokens],
+    plans: list[_Planned],
+    pad_id: int,
+    threads: int = 1,
+) -> list[Any]:
+    """Pads and runs the planned batches, and returns each example's outputs in the examples' order."""
+    batches = ((plan.indices, _batch(examples, plan, pad_id)) for plan in plans)
+    if threads > 1:
+        with ThreadPoolExecutor(threads) as pool:
+            parts = pool.map(lambda batch: run_batches(run, [batch]), batches)
+            rows = {index: row for part in parts for index, row in part.items()}
+    else:
+        rows = run_batches(run, batches)
+    return [rows[index] for index in range(len(examples))]
+
+
 def _batch(examples: Sequence[Tokens], plan: _Planned, pad_id: int) -> Batch:
     batch = pad_batch([examples[index] for index in plan.indices], plan.rows, plan.length, pad_id)
     if plan.tokens:
@@ -207,17 +224,18 @@ def _batch(examples: Sequence[Tokens], plan: _Planned, pad_id: int) -> Batch:
     return batch
 
 
-def _plan(lengths: Sequence[int], max_length: int, batch_size: int | None) -> Iterator[_Planned]:
-    """Longest first, so that only the last batch is part full."""
+def _plan(lengths: Sequence[int], shape: Callable[[int, int], tuple[int, int]]) -> list[_Planned]:
+    """Plans batches from the longest examples down, so that only the last batch is part full.
+
+    `shape` gives a batch's rows and length, from its longest example and the number still waiting.
+    """
     order = sorted(range(len(lengths)), key=lambda index: -lengths[index])
-    start = 0
+    plans, start = [], 0
     while start < len(order):
-        length = bucket_length(lengths[order[start]], max_length)
-        rows = batch_size or usual_rows(length)
-        if start == 0:
-            rows = min(rows, next_power_of_two(len(order)))
-        yield _Planned(order[start : start + rows], rows, length)
+        rows, length = shape(lengths[order[start]], len(order) - start)
+        plans.append(_Planned(order[start : start + rows], rows, length))
         start += rows
+    return plans
 
 
 def _plan_packed(lengths: Sequence[int], max_length: int) -> Iterator[_Planned]:

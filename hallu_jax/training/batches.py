@@ -1,8 +1,17 @@
-"""Which examples make up each batch, and reading them ahead of the devices."""
+"""Plans which examples make up each batch, and reads the batches ahead of the devices.
 
+Readers are threads or, since Python's lock keeps threads from sharing the work of collating, processes.
+"""
+
+import collections
 import contextlib
 import functools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import multiprocessing
+import pickle
+import signal
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from multiprocessing import resource_tracker
+from multiprocessing.connection import Connection
 from typing import Any, NamedTuple
 
 import jax
@@ -14,13 +23,14 @@ from hallu_jax.errors import HalluError, RunError
 from hallu_jax.io.fingerprints import fingerprint
 from hallu_jax.models.base import Batch
 from hallu_jax.training.adapters import AdaptedTask
-from hallu_jax.training.reader_processes import mapped_in_processes
 from hallu_jax.training.settings import source_list
 from hallu_jax.training.task import Example, Examples, Task
 
 WINDOW = 64  # The most batches whose examples are grouped by length together.
 LENGTH_STEP = 8
 READ_AHEAD = 4  # Batches, or one for each worker if that is more.
+
+_STOP_SIGNALS = {signal.SIGINT, signal.SIGTERM}
 
 
 class Plan(NamedTuple):
@@ -182,3 +192,72 @@ def _length(value: Any) -> int:
 
 def _plan(rows: np.ndarray, lengths: np.ndarray, buckets: np.ndarray) -> Plan:
     return Plan(rows, int(buckets[np.searchsorted(buckets, lengths[rows].max())]))
+
+
+@contextlib.contextmanager
+def mapped_in_processes(
+    make_function: Callable[[], Callable[[Any], Any]], items: Iterable[Any], count: int
+) -> Iterator[Iterator[Any]]:
+    """Yields each item's result in order. Each of `count` processes makes the function once, for itself.
+
+    Grain's processes would need a task to be pickled, with its weights and open files.
+    """
+    try:
+        recipe = pickle.dumps(make_function)
+    except (pickle.PicklingError, AttributeError) as error:
+        raise HalluError(
+            f"read_processes needs a task that is defined at the top of a module ({error})"
+        ) from error
+    context, connections = multiprocessing.get_context("spawn"), []
+    resource_tracker.ensure_running()  # Starting it later would unblock the signals.
+    with contextlib.ExitStack() as stack:
+        # The readers inherit the mask. A terminal or Slurm signals them too, and the run has yet to save.
+        before = signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)
+        try:
+            for _ in range(count):
+                ours, theirs = context.Pipe()
+                connections.append(stack.enter_context(ours))
+                with theirs:
+                    (process := context.Process(target=_serve, args=(recipe, theirs))).start()
+                stack.callback(process.join)
+                stack.callback(process.kill)
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, before)
+        yield _results(connections, iter(items))
+
+
+def _results(connections: list[Connection], items: Iterator[Any]) -> Iterator[Any]:
+    busy = collections.deque[Connection]()
+
+    def assign(connection: Connection) -> None:
+        if (item := next(items, None)) is not None:
+            connection.send(item)
+            busy.append(connection)
+
+    try:
+        for connection in connections:
+            assign(connection)
+        while busy:
+            connection = busy.popleft()
+            if isinstance(result := connection.recv(), HalluError):
+                raise result
+            assign(connection)
+            yield result
+    except (EOFError, ConnectionError) as error:
+        raise RunError(
+            "a reader process died; if it printed no error, it may have run out of memory"
+        ) from error
+
+
+def _serve(recipe: bytes, connection: Connection) -> None:
+    """Answers items until the run closes its end, as the system does if the run is killed."""
+    jax.config.update("jax_platforms", "cpu")  # The accelerators are the run's.
+    with contextlib.suppress(EOFError, ConnectionError):
+        item = connection.recv()
+        try:
+            function = pickle.loads(recipe)()
+            while True:
+                connection.send(function(item))
+                item = connection.recv()
+        except HalluError as error:
+            connection.send(error)

@@ -16,7 +16,7 @@ from hallu_jax.errors import HalluError, RunError, one_line
 from hallu_jax.io.fingerprints import checksum
 from hallu_jax.io.model_folder import lone_checkpointer
 from hallu_jax.models.base import Params
-from hallu_jax.training.hosts import gathered, is_first_host, together
+from hallu_jax.training.hosts import barrier, gathered, is_first_host
 from hallu_jax.training.step import State
 
 FORMAT_VERSION = 1
@@ -73,7 +73,7 @@ class Checkpoints:
         wanted = abstract._asdict()
         arguments = ocp.args.PyTreeRestore(wanted, ocp.checkpoint_utils.construct_restore_args(wanted))
         # Each host reads on its own, so that one that fails leaves none waiting inside Orbax.
-        with together(DamagedCheckpoint), self._reading(step) as path, lone_checkpointer() as checkpointer:
+        with barrier(DamagedCheckpoint), self._reading(step) as path, lone_checkpointer() as checkpointer:
             parts = jax.block_until_ready(checkpointer.restore(path, args=arguments))
         self._verify(step, {name: checksum(parts[name], gathered) for name in State._fields})
         return State(**parts)

@@ -87,7 +87,7 @@ def check_batch_divides(config: ConfigDict, devices: int) -> None:
 
 
 @contextlib.contextmanager
-def together(failure: type[HalluError] = RunError) -> Iterator[None]:
+def barrier(failure: type[HalluError] = RunError) -> Iterator[None]:
     """Wait for every host to finish the block. If one fails, the others stop too instead of hanging."""
     try:
         yield
@@ -102,7 +102,7 @@ def together(failure: type[HalluError] = RunError) -> Iterator[None]:
 def on_first_host(make: Callable[[], contextlib.AbstractContextManager[T]]) -> Iterator[T | None]:
     """Enter a context on the first host alone. The others wait for that, and get None."""
     with contextlib.ExitStack() as stack:
-        with together(HalluError):
+        with barrier(HalluError):
             entered = stack.enter_context(make()) if is_first_host() else None
         yield entered
 

@@ -1,4 +1,4 @@
-"""`train`: from a task and a config to a model folder, resuming whatever the workdir holds."""
+"""Defines `train`, which goes from a task and a config to a model folder, and resumes a workdir."""
 
 import contextlib
 import logging
@@ -13,7 +13,7 @@ from hallu_jax.io.fingerprints import fingerprint
 from hallu_jax.models.base import Params
 from hallu_jax.training import hosts
 from hallu_jax.training.batches import open_examples
-from hallu_jax.training.checkpoints import Checkpoints, Progress
+from hallu_jax.training.checkpoints import Checkpoints, DamagedCheckpoint, Progress
 from hallu_jax.training.config import (
     DEV_DIGEST,
     TRAIN_DIGEST,
@@ -25,19 +25,20 @@ from hallu_jax.training.config import (
 )
 from hallu_jax.training.contract import check_export, check_first_batch, check_task
 from hallu_jax.training.logs import RunLog
-from hallu_jax.training.optimizer import without
+from hallu_jax.training.optimizer import Pace, learning_rate_schedule, without
 from hallu_jax.training.parallel import MODES, Parallel
-from hallu_jax.training.resuming import best_params, continued_pace, resume
 from hallu_jax.training.run import Run
-from hallu_jax.training.selection import Criterion, is_finished
+from hallu_jax.training.scoring import Criterion, is_finished
 from hallu_jax.training.settings import split_list
 from hallu_jax.training.step import State, Step
 from hallu_jax.training.task import Examples, Task
-from hallu_jax.training.workdir import CHECKPOINTS, MODEL, claim
+from hallu_jax.training.workdir import CHECKPOINTS, CONFIG, MODEL, claim, recorded_config
 
 _SHARED_BY_HOSTS = ("num_steps", "checkpoint_every", "eval_every", "early_stopping_patience", "parallel")
 
 logger = logging.getLogger(__name__)
+
+_SPENT = 0.05  # The share of the peak rate below which more steps change little.
 
 
 class Breakdown(RunError):
@@ -67,7 +68,7 @@ def train(task: Task, config: ConfigDict, workdir: str | Path) -> Path:
         progress, state = resume(parallel, checkpoints, config, workdir)
         progress.pace = pace = continued_pace(progress, config, workdir)
         parallel.step.set_pace(pace)
-        with hosts.together(HalluError):
+        with hosts.barrier(HalluError):
             examples, dev = _data(task, config, progress, workdir)
         hosts.check_agreement(fingerprint(progress.settings), "data")
         checkpoints.prune(progress.best_step)
@@ -77,9 +78,8 @@ def train(task: Task, config: ConfigDict, workdir: str | Path) -> Path:
         if not is_finished(progress, config):
             start, unscored = progress.step, bool(progress.unscored)
             with hosts.on_first_host(lambda: RunLog(workdir, config, start, unscored=unscored)) as log:
-                state = Run(parallel, config, checkpoints, progress, criterion, examples, dev, log).finish(
-                    state
-                )
+                run = Run(parallel, config, checkpoints, progress, criterion, examples, dev, log)
+                state = run.train(state)
         if progress.step < config.num_steps:
             logger.info(
                 "Stopped early at step %d, after %d scoring(s) without a new best",
@@ -168,7 +168,7 @@ def _export(
 ) -> None:
     last = parallel.to_host(state.params)
     jax.tree.map(lambda array: array.delete(), state)  # Makes room on the devices, for fitting a threshold.
-    with hosts.together():
+    with hosts.barrier():
         if not hosts.is_first_host():
             return
         best = best_params(checkpoints, progress, criterion, parallel.step.shapes.params)
@@ -181,3 +181,65 @@ def _export(
         f"the best by dev_{criterion.metric}, {progress.best_score:.4f}" if progress.best_step else "the last"
     )
     logger.info("Wrote %s from step %d (%s)", path, progress.best_step or progress.step, why)
+
+
+def resume(
+    parallel: Parallel, checkpoints: Checkpoints, config: ConfigDict, workdir: Path
+) -> tuple[Progress, State | None]:
+    """A new run has no state. A damaged checkpoint is set aside only once an earlier one has been read."""
+    settings, damaged = fixed_settings(config), dict[int, DamagedCheckpoint]()
+    for step in reversed(checkpoints.steps()):
+        try:
+            progress = checkpoints.progress(step)
+            check_resumable(progress.settings, settings, workdir)
+            state = checkpoints.restore(step, parallel.abstract_state())
+        except DamagedCheckpoint as error:
+            damaged[step] = error
+            continue
+        with hosts.barrier(HalluError):
+            for later, reason in damaged.items():
+                logger.warning("Going back to step %d: %s. It is kept as %d.damaged", step, reason, later)
+                checkpoints.set_aside(later)
+        progress.settings |= settings
+        return progress, state
+    if damaged:
+        raise HalluError(f"{damaged[max(damaged)]}, and no earlier one is sound; choose another --workdir")
+    if (workdir / MODEL).exists():
+        raise HalluError(f"{workdir} has a model but no checkpoint to resume; choose another --workdir")
+    return Progress(settings), None
+
+
+def continued_pace(progress: Progress, config: ConfigDict, workdir: Path) -> Pace | None:
+    """Returns the pace that reaches the schedule's end at `num_steps` with no jump in the learning rate."""
+    if config.optimizer.schedule_steps:
+        return None
+    if progress.pace:
+        before = Pace(*progress.pace)
+    else:  # The run is new, or its checkpoint is from release 0.1.0.
+        planned = recorded_config(workdir) if progress.step and (workdir / CONFIG).exists() else config
+        before = Pace(planned.num_steps, planned.num_steps)
+    pace = before.ending_at(config.num_steps, progress.step)
+    rate, peak = float(learning_rate_schedule(config, pace)(pace.start)), config.optimizer.learning_rate
+    decayed = pace.position > config.optimizer.warmup_fraction * pace.length
+    if pace.end > before.end and decayed and rate < _SPENT * peak:
+        logger.warning(
+            "The learning rate has decayed to %.2g and never rises again, so more steps will change little. "
+            "To train on from %.2g, start a new workdir with --config.init_from=%s",
+            *(rate, peak, workdir / CHECKPOINTS / "latest"),
+        )
+    return pace
+
+
+def best_params(
+    checkpoints: Checkpoints, progress: Progress, criterion: Criterion, shapes: Params
+) -> Params | None:
+    """None if the last step is the best. A damaged checkpoint gives way to the next best."""
+    sound = set(checkpoints.steps())
+    while progress.best_step and progress.best_step != progress.step:
+        try:
+            return checkpoints.read_params(progress.best_step, shapes)
+        except DamagedCheckpoint as error:
+            logger.warning("The best step is lost: %s", error)
+            sound.discard(progress.best_step)
+            criterion.choose_again(progress, checkpoints.folder.parent, sound)
+    return None

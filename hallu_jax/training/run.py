@@ -1,7 +1,10 @@
-"""The steps of a run, and what happens between them."""
+"""Takes the steps of a run, and scores, logs, saves and answers signals between them."""
 
 import math
+import signal
+import threading
 from dataclasses import dataclass, field
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -15,11 +18,41 @@ from hallu_jax.training.batches import TrainingPlans, read_batches
 from hallu_jax.training.checkpoints import Checkpoints, Progress
 from hallu_jax.training.logs import RunLog
 from hallu_jax.training.parallel import Parallel
-from hallu_jax.training.scoring import score
-from hallu_jax.training.selection import Criterion, UnknownMetric, is_finished
-from hallu_jax.training.signals import Stopped, StopRequest
+from hallu_jax.training.scoring import Criterion, UnknownMetric, is_finished, score
 from hallu_jax.training.step import State
 from hallu_jax.training.task import Examples
+
+
+class Stopped(RunError):
+    """The run saved and stopped on a signal. The exit status is the shell's for that signal."""
+
+    def __init__(self, number: int, step: int) -> None:
+        super().__init__(
+            f"stopped by {signal.Signals(number).name} and saved at step {step}; the same command resumes"
+        )
+        self.exit_status = 128 + number
+
+
+class StopRequest:
+    """While it is entered, `number` holds the signal received, or 0. A second Ctrl-C does not wait."""
+
+    def __init__(self) -> None:
+        self.number = 0
+        self._previous: dict[int, Any] = {}
+
+    def __enter__(self) -> Self:
+        if threading.current_thread() is threading.main_thread():  # No other may handle signals.
+            self._previous = {n: signal.signal(n, self._receive) for n in (signal.SIGTERM, signal.SIGINT)}
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        for number, handler in self._previous.items():
+            signal.signal(number, signal.SIG_DFL if handler is None else handler)
+
+    def _receive(self, number: int, frame: object) -> None:
+        if number == self.number == signal.SIGINT:
+            raise KeyboardInterrupt
+        self.number = number
 
 
 @dataclass
@@ -36,7 +69,7 @@ class Run:
     log: RunLog | None  # Only the first host has one.
     request: StopRequest = field(default_factory=StopRequest)
 
-    def finish(self, state: State) -> State:
+    def train(self, state: State) -> State:
         """Take the remaining steps. Raises `Stopped`, after saving, if any host is signalled."""
         with self.request:
             if self.progress.unscored:

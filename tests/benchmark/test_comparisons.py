@@ -10,13 +10,12 @@ import pytest
 pytest.importorskip("torch")
 
 from hallu_jax.benchmark import machine
-from hallu_jax.benchmark.comparisons import airbert, answers, claims, forward, training
+from hallu_jax.benchmark.comparisons import airbert, answers, bert, claims, training
 from hallu_jax.benchmark.comparisons.contest import agreement
 from hallu_jax.benchmark.made_up import text
 from hallu_jax.benchmark.plan import Options
-from hallu_jax.benchmark.plot import write_plot
+from hallu_jax.benchmark.report import tables, write_plot
 from hallu_jax.benchmark.runner import SECTIONS
-from hallu_jax.benchmark.tables import tables
 from hallu_jax.claims.nli.detector import default_recipe
 from hallu_jax.errors import HalluError, RunError
 from hallu_jax.models.encoder_config import EncoderConfig
@@ -52,7 +51,7 @@ def assert_reported(entries, folder, **expected):
 
 
 def test_bert_forward_is_against_the_fastest_peer(tmp_path):
-    entries = forward.bert_forward(OPTIONS, tmp_path, ENCODER)
+    entries = bert.bert_forward(OPTIONS, tmp_path, ENCODER)
     assert_reported(entries, tmp_path, bert_forward=(True, True))
     speedups = {peer["against"]: peer["speedup"] for peer in entries[0]["peers"]}
     assert {*speedups, *entries[0]["not_run"]} == {"PyTorch", "ONNX Runtime"}
@@ -126,7 +125,7 @@ def test_claims_check_scores_a_users_file_alike(tmp_path):
     [("a,b\n", "too few for 2 rounds"), ("a,b\n,b\n", "row 1"), ("a,b\n" * 4, "the 3 rows")],
 )
 def test_a_file_that_cannot_be_timed_is_refused_before_any_model_loads(tmp_path, monkeypatch, rows, message):
-    monkeypatch.setattr("hallu_jax.benchmark.rows.MOST_ROWS", 3)
+    monkeypatch.setattr("hallu_jax.benchmark.comparisons.contest.MOST_ROWS", 3)
     (tmp_path / "rows.csv").write_text(f"claim,context\n{rows}")
     with pytest.raises(HalluError, match=message):
         claims.claims_check(dataclasses.replace(OPTIONS, file=tmp_path / "rows.csv"), tmp_path)

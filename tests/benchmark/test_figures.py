@@ -3,10 +3,10 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from hallu_jax.benchmark.best import best_settings
-from hallu_jax.benchmark.flops import count_flops
 from hallu_jax.benchmark.made_up import text, weights
-from hallu_jax.benchmark.tables import conclusions
+from hallu_jax.benchmark.report import conclusions
+from hallu_jax.benchmark.runner import best_settings
+from hallu_jax.benchmark.sweep import count_flops
 from hallu_jax.benchmark.timing import alternate, ratio_of_totals
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from jax.experimental.compilation_cache import compilation_cache
 
-from hallu_jax.benchmark import estimate, sweep, targets
+from hallu_jax.benchmark import estimate, machine, sweep
 from hallu_jax.benchmark.estimate import compiled_step, footprint
 from hallu_jax.benchmark.made_up import configs
 from hallu_jax.benchmark.plan import Point
@@ -73,10 +73,10 @@ def host_waits(program):
 
 
 def compiled(function, *arguments):
-    (device,) = targets.target_devices("h100", 1)
+    (device,) = machine.target_devices("h100", 1)
     sharding = jax.sharding.SingleDeviceSharding(device)
     shapes = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=sharding), arguments)
-    with targets.as_on_a_gpu(device), scoring_precision():
+    with machine.as_on_a_gpu(device), scoring_precision():
         return jax.jit(function).lower(*shapes).compile()
 
 
@@ -165,7 +165,7 @@ def test_the_command_gives_a_plan_for_an_a100(tmp_path, capsys):
 
 def test_a_run_that_does_not_fit_is_given_settings_that_do(monkeypatch, tmp_path):
     def plan(room):
-        monkeypatch.setattr(targets.Target, "usable_bytes", room)
+        monkeypatch.setattr(machine.Target, "usable_bytes", room)
         return estimate.estimate(
             Point(toy.__file__, batch_size=1024, num_devices=2, target="h100"), tmp_path
         )[0]

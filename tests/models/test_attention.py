@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from hallu_jax.benchmark.flops import count_flops
+from hallu_jax.benchmark.sweep import count_flops
 from hallu_jax.errors import HalluError
 from hallu_jax.inference.batching import pad_batch
 from hallu_jax.models import attention, layers

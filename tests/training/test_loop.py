@@ -17,10 +17,9 @@ from tensorboardX.proto.event_pb2 import Event
 from hallu_jax.errors import HalluError, RunError
 from hallu_jax.training.checkpoints import Progress
 from hallu_jax.training.dashboards import Board
-from hallu_jax.training.loop import train
+from hallu_jax.training.loop import continued_pace, train
 from hallu_jax.training.optimizer import Pace
-from hallu_jax.training.resuming import continued_pace
-from hallu_jax.training.signals import Stopped
+from hallu_jax.training.run import Stopped
 from hallu_jax.training.workdir import claim
 from tests.damage import cut_short, zero_weights
 from tests.training.toy import HazardTask, ToyTask, assert_same, exported, get_config, kept, logged, run

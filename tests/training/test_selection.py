@@ -15,8 +15,8 @@ from hallu_jax.cli.main import main
 from hallu_jax.errors import HalluError
 from hallu_jax.io.model_folder import load_model_folder
 from hallu_jax.io.model_names import pretrained
-from hallu_jax.training.selection import Criterion
-from hallu_jax.training.signals import Stopped
+from hallu_jax.training.run import Stopped
+from hallu_jax.training.scoring import Criterion
 from hallu_jax.training.workdir import claim
 from tests.training.toy import ToyTask, assert_same, exported, get_config, kept, logged, run
 

@@ -11,9 +11,9 @@ import numpy as np
 import torch
 from scipy.special import logit
 
+from hallu_jax.benchmark.comparisons import pytorch
 from hallu_jax.benchmark.comparisons.contest import Peer, agreement, entry, level_ground
 from hallu_jax.benchmark.made_up import building, weights
-from hallu_jax.benchmark.peers import pytorch
 from hallu_jax.benchmark.plan import Options
 from hallu_jax.benchmark.timing import alternate, timed
 from hallu_jax.convert.airbert import airbert_rules, authors_config

@@ -1,4 +1,4 @@
-"""The default detector, from text to scores, against the same pipeline on each peer's network."""
+"""Times the default detector, from text to scores, against the same pipeline on each peer's network."""
 
 import functools
 import logging
@@ -8,24 +8,37 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 from transformers.utils import logging as transformers_logging
 
-from hallu_jax.benchmark.comparisons.contest import OURS, TOLERANCE, Peer, agreement, entry, level_ground
+from hallu_jax.benchmark.comparisons import pytorch
+from hallu_jax.benchmark.comparisons.contest import (
+    OURS,
+    TOLERANCE,
+    Peer,
+    agreement,
+    entry,
+    level_ground,
+    parts_of,
+)
 from hallu_jax.benchmark.made_up import text
-from hallu_jax.benchmark.peers import onnx, pytorch
-from hallu_jax.benchmark.peers.answers import INPUTS, PeerDetector, exported
 from hallu_jax.benchmark.plan import Options
-from hallu_jax.benchmark.rows import parts_of
 from hallu_jax.benchmark.timing import alternate, timed
-from hallu_jax.claims.spans.detector import CLASSIFIER, SpanDetector, shipped_folder
+from hallu_jax.claims.spans.detector import CLASSIFIER, Logits, SpanDetector, answer_logits, shipped_folder
+from hallu_jax.claims.spans.windows import Window
+from hallu_jax.convert.export import export_component
+from hallu_jax.convert.pytorch import span_classifier
 from hallu_jax.inference.model import at_precision
-from hallu_jax.io.model_folder import ModelFolder
+from hallu_jax.io.model_folder import Component, ModelFolder
 
 ROUNDS, ROWS_PER_ROUND = 4, 6
 ONNX, ONNX_INT8 = "ONNX Runtime", "ONNX Runtime, dynamic int8"
 OUR_INT8, OUR_BFLOAT16 = "Our int8", "Our bfloat16"
 
 logger = logging.getLogger(__name__)
+
+INPUTS = ("input_ids", "attention_mask", "marks", "line_starts", "word_features")
+Run = Callable[[dict[str, Tensor]], Tensor]
 
 
 def answers(options: Options, scratch: Path, folder: ModelFolder | None = None) -> list[dict[str, Any]]:
@@ -92,17 +105,40 @@ def _peers(
 ) -> tuple[dict[str, SpanDetector], dict[str, str]]:
     """Those that can run here, and why the others cannot."""
     peers: dict[str, SpanDetector] = {"PyTorch": PeerDetector(folder, lambda batch: model(**batch)["logits"])}
-    if reason := onnx.why_unusable():
+    if reason := pytorch.why_no_onnx():
         logger.warning("%s is left out: %s", ONNX, reason)
         return peers, {ONNX: reason}
     example = folder.component(CLASSIFIER).network().example_batch()
     batch = {name: np.resize(example[name], (2, 8, *example[name].shape[2:])) for name in INPUTS}
-    path = onnx.export(model, batch, scratch, any_shape=True)
-    peers[ONNX] = PeerDetector(folder, onnx.session(path))
+    path = pytorch.export_onnx(model, batch, scratch, any_shape=True)
+    peers[ONNX] = PeerDetector(folder, pytorch.onnx_session(path))
     if pytorch.device().type == "cpu":  # Its dynamic quantisation is for no other device.
-        peers[ONNX_INT8] = PeerDetector(folder, onnx.session(onnx.quantised(path)))
+        peers[ONNX_INT8] = PeerDetector(folder, pytorch.onnx_session(pytorch.quantised_onnx(path)))
     return peers, {}
 
 
 def _total(seconds: Mapping[str, Sequence[float]]) -> Callable[[str], float]:
     return lambda name: sum(seconds[name])
+
+
+def exported(classifier: Component, scratch: Path) -> torch.nn.Module:
+    """Returns the wide reader as `export` gives it to PyTorch."""
+    export_component(classifier, scratch / "classifier")
+    return span_classifier.load(scratch / "classifier")
+
+
+class PeerDetector(SpanDetector):
+    """It reads its windows with `run`, in length-sorted batches."""
+
+    def __init__(self, folder: ModelFolder, run: Run) -> None:
+        super().__init__(folder)
+        self._peer = run
+
+    def read(self, windows: Sequence[Window], batch_size: int | None) -> list[Logits]:
+        examples = [{name: each for name, each in w.inputs.items() if name in INPUTS} for w in windows]
+        outputs = pytorch.run_sorted(
+            lambda batch: (self._peer(batch),), examples, self._config.encoder.pad_id
+        )
+        return [
+            answer_logits(window, logits, None) for window, (logits,) in zip(windows, outputs, strict=True)
+        ]

@@ -1,19 +1,29 @@
-"""What every comparison does: check that the outputs agree, take turns, and write its entry."""
+"""Does what every comparison needs: gets the rows, checks that the outputs agree, and writes the entry."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
 
 from hallu_jax.benchmark import machine
-from hallu_jax.benchmark.peers import pytorch
+from hallu_jax.benchmark.comparisons import pytorch
+from hallu_jax.benchmark.plan import Options
 from hallu_jax.benchmark.timing import ratio_of_totals, spread
-from hallu_jax.errors import RunError
+from hallu_jax.claims.rows import CLAIM_NAMES, CONTEXT_NAMES, read_case
+from hallu_jax.errors import HalluError, RowError, RunError
+from hallu_jax.inference.detector import Detector
+from hallu_jax.io.record import Record
+from hallu_jax.training.sources import file_records
 
 OURS = "hallu_jax"
 TOLERANCE = 1e-3
+
+MOST_ROWS = 20_000
+
+RowMaker = Callable[[int, np.random.Generator], Iterable[Mapping[str, str]]]
 
 
 @dataclass(frozen=True)
@@ -73,3 +83,32 @@ def entry(
         "peers": [{**against(peer), **pace(peer.seconds), **peer.details} for peer in peers],
         "matmul_flops_per_second": {"jax": machine.matmul_rate(), "pytorch": pytorch.matmul_rate()},
     }
+
+
+def parts_of(options: Options, make: RowMaker, rounds: int, rows_per_round: int) -> list[Sequence[Record]]:
+    """One for each round, and no larger than the chunks that `check` reads."""
+    rounds = options.rounds or rounds
+    if options.file:
+        records = _read(options.file, rounds)
+    else:
+        rows = make(rounds * rows_per_round, np.random.default_rng(0))
+        records = [Record(index, dict(row)) for index, row in enumerate(rows)]
+    count = max(rounds, -(-len(records) // Detector.chunk_size))
+    return [
+        records[index * len(records) // count : (index + 1) * len(records) // count] for index in range(count)
+    ]
+
+
+def _read(file: Path, rounds: int) -> list[Record]:
+    records = []
+    for record in file_records(file, columns=(CLAIM_NAMES, CONTEXT_NAMES)):
+        try:
+            read_case(record)
+        except RowError as error:
+            raise HalluError(f"{file}, row {record.row} (from 0): {error}") from error
+        records.append(record)
+        if len(records) > MOST_ROWS:
+            raise HalluError(f"{file} has more than the {MOST_ROWS:,} rows that a comparison takes")
+    if len(records) < rounds:
+        raise HalluError(f"{file} has {len(records)} row(s), too few for {rounds} rounds")
+    return records

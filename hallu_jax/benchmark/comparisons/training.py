@@ -8,10 +8,10 @@ from typing import Any
 import jax
 import numpy as np
 
+from hallu_jax.benchmark.comparisons import pytorch
+from hallu_jax.benchmark.comparisons.bert import Classifier, Trainer
 from hallu_jax.benchmark.comparisons.contest import OURS, Peer, agreement, entry, level_ground
 from hallu_jax.benchmark.made_up import text, weights
-from hallu_jax.benchmark.peers import pytorch
-from hallu_jax.benchmark.peers.bert import Classifier, Trainer
 from hallu_jax.benchmark.plan import Options
 from hallu_jax.benchmark.timing import alternate, timed
 from hallu_jax.claims.gaze.train import ClassifierTask

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import hallu_jax
-from hallu_jax.benchmark import latency
+from hallu_jax.benchmark import checks
 from hallu_jax.claims.baselines.summac.detector import summac_folder
 from hallu_jax.claims.spans.detector import SpanDetector
 from hallu_jax.cli.main import main
@@ -78,8 +78,8 @@ def test_a_bad_row_to_warm_up_on_is_refused(model):
 
 
 def test_latency_is_measured_on_claims_and_on_answers(monkeypatch, tmp_path, model):
-    monkeypatch.setattr(latency, "ROWS", 3)
-    _, *entries = latency.latency(None, tmp_path, str(model))
+    monkeypatch.setattr(checks, "LATENCY_ROWS", 3)
+    _, *entries = checks.latency(None, tmp_path, str(model))
     assert [0 < each["median_seconds"] < each["99th_percentile_seconds"] for each in entries] == [True, True]
 
 

@@ -1,1 +1,0 @@
-"""The same models in other frameworks."""
