@@ -24,8 +24,7 @@ from hallu_jax.convert.state_dict import write_config, write_torch
 from hallu_jax.convert.tokenizer import write_tokenizer
 from hallu_jax.errors import HalluError
 from hallu_jax.io.model_folder import Component, ModelFolder
-from hallu_jax.models.speaker import Speaker, SpeakerConfig
-from hallu_jax.models.steps import StepsConfig
+from hallu_jax.models.speaker import Speaker, SpeakerConfig, StepsConfig
 
 T5_SMALL = {"vocab_size": 32_128, "d_model": 512, "d_kv": 64, "d_ff": 2048, "num_heads": 8}
 _WORDS = "transformer.shared.weight"

@@ -35,9 +35,8 @@ from hallu_jax.convert.tokenizer import write_tokenizer
 from hallu_jax.convert.verify import compare_with_pytorch
 from hallu_jax.errors import HalluError
 from hallu_jax.io.model_folder import Component, ModelFolder
-from hallu_jax.models.decoder import DecoderConfig
 from hallu_jax.models.encoder_config import EncoderConfig
-from hallu_jax.models.text import Summary, TextConfig, TextModel
+from hallu_jax.models.text import DecoderConfig, Summary, TextConfig, TextModel
 
 # A tensor of the first layer, and the model types that have it.
 _FIRST_LAYERS = {

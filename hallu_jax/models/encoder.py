@@ -7,13 +7,11 @@ from jax.typing import DTypeLike
 from jaxtyping import Array, Bool, Float, Int
 
 from hallu_jax.errors import HalluError
-from hallu_jax.models.attention import AttentionKernel
+from hallu_jax.models.attention import AttentionKernel, bias_buckets, distance_rows
 from hallu_jax.models.base import Batch
 from hallu_jax.models.dropout import Dropout
 from hallu_jax.models.encoder_config import EncoderConfig
-from hallu_jax.models.layers import block_class, dense, embed
-from hallu_jax.models.packing import Packing
-from hallu_jax.models.relative import bias_buckets, distance_rows
+from hallu_jax.models.layers import Packing, block_class, dense, embed
 from hallu_jax.models.stack import STACK, run_stack
 from hallu_jax.models.t5 import T5Encoder
 

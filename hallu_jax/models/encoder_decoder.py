@@ -15,7 +15,7 @@ from hallu_jax.models.base import Batch, Network
 from hallu_jax.models.dropout import Dropout
 from hallu_jax.models.encoder_config import EncoderConfig
 from hallu_jax.models.layers import dense
-from hallu_jax.models.steps import Lstm, StepReader, StepsConfig, example_steps
+from hallu_jax.models.speaker import Lstm, StepReader, StepsConfig, example_steps
 from hallu_jax.models.t5 import Memory, T5Decoder, T5Encoder
 
 

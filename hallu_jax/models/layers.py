@@ -9,7 +9,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jax.typing import DTypeLike
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Bool, Float, Int
 
 from hallu_jax.errors import HalluError
 from hallu_jax.models import rounding
@@ -24,11 +24,10 @@ from hallu_jax.models.attention import (
     attend_in_chunks,
     attend_within,
     folding_pays,
+    rotated,
     split_heads,
 )
 from hallu_jax.models.dropout import Dropout
-from hallu_jax.models.packing import Packing
-from hallu_jax.models.relative import rotated
 
 
 def _gelu(x: Array) -> Array:
@@ -89,6 +88,24 @@ class Rotary(NamedTuple):
 
     base: float
     radius: int | None = None
+
+
+class Packing(NamedTuple):
+    """Lays a batch's real tokens end to end, so that layers which read one token at a time skip padding."""
+
+    slots: Int[Array, "P"]  # Each packed token's index in the flattened batch.
+    places: Int[Array, "B T"]  # The reverse. Padding points at some real token.
+
+    @classmethod
+    def of(cls, slots: Int[Array, "P"], mask: Bool[Array, "B T"]) -> Self:
+        """`slots` lists the mask's true entries in order; any more are never read back."""
+        return cls(slots, jnp.maximum(mask.ravel().cumsum() - 1, 0).reshape(mask.shape))
+
+    def pack(self, x: Float[Array, "B T D"]) -> Float[Array, "1 P D"]:
+        return x.reshape(-1, x.shape[-1]).at[self.slots].get(mode="promise_in_bounds")[None]
+
+    def unpack(self, x: Float[Array, "1 P D"]) -> Float[Array, "B T D"]:
+        return x[0].at[self.places].get(mode="promise_in_bounds")
 
 
 class Block(nn.Module):

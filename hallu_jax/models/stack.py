@@ -7,10 +7,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
+from hallu_jax.models.attention import distance_rows
 from hallu_jax.models.base import Params, only_on_cpu
 from hallu_jax.models.encoder_config import EncoderConfig
 from hallu_jax.models.layers import Block
-from hallu_jax.models.relative import distance_rows
 
 STACK = "stack"
 _TRIM_FROM = 256  # Tokens. Below this, trimming the last layer does not repay compiling it.

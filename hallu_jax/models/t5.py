@@ -11,11 +11,10 @@ from jax.typing import DTypeLike
 from jaxtyping import Array, Bool, Float, Int
 
 from hallu_jax.models import rounding
-from hallu_jax.models.attention import HIDDEN_BIAS, attend, split_heads
+from hallu_jax.models.attention import HIDDEN_BIAS, attend, bias_buckets, causal_buckets, split_heads
 from hallu_jax.models.dropout import Dropout
 from hallu_jax.models.encoder_config import EncoderConfig
 from hallu_jax.models.layers import ACTIVATIONS, embed
-from hallu_jax.models.relative import bias_buckets, causal_buckets
 
 CACHE = "cache"  # The collection that holds a decoder's keys and values between positions.
 

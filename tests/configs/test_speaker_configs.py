@@ -2,7 +2,7 @@ import jax
 import numpy as np
 import pytest
 
-from hallu_jax.models.steps import example_steps
+from hallu_jax.models.speaker import example_steps
 from hallu_jax.navigation.baselines.train import EncoderDecoderTask
 from hallu_jax.navigation.speaker.train import SpeakerTask
 from hallu_jax.training.config import load_config

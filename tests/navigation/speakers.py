@@ -5,8 +5,7 @@ import dataclasses
 from hallu_jax.models.encoder_config import EncoderConfig
 from hallu_jax.models.encoder_decoder import EncoderDecoderConfig
 from hallu_jax.models.layers import BlockConfig
-from hallu_jax.models.speaker import SpeakerConfig
-from hallu_jax.models.steps import StepsConfig
+from hallu_jax.models.speaker import SpeakerConfig, StepsConfig
 from hallu_jax.training.config import load_config
 from tests.navigation.scenes import BUILDING, CAPTIONS, CONNECTIVITY
 from tests.tiny import VOCABULARY

@@ -19,8 +19,7 @@ from hallu_jax.io.model_names import pretrained
 from hallu_jax.models.base import Batch, Params
 from hallu_jax.models.encoder_config import EncoderConfig
 from hallu_jax.models.layers import BlockConfig
-from hallu_jax.models.speaker import Speaker, SpeakerConfig
-from hallu_jax.models.steps import StepsConfig
+from hallu_jax.models.speaker import Speaker, SpeakerConfig, StepsConfig
 from hallu_jax.navigation.inputs.instructions import pad_rows
 from hallu_jax.navigation.inputs.paths import MOTION_SIZE
 from hallu_jax.navigation.inputs.steps import StepEncoder

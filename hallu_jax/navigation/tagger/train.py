@@ -23,9 +23,8 @@ from hallu_jax.evaluation.thresholds import smoothed_f1_threshold
 from hallu_jax.io.model_folder import Component, ModelFolder, Threshold
 from hallu_jax.io.model_names import named_model
 from hallu_jax.models.airbert import POOLED_HEAD, AirbertConfig
-from hallu_jax.models.aligner import AlignerConfig
 from hallu_jax.models.base import Batch, Params
-from hallu_jax.models.tagger import KEEP, Tagger, TaggerConfig
+from hallu_jax.models.tagger import KEEP, AlignerConfig, Tagger, TaggerConfig
 from hallu_jax.navigation.airbert.guided_init import guided_params
 from hallu_jax.navigation.airbert.train import starting_point
 from hallu_jax.navigation.base_detector import CAPTION_ENCODER

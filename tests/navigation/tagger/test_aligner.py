@@ -2,7 +2,7 @@ import itertools
 
 import numpy as np
 
-from hallu_jax.models.aligner import forward_backward
+from hallu_jax.models.tagger import forward_backward
 from hallu_jax.navigation.graph import Buildings, Route
 from hallu_jax.navigation.inputs.paths import motion_features
 from hallu_jax.navigation.inputs.regions import RegionEncoder
