@@ -1,7 +1,7 @@
 """The forms of attention, and the relative positions that T5, MPNet, DeBERTa and ModernBERT add to it."""
 
 from functools import partial
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -36,7 +36,7 @@ def attend(
     key_mask: Bool[Array, "B S"],
     scale: float,
     dropout: Dropout,
-    bias: Float[Array, "#B N T S"] | None = None,
+    bias: Float[Array, "#B #N #T S"] | None = None,
 ) -> Float[Array, "B T N*H"]:
     """Softmax of `scale * (query . key + bias)`. Padded queries are computed too, as in BERT.
 
@@ -59,31 +59,41 @@ def attend_disentangled(
     key_mask: Bool[Array, "B S"],
     scale: float,
     dropout: Dropout,
+    bias: Float[Array, "#B #N #T S"] | None = None,
     by_head: bool = False,
 ) -> Float[Array, "B T N*H"]:
-    """DeBERTa's attention (He et al. 2021, equation 4), given each distance's query and key.
+    """Computes DeBERTa's attention (He et al. 2021, equation 4), given each distance's query and key.
 
-    The queries are those of the last T positions. `by_head` keeps the scores within a processor's cache.
+    The queries are those of the last T positions. `bias` is added to the scaled scores.
+    `by_head` keeps the scores within a processor's cache.
     """
     reach = query.shape[1] + key.shape[1] - 1
     distance_query, distance_key = (each[:reach].swapaxes(0, 1) for each in of_distances)
+    if bias is not None:
+        bias = jnp.broadcast_to(bias, (len(bias), query.shape[2], *bias.shape[2:])).swapaxes(0, 1)
     # With the heads first, the three terms have one layout, and so have their gradients.
-    heads = (
+    heads: tuple[Any, ...] = (
         *(each.transpose(2, 0, 1, 3) for each in (query, key, value)),
         distance_query[:, ::-1],
         distance_key,
+        bias,
     )
 
-    def attend_heads(query: Array, key: Array, value: Array, to_query: Array, to_key: Array) -> Array:
+    def attend_heads(
+        query: Array, key: Array, value: Array, to_query: Array, to_key: Array, bias: Array | None
+    ) -> Array:
         scores = jnp.matmul(query, key.mT, preferred_element_type=jnp.float32)
         scores += scores_by_distance(query, to_key) + scores_by_distance(key, to_query).mT
-        scores = jnp.where(key_mask[:, None, :], scores * (scale / 3**0.5), jnp.finfo(jnp.float32).min)
+        scores *= scale / 3**0.5
+        if bias is not None:
+            scores += bias
+        scores = jnp.where(key_mask[:, None, :], scores, jnp.finfo(jnp.float32).min)
         weights = jnp.exp(scores - jax.lax.stop_gradient(scores.max(axis=-1, keepdims=True)))
         total = jnp.matmul(dropout(weights.astype(value.dtype)), value, preferred_element_type=jnp.float32)
         return (total / weights.sum(axis=-1, keepdims=True)).astype(value.dtype)
 
     if by_head:
-        attended = jax.lax.map(lambda head: attend_heads(*(each[None] for each in head))[0], heads)
+        attended = jax.lax.map(lambda head: attend_heads(*jax.tree.map(lambda x: x[None], head))[0], heads)
     else:
         attended = attend_heads(*heads)
     return jax.lax.collapse(attended.transpose(1, 2, 0, 3), 2)
@@ -120,6 +130,12 @@ def attend_within(
         bias=jnp.where(distance <= radius, 0, HIDDEN_BIAS)[None, None],
     )
     return attended.reshape(rows, -1, attended.shape[-1])[:, :length]
+
+
+def window_bias(length: int, radius: int) -> Float[Array, "T T"]:
+    """Returns the bias that hides every key more than `radius` positions from its query."""
+    positions = jnp.arange(length)
+    return jnp.where(jnp.abs(positions[:, None] - positions) <= radius, 0, HIDDEN_BIAS)
 
 
 def attend_in_chunks(

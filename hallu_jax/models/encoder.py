@@ -73,30 +73,36 @@ class Encoder(nn.Module):
         *,
         train: bool = False,
         added: Float[Array, "B T D"] | None = None,
+        attention_bias: Float[Array, "#B #N #T T"] | None = None,
         first_only: bool = False,
         stop: int | None = None,
         resume: tuple[int, Float[Array, "B T D"]] | None = None,
         read: Bool[Array, "B T"] | None = None,
     ) -> list[Float[Array, "B T D"]]:
-        """The embeddings, then the state after each layer. `added` is summed into the word embeddings.
+        """Returns the embeddings, then the states after each layer.
 
+        `added` is summed into the word embeddings. `attention_bias` is added to every layer's attention
+        logits, just before the softmax; its axes are rows, heads, queries and keys, and padding stays hidden.
         With `first_only`, the last layer need compute only position 0. `stop` runs only that many layers,
         and `resume` carries on from a number of layers and the states after them.
         With `stacked` parameters only the last states are given, and only where `read`, if that is given.
         """
         config = self.config
         input_ids, mask = batch["input_ids"], batch["attention_mask"].astype(bool)
+        if attention_bias is not None:
+            _check_bias(attention_bias.shape, len(mask), mask.shape[1], config.block.heads)
         if config.family == "t5":
             if self.attention_kernel != "xla":
                 raise HalluError(f"attention_kernel={self.attention_kernel} is not for T5; set it to xla")
             t5 = T5Encoder(config, self.dtype, self.remat, train, name="t5")
-            return t5(input_ids, mask, added, stop=stop, resume=resume)
+            return t5(input_ids, mask, added, attention_bias=attention_bias, stop=stop, resume=resume)
 
-        bias = distances = None
+        bias, distances = attention_bias, None
         relative = (input_ids.shape[1], config.relative_buckets, config.relative_max_distance)
         if config.family == "mpnet":
             table = embed(config.relative_buckets, config.block.heads, name="relative")
-            bias = table(bias_buckets(*relative)).transpose(2, 0, 1)[None]
+            of_positions = table(bias_buckets(*relative)).transpose(2, 0, 1)[None]
+            bias = of_positions if bias is None else of_positions + bias
         elif config.family == "deberta":
             table = embed(2 * config.relative_buckets, config.width, name="relative")
             distances = config.block.norm("relative_norm", self.dtype)(table(distance_rows(*relative)))
@@ -128,6 +134,18 @@ class Encoder(nn.Module):
         if config.block.pre_norm and stop is None:
             states[-1] = config.block.norm("final_norm", self.dtype)(states[-1])
         return states
+
+
+def _check_bias(shape: tuple[int, ...], rows: int, length: int, heads: int) -> None:
+    """Refuses a bias that would broadcast along the wrong axes, such as one of shape [B, T]."""
+    allowed = ({1, rows}, {1, heads}, {1, length}, {length})
+    if len(shape) != len(allowed) or any(
+        size not in sizes for size, sizes in zip(shape, allowed, strict=True)
+    ):
+        raise HalluError(
+            f"attention_bias must have shape [{rows} or 1 rows, {heads} or 1 heads, {length} or 1 queries, "
+            f"{length} keys], not {list(shape)}"
+        )
 
 
 def example_text_batch(length: int = 2) -> Batch:

@@ -96,11 +96,6 @@ class GazeClassifier(Network):
                 2 * OVERLAP_MARKS, config.encoder.width, embedding_init=MARK_INIT, name="overlap"
             )
             added = table(marks)
-        encoder = Encoder(
-            config.encoder, self.dtype, self.remat, attention_kernel=self.attention_kernel, name="encoder"
-        )
-        first_only = logit_only and config.head == "first_token"
-        hidden = encoder(batch, train=train, added=added, first_only=first_only)[-1].astype(jnp.float32)
 
         saliency = saliency_hidden = None
         if config.saliency:
@@ -113,10 +108,28 @@ class GazeClassifier(Network):
             )(batch, train=train)
             saliency, saliency_hidden = gaze.saliency, gaze.hidden
 
+        encoder = Encoder(
+            config.encoder, self.dtype, self.remat, attention_kernel=self.attention_kernel, name="encoder"
+        )
+        first_only = logit_only and config.head == "first_token"
+        bias = self.attention_bias(batch, saliency)
+        states = encoder(batch, train=train, added=added, attention_bias=bias, first_only=first_only)
+        hidden = states[-1].astype(jnp.float32)
+
         summary = self._summarise(hidden, jnp.ones(mask.shape) if saliency is None else saliency, mask)
         summary = Dropout(config.encoder.block.dropout, deterministic=not train)(summary)
         logit = dense(1, name="classifier")(summary)[:, 0]
         return ClassifierOutput(logit, hidden, saliency, saliency_hidden)
+
+    @nn.nowrap
+    def attention_bias(
+        self, batch: Batch, saliency: Float[Array, "B T"] | None
+    ) -> Float[Array, "#B #N #T T"] | None:
+        """Returns what to add to the encoder's attention logits, which in the paper is nothing.
+
+        A subclass may override it, and may make parameters there. `saliency` is None without that module.
+        """
+        return None
 
     @nn.nowrap
     def _summarise(

@@ -26,6 +26,7 @@ from hallu_jax.models.attention import (
     folding_pays,
     rotated,
     split_heads,
+    window_bias,
 )
 from hallu_jax.models.dropout import Dropout
 
@@ -129,11 +130,11 @@ class Block(nn.Module):
         x: Float[Array, "B T D"],
         key_mask: Bool[Array, "B S"],
         memory: Float[Array, "B S _"] | None = None,
-        bias: Float[Array, "1 N T S"] | None = None,
+        bias: Float[Array, "#B #N #T S"] | None = None,
         distances: Distances | None = None,
         packing: Packing | None = None,
     ) -> Float[Array, "B T D"]:
-        """`bias` is MPNet's position bias, and `distances` are DeBERTa's.
+        """Returns the next states. `bias` is added to the attention logits, and `distances` are DeBERTa's.
 
         With `packing`, `x` and the result are packed, and only attention sees the batch's rows.
         """
@@ -161,7 +162,7 @@ class Block(nn.Module):
         x: Float[Array, "B T D"],
         key_mask: Bool[Array, "B S"],
         memory: Float[Array, "B S _"],
-        bias: Float[Array, "1 #N T S"] | None = None,
+        bias: Float[Array, "#B #N #T S"] | None = None,
         distances: Distances | None = None,
         packing: Packing | None = None,
         prefix: str = "",
@@ -194,24 +195,27 @@ class Block(nn.Module):
         kernel = partial(attend_by_cudnn if by_cudnn else attend)
         if by_cudnn and (bias is not None or distances is not None):
             raise HalluError(
-                "attention_kernel=cudnn is not for encoders with relative positions; set it to xla"
+                "attention_kernel=cudnn is not for relative positions or an attention bias; set it to xla"
             )
         if isinstance(distances, tuple):
             by_head = jax.default_backend() == "cpu" and keys >= _BY_HEAD_FROM
             dtype = jnp.bfloat16 if self._is_rounded("query") else self.dtype
             query, key, value = (each.astype(dtype) for each in (query, key, value))
             of_distances = heads(distances[0].astype(dtype)), heads(distances[1].astype(dtype))
-            kernel = partial(attend_disentangled, of_distances=of_distances, by_head=by_head)
+            kernel = partial(attend_disentangled, of_distances=of_distances, bias=bias, by_head=by_head)
         elif distances is not None:
             distances = Dropout(config.dropout, deterministic=not self.train)(distances)
             of_distances = heads(to_query(distances)), heads(to_key(distances))
-            kernel = partial(attend_disentangled, of_distances=of_distances)
+            kernel = partial(attend_disentangled, of_distances=of_distances, bias=bias)
         elif bias is not None:
-            kernel = partial(attend, bias=bias / scale)  # MPNet adds its bias after scaling.
+            kernel = partial(attend, bias=bias / scale)  # `attend` scales its bias with the scores.
         if self.rotary:
             base, radius = self.rotary
             query, key = rotated(query, base), rotated(key, base)
-            if radius and radius < key.shape[1] - 1:
+            if bias is not None:  # The two faster forms take no bias, so the window joins it.
+                if radius:
+                    kernel = partial(attend, bias=bias / scale + window_bias(keys, radius))
+            elif radius and radius < key.shape[1] - 1:
                 kernel = partial(attend_within, radius=radius)
             elif not by_cudnn:
                 kernel = partial(attend_in_chunks)

@@ -101,8 +101,8 @@ class SpanClassifier(Network):
 
         saliency = aside_logits = None
         if config.asides:  # Until it is taught otherwise, it takes every token for part of a claim.
-            start = {"kernel_init": nn.initializers.zeros, "bias_init": nn.initializers.constant(-2.0)}
-            aside_logits = dense(1, name="asides", **start)(hidden)[..., 0]
+            zeros, low = nn.initializers.zeros, nn.initializers.constant(-2.0)
+            aside_logits = dense(1, kernel_init=zeros, bias_init=low, name="asides")(hidden)[..., 0]
         if config.saliency:
             # Equation 3. Gaze sets the first term; the second starts at 0, and learns from labels alone.
             from_word = WordSaliency(config.saliency, name="saliency")(batch).logits

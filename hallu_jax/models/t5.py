@@ -34,7 +34,7 @@ class T5Block(nn.Module):
         self,
         x: Float[Array, "B T D"],
         mask: Bool[Array, "B S"],
-        bias: Float[Array, "1 N T S"],
+        bias: Float[Array, "#B N T S"],
         memory: Memory | None = None,
         position: Int[Array, ""] | None = None,
     ) -> Float[Array, "B T D"]:
@@ -107,21 +107,25 @@ class T5Encoder(nn.Module):
         mask: Bool[Array, "B T"],
         added: Float[Array, "B T D"] | None,
         *,
+        attention_bias: Float[Array, "#B #N #T T"] | None = None,
         stop: int | None = None,
         resume: tuple[int, Float[Array, "B T D"]] | None = None,
     ) -> list[Float[Array, "B T D"]]:
-        """Without `input_ids` it reads the vectors in `added` and no words. See `Encoder` for the rest."""
+        """Returns the states as `Encoder` does. Without `input_ids` it reads only the vectors in `added`."""
         config = self.config
         drop = Dropout(config.block.dropout, deterministic=not self.train)
         buckets = bias_buckets(mask.shape[1], config.relative_buckets, config.relative_max_distance)
         bias = embed(config.relative_buckets, config.block.heads, name="relative")(buckets)
+        bias = bias.transpose(2, 0, 1)[None]
+        if attention_bias is not None:
+            bias += attention_bias
         words = 0 if input_ids is None else embed(config.vocab_size, config.width, name="words")(input_ids)
         start, x = resume or (0, drop(jnp.asarray(words if added is None else words + added)))
         states = [x]
         block_class = nn.remat(T5Block) if self.remat else T5Block
         for index in range(start, config.layers if stop is None else stop):
             block = block_class(config, self.dtype, self.train, name=f"layer_{index}")
-            states.append(block(states[-1], mask, bias.transpose(2, 0, 1)[None]))
+            states.append(block(states[-1], mask, bias))
         if stop is not None:
             return states
         final_norm = nn.RMSNorm(epsilon=config.block.epsilon, dtype=self.dtype, name="final_norm")
