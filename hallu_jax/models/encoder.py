@@ -1,6 +1,11 @@
 """BERT and its relatives, which differ mostly in how they represent positions."""
 
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.typing import DTypeLike
@@ -8,12 +13,14 @@ from jaxtyping import Array, Bool, Float, Int
 
 from hallu_jax.errors import HalluError
 from hallu_jax.models.attention import AttentionKernel, bias_buckets, distance_rows
-from hallu_jax.models.base import Batch
+from hallu_jax.models.base import Batch, Params, only_on_cpu
 from hallu_jax.models.dropout import Dropout
 from hallu_jax.models.encoder_config import EncoderConfig
-from hallu_jax.models.layers import Packing, block_class, dense, embed
-from hallu_jax.models.stack import STACK, run_stack
+from hallu_jax.models.layers import Distances, Packing, block_class, dense, embed
 from hallu_jax.models.t5 import T5Encoder
+
+STACK = "stack"
+_TRIM_FROM = 256  # Tokens. Below this, trimming the last layer does not repay compiling it.
 
 
 class Embeddings(nn.Module):
@@ -109,31 +116,90 @@ class Encoder(nn.Module):
 
         embeddings = Embeddings(config, self.dtype, train, name="embeddings")
         start, x = resume or (0, embeddings(input_ids, batch.get("token_type_ids"), added))
-        if self.has_variable("params", STACK):
-            layers = range(start, config.layers if stop is None else stop)
-            return [run_stack(self.get_variable("params", STACK), config, layers, x, mask, bias, read)]
+        stack: Params | None = self.get_variable("params", STACK)
+        packing = Packing.of(batch["slots"], mask) if "slots" in batch and stack is None else None
+
+        def layer(index: int | Array, x: Array, queries: slice | None = None) -> Array:
+            """Runs one layer, for all positions or only for `queries`. Training and scoring both call this.
+
+            With `stacked` parameters `index` is a traced array.
+            """
+            block = self._block(index, stack, distances, mask.shape[1], train)
+            if queries is None:
+                return block(x, mask, bias=bias, packing=packing)
+            of_queries = bias if bias is None or bias.shape[2] == 1 else bias[:, :, queries]
+            return block(x[:, queries], mask, x, bias=of_queries)
+
+        indices = range(start, config.layers if stop is None else stop)
+        if stack is not None:
+            return [_looped(layer, indices, x, read)]
         states = [x]
-        packing = Packing.of(batch["slots"], mask) if "slots" in batch else None
         x = packing.pack(x) if packing else x
         by_content = bias is None and distances is None and not config.rotary
-        for index in range(start, config.layers if stop is None else stop):
-            block = block_class(self.remat)(
-                config.block,
-                self.dtype,
-                train,
-                attention_kernel=self.attention_kernel,
-                rotary=config.rotary.of_layer(index) if config.rotary else None,
-                normed_input=index == 0,
-                name=f"layer_{index}",
-            )
+        for index in indices:
             if first_only and index == config.layers - 1 and by_content:
-                states.append(block(states[-1][:, :1], mask, states[-1]))
+                states.append(layer(index, states[-1], slice(1)))
             else:
-                x = block(x, mask, bias=bias, distances=distances, packing=packing)
+                x = layer(index, x)
                 states.append(packing.unpack(x) if packing else x)
         if config.block.pre_norm and stop is None:
             states[-1] = config.block.norm("final_norm", self.dtype)(states[-1])
         return states
+
+    @nn.nowrap
+    def _block(
+        self, index: Any, stack: Params | None, distances: Distances | None, length: int, train: bool
+    ) -> Callable[..., Any]:
+        """Returns a layer's block, bound to its parameters and to DeBERTa's distances."""
+        config = self.config
+        make = partial(
+            block_class(self.remat), config.block, self.dtype, train, attention_kernel=self.attention_kernel
+        )
+        if stack is None:
+            rotary = config.rotary.of_layer(index) if config.rotary else None
+            block = make(rotary=rotary, normed_input=index == 0, name=f"layer_{index}")
+            return partial(block, distances=distances)
+        params = jax.tree.map(lambda array: array[index], stack)
+        if config.family == "deberta":
+            rows = distance_rows(length, config.relative_buckets, config.relative_max_distance)
+            distances = params["distance_query"][rows], params["distance_key"][rows]
+        return partial(make(parent=None).apply, {"params": params}, distances=distances)
+
+
+def stacked(params: Params, config: EncoderConfig) -> Params:
+    """Returns an encoder's parameters with its layers in one tree, unless its layers differ in kind.
+
+    `Encoder` then runs the layers in one loop, for scoring, which compiles several times sooner.
+    """
+    if config.family == "t5" or config.block.pre_norm:
+        return params
+    others = dict(params)
+    layers = [others.pop(f"layer_{index}") for index in range(config.layers)]
+    stack = jax.tree.map(lambda *arrays: np.stack(arrays), *layers)
+    if config.family == "deberta":  # Its position projections do not depend on the input.
+        table, norm = np.asarray(params["relative"]["embedding"]), params["relative_norm"]
+        table = table - table.mean(axis=1, keepdims=True)
+        table /= np.sqrt(table.var(axis=1, keepdims=True) + config.block.epsilon)
+        table = table * norm["scale"] + norm["bias"]
+        for name in ("query", "key"):
+            stack[f"distance_{name}"] = table @ stack[name]["kernel"] + stack[name]["bias"][:, None]
+    return others | {STACK: stack}
+
+
+def _looped(
+    layer: Callable[..., Array], indices: range, x: Float[Array, "B T D"], read: Bool[Array, "B T"] | None
+) -> Float[Array, "B T D"]:
+    """Returns the states after these layers. A CPU's last layer skips a first half that is not `read`."""
+    if read is None or x.shape[1] < _TRIM_FROM or not indices:
+        return jax.lax.fori_loop(indices.start, indices.stop, layer, x)
+    half, last = x.shape[1] // 2, indices[-1]
+
+    def second_half(x: Array) -> Array:
+        return jnp.concatenate([x[:, :half], layer(last, x, slice(half, None))], axis=1)
+
+    is_whole = ~only_on_cpu(~read[:, :half].any())
+    x = jax.lax.fori_loop(indices.start, last + is_whole, layer, x)
+    return jax.lax.cond(is_whole, lambda x: x, second_half, x)
 
 
 def _check_bias(shape: tuple[int, ...], rows: int, length: int, heads: int) -> None:

@@ -1,5 +1,7 @@
-"""Writing with a speaker, one token at a time, in a loop that compiles as a whole."""
+"""Writes text with a speaker or a T5, one token at a time, in a loop that compiles as a whole."""
 
+import dataclasses
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -8,8 +10,10 @@ from flax import struct
 from jaxtyping import Array, Bool, Float, Int, Key
 
 from hallu_jax.models.base import Batch, Params, only_on_cpu
+from hallu_jax.models.encoder import Encoder
 from hallu_jax.models.speaker import Speaker
-from hallu_jax.models.t5 import CACHE
+from hallu_jax.models.t5 import CACHE, T5Decoder
+from hallu_jax.models.text import TextConfig
 
 
 @struct.dataclass
@@ -22,10 +26,10 @@ class Sampling:
 
 
 class Generated(NamedTuple):
-    """The tokens that a speaker wrote."""
+    """The tokens that were written."""
 
     ids: Int[Array, "B T"]  # Padding follows the end token.
-    log_probs: Float[Array, "B T"]  # The speaker's own, whatever the sampling; 0 for padding.
+    log_probs: Float[Array, "B T"]  # The model's own, whatever the sampling; 0 for padding.
 
 
 class _State(NamedTuple):
@@ -47,15 +51,50 @@ def generate(
     *,
     length: int,
 ) -> Generated:
-    """Up to `length` of the `allowed` tokens: the likeliest each time, unless `sampling` is given."""
+    """Writes up to `length` of the `allowed` tokens: the likeliest each time, unless `sampling` is given."""
     pad_id, end_id = speaker.config.text.pad_id, speaker.config.end_id
     encoded: Any = speaker.apply({"params": params}, paths, method="encode")
     _, memory = encoded
-    rows = len(memory[0])
 
     def predict(cache: Any, last: Array, position: Array) -> Any:
         variables = {"params": params, **cache}
         return speaker.apply(variables, last, memory, position, length, method="next_logits", mutable=CACHE)
+
+    start = jnp.full(len(memory[0]), pad_id, jnp.int32)
+    return _write(predict, start, jnp.zeros(len(start), bool), pad_id, end_id, length, sampling, allowed)
+
+
+def greedy_ids(config: TextConfig, params: Params, batch: Batch, *, length: int) -> Int[Array, "B L"]:
+    """Returns up to `length` likeliest tokens from a T5 that was converted with its decoder and output layer."""
+    assert config.decoder is not None
+    sizes = config.encoder
+    states: Any = Encoder(sizes).apply({"params": params["encoder"]}, batch)
+    memory = states[-1], batch["attention_mask"].astype(bool)
+    decoder = T5Decoder(dataclasses.replace(sizes, layers=config.decoder.layers), jnp.float32, False)
+    words, outputs = params["encoder"]["t5"]["words"]["embedding"], params["outputs"]["embedding"]
+
+    def predict(cache: Any, last: Array, position: Array) -> Any:
+        variables, x = {"params": params["decoder"]["t5"], **cache}, words[last[:, None]]
+        hidden, cache = decoder.apply(variables, x, memory, position=position, length=length, mutable=CACHE)
+        return jnp.einsum("BD,WD->BW", hidden[:, 0], outputs), cache
+
+    start = jnp.full(len(memory[0]), config.decoder.start_id, jnp.int32)
+    is_padding = ~memory[1].any(axis=1)  # Such a row would never end, and would keep its batch running.
+    return _write(predict, start, is_padding, sizes.pad_id, config.decoder.end_id, length).ids
+
+
+def _write(
+    predict: Callable[[Any, Array, Array], Any],
+    start: Int[Array, "B"],
+    ended: Bool[Array, "B"],
+    pad_id: int,
+    end_id: int,
+    length: int,
+    sampling: Sampling | None = None,
+    allowed: Bool[Array, "W"] | bool = True,
+) -> Generated:
+    """Runs the decoding loop. `predict(cache, last token, position)` returns logits and the next cache."""
+    rows = len(start)
 
     def step(state: _State) -> _State:
         logits, cache = predict(state.cache, state.last, state.position)
@@ -69,10 +108,10 @@ def generate(
         )
         return _State(state.position + 1, token, state.ended | (token == end_id), written, cache)
 
-    first, start = jnp.zeros((), jnp.int32), jnp.full(rows, pad_id, jnp.int32)
+    first = jnp.zeros((), jnp.int32)
     blank = Generated(jnp.full((rows, length), pad_id, jnp.int32), jnp.zeros((rows, length)))
-    _, cache = predict({}, start, first)  # Allocates the cache and projects the path into it.
-    state = _State(first, start, jnp.zeros(rows, bool), blank, cache)
+    _, cache = predict({}, start, first)  # Allocates the cache and projects the input into it.
+    state = _State(first, start, ended, blank, cache)
     return jax.lax.while_loop(
         lambda s: (s.position < length) & ~only_on_cpu(s.ended.all()), step, state
     ).written

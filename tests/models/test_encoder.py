@@ -7,9 +7,8 @@ import pytest
 from hallu_jax.errors import HalluError
 from hallu_jax.models import layers
 from hallu_jax.models.attention import HIDDEN_BIAS
-from hallu_jax.models.encoder import Encoder
+from hallu_jax.models.encoder import Encoder, stacked
 from hallu_jax.models.encoder_config import EncoderConfig, RotaryConfig
-from hallu_jax.models.stack import stacked
 from tests.tiny import randomised
 
 LENGTH = 8

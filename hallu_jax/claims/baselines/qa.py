@@ -24,7 +24,7 @@ from hallu_jax.inference.model import Model
 from hallu_jax.inference.spacy_model import load_english
 from hallu_jax.inference.tokens import TextTokenizer, token_arrays
 from hallu_jax.io.model_folder import Component, ModelFolder, Threshold
-from hallu_jax.models.text_generation import greedy_ids
+from hallu_jax.models.generation import greedy_ids
 from hallu_jax.results import Span
 
 KIND, GENERATOR = "claim_qa", "generator"

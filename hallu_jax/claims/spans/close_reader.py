@@ -21,7 +21,7 @@ from hallu_jax.inference.batching import (
 from hallu_jax.inference.model import Model
 from hallu_jax.inference.tokens import TextTokenizer, Tokens, token_arrays
 from hallu_jax.io.model_folder import Component
-from hallu_jax.models.stack import stacked
+from hallu_jax.models.encoder import stacked
 
 MAX_LENGTH = 384  # Tokens.
 PREMISE_CHARACTERS = 900  # About 150 words.

@@ -17,7 +17,7 @@ from hallu_jax.cli.main import main
 from hallu_jax.errors import HalluError
 from hallu_jax.inference.model import Model, at_precision
 from hallu_jax.io.model_folder import save_model_folder
-from hallu_jax.models.stack import stacked
+from hallu_jax.models.encoder import stacked
 from tests.claims.spans.networks import tiny_folder
 from tests.tiny import tiny_component
 
