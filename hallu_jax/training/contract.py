@@ -58,7 +58,10 @@ def check_first_batch(task: Task, examples: Examples, rows: int) -> None:
         )
     if (shape := getattr(result[0], "shape", None)) != (rows,):
         raise HalluError(f"{name}.loss must give one loss for each example, of shape {(rows,)}, not {shape}")
-    if task.config.data.dev and (wrong := [key for key, x in result[1].items() if not _has_rows(x, rows)]):
+    arrays = {
+        key: x for key, x in result[1].items() if getattr(x, "shape", None) != ()
+    }  # Scalars are logged.
+    if task.config.data.dev and (wrong := [key for key, x in arrays.items() if not _has_rows(x, rows)]):
         raise HalluError(f"'{wrong[0]}', which {name}.loss gives for metrics, needs one row for each example")
 
 

@@ -16,7 +16,7 @@ from jaxtyping import Array
 from hallu_jax.inference.model import scoring_precision
 from hallu_jax.models.base import Batch, Params
 from hallu_jax.training.optimizer import overlaid, without
-from hallu_jax.training.step import State, Step
+from hallu_jax.training.step import Scalars, State, Step
 
 AXIS = "devices"
 
@@ -170,10 +170,10 @@ class Sharded(Parallel):
         on_each = functools.partial(jax.shard_map, mesh=self.mesh, check_vma=False)
 
         @on_each(in_specs=(whole, whole, by_device), out_specs=(whole, specs))
-        def gradients(params: Params, count: Array, parts: Batch) -> tuple[Array, Params]:
+        def gradients(params: Params, count: Array, parts: Batch) -> tuple[Scalars, Params]:
             with jax.default_matmul_precision(self.matmul_precision):
-                loss, grads = step.gradients(params, count, _own(parts), AXIS)
-            return jax.lax.psum(loss, AXIS), jax.tree.map(_summed_shard, grads, specs)
+                means, grads = step.gradients(params, count, _own(parts), AXIS)
+            return jax.lax.psum(means, AXIS), jax.tree.map(_summed_shard, grads, specs)
 
         def update(state: State, parts: Batch, stop: Array) -> tuple[State, dict[str, Array]]:
             state, metrics = step.apply(state, *gradients(state.params, state.step, parts))

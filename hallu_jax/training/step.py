@@ -1,5 +1,6 @@
 """The pure functions of training: the first state, one update, and one evaluation."""
 
+import functools
 from typing import Any, NamedTuple
 
 import jax
@@ -22,6 +23,11 @@ from hallu_jax.training.optimizer import (
 )
 from hallu_jax.training.task import Task
 
+Scalars = dict[str, Float[Array, ""]]
+
+# The trainer's own names in a step's metrics and in `metrics.jsonl`, beside those that begin with "dev_".
+_RESERVED = ("step", "stop", "loss", "mean_loss", "gradient_norm", "learning_rate", "examples_per_second")
+
 
 class State(NamedTuple):
     """The arrays that an update changes and a checkpoint holds."""
@@ -32,7 +38,7 @@ class State(NamedTuple):
 
 
 class Step:
-    """One task's functions under one config. Constructing it allocates no parameters."""
+    """Holds one task's pure functions under one config. Constructing it allocates no parameters."""
 
     def __init__(self, task: Task, config: ConfigDict) -> None:
         kernel = config.get("attention_kernel", "xla")
@@ -56,7 +62,7 @@ class Step:
         self.optimizer = make_optimizer(self._config, self._trainable, pace)
 
     def initial_state(self, pretrained: Params) -> State:
-        """Under jit, the random values that `pretrained` replaces are never drawn."""
+        """Returns the state before step 1. Under jit, no value that `pretrained` replaces is drawn."""
         wanted = flatten_dict(self.shapes.params, sep="/")
         if misfits := [
             path
@@ -68,49 +74,67 @@ class Step:
         return self._state(jax.tree.map(lambda param: param.astype(jnp.float32), params))
 
     def update(self, state: State, parts: Batch, axis: str | None = None) -> tuple[State, dict[str, Array]]:
-        """`parts` has a leading axis of accumulation steps. With `axis`, it is one device's share."""
-        loss, grads = self.gradients(state.params, state.step, parts, axis)
+        """Makes one update. `parts` leads with the accumulation steps; with `axis`, it is one device's."""
+        means, grads = self.gradients(state.params, state.step, parts, axis)
         if axis and jax.lax.axis_size(axis) > 1:  # Over one device, it would still copy the gradients.
-            loss, grads = jax.lax.psum((loss, grads), axis)
-        return self.apply(state, loss, grads)
+            means, grads = jax.lax.psum((means, grads), axis)
+        return self.apply(state, means, grads)
 
     def gradients(
         self, params: Params, step: Int[Array, ""], parts: Batch, axis: str | None
-    ) -> tuple[Float[Array, ""], Params]:
-        """Returns these rows' share of the batch's mean loss, and its gradient for what is trained."""
+    ) -> tuple[Scalars, Params]:
+        """Returns these rows' share of the batch's mean loss and logged scalars, and the loss's gradient."""
         trainable = without(params, self.frozen)
         key = jax.random.fold_in(jax.random.key(self.seed), step)
         if axis:
             key = jax.random.fold_in(key, jax.lax.axis_index(axis))
 
-        @jax.value_and_grad
-        def share_of_mean(trainable: Params, batch: Batch, key: Array) -> Float[Array, ""]:
-            losses, _ = self.task.loss(overlaid(params, trainable), batch, _for_dropout(key))
-            return losses.astype(jnp.float32).sum() / self.batch_size
+        @functools.partial(jax.value_and_grad, has_aux=True)
+        def share_of_mean(trainable: Params, batch: Batch, key: Array) -> tuple[Float[Array, ""], Scalars]:
+            losses, outputs = self.task.loss(overlaid(params, trainable), batch, _for_dropout(key))
+            share = len(losses) / self.batch_size
+            scalars = {name: share * jnp.asarray(x, jnp.float32) for name, x in _to_log(outputs).items()}
+            return losses.astype(jnp.float32).sum() / self.batch_size, scalars
 
-        def accumulate(total: Any, part: tuple[Batch, Array]) -> tuple[Any, None]:
-            return optax.tree.add(total, share_of_mean(trainable, *part)), None
+        def accumulate(total: Any, part: tuple[Batch, Array]) -> tuple[Any, Scalars]:
+            (loss, scalars), grads = share_of_mean(trainable, *part)
+            return optax.tree.add(total, (loss, grads)), scalars
 
         count = len(jax.tree.leaves(parts)[0])
         if count == 1:  # Spares a buffer the size of the parameters.
-            return share_of_mean(trainable, jax.tree.map(lambda x: x[0], parts), key)
-        zero = (jnp.zeros((), jnp.float32), optax.tree.zeros_like(trainable))
-        return jax.lax.scan(accumulate, zero, (parts, jax.random.split(key, count)))[0]
+            (loss, scalars), grads = share_of_mean(trainable, jax.tree.map(lambda x: x[0], parts), key)
+        else:
+            zero = (jnp.zeros((), jnp.float32), optax.tree.zeros_like(trainable))
+            (loss, grads), by_part = jax.lax.scan(accumulate, zero, (parts, jax.random.split(key, count)))
+            scalars = jax.tree.map(jnp.sum, by_part)
+        return {"loss": loss, **scalars}, grads
 
-    def apply(self, state: State, loss: Float[Array, ""], grads: Params) -> tuple[State, dict[str, Array]]:
-        """Returns the next state and the step's metrics, given the whole batch's loss and gradient."""
+    def apply(self, state: State, means: Scalars, grads: Params) -> tuple[State, Scalars]:
+        """Returns the next state and the step's metrics, given the whole batch's means and gradient."""
         trainable = without(state.params, self.frozen)
         updates, optimizer = self.optimizer.update(grads, state.optimizer, trainable)
         params = overlaid(state.params, optax.apply_updates(trainable, updates))
         rate = jnp.asarray(self.schedule(state.step))
-        metrics = {"loss": loss, "gradient_norm": optax.tree.norm(grads), "learning_rate": rate}
+        metrics = {**means, "gradient_norm": optax.tree.norm(grads), "learning_rate": rate}
         return State(state.step + 1, params, optimizer), metrics
 
     def evaluate(self, params: Params, batch: Batch) -> tuple[Float[Array, "B"], dict[str, Array]]:
-        return self.task.loss(params, batch, None)
+        """Returns each row's loss and outputs. A scalar is left out: it would count a batch's filler rows."""
+        losses, outputs = self.task.loss(params, batch, None)
+        return losses, {name: x for name, x in outputs.items() if not jnp.isscalar(x)}
 
     def _state(self, params: Params) -> State:
         return State(jnp.zeros((), jnp.int32), params, self.optimizer.init(without(params, self.frozen)))
+
+
+def _to_log(outputs: dict[str, Array]) -> Scalars:
+    """Returns the scalars among the outputs of a task's loss."""
+    scalars = {name: x for name, x in outputs.items() if jnp.isscalar(x)}
+    if taken := [name for name in scalars if name in _RESERVED or name.startswith("dev_")]:
+        raise HalluError(
+            f"the task's loss returns a scalar named '{taken[0]}', as the trainer does; rename it"
+        )
+    return scalars
 
 
 def _for_dropout(key: Array) -> Array:
@@ -125,7 +149,7 @@ def _for_dropout(key: Array) -> Array:
 
 
 def lower_step(task: Task, config: ConfigDict, example_batch: Batch) -> jax.stages.Lowered:
-    """The update of a whole batch of rows like `example_batch`'s, lowered from shapes alone."""
+    """Lowers the update of a whole batch of rows like `example_batch`'s, from shapes alone."""
     step = Step(task, config)
     rows = (config.accumulation_steps, config.batch_size // config.accumulation_steps)
     parts = jax.tree.map(lambda x: jax.ShapeDtypeStruct((*rows, *x.shape[1:]), x.dtype), dict(example_batch))

@@ -121,7 +121,11 @@ class Task(abc.ABC):
     def loss(
         self, params: Params, batch: Batch, dropout_key: jax.Array | None
     ) -> tuple[Float[Array, "B"], dict[str, Array]]:
-        """Each example's loss, and arrays [B, ...] for `metrics`. Pure; no key means evaluation."""
+        """Returns each example's loss, and named outputs. It must be pure, and no key means evaluation.
+
+        Outputs of shape [B, ...] go to `metrics`. A scalar is logged in training under its name, averaged
+        over devices and accumulation steps, so it should be a mean over the rows.
+        """
 
     def metrics(self, outputs: Sequence[Mapping[str, np.ndarray]]) -> dict[str, float]:
         """Development metrics from the arrays that `loss` gave, one mapping per example, in order."""
