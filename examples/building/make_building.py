@@ -55,7 +55,7 @@ def make_graph() -> nx.Graph:
 
 
 def bearing(graph: nx.Graph, here: str, there: str) -> int:
-    """In quarter turns, clockwise from north."""
+    """Returns the direction in quarter turns, clockwise from north."""
     (x, y, _), (next_x, next_y, _) = graph.nodes[here]["at"], graph.nodes[there]["at"]
     return round(math.atan2(next_x - x, next_y - y) / (math.pi / 2)) % 4
 
@@ -82,7 +82,7 @@ def captions(graph: nx.Graph) -> dict[str, list[str]]:
 
 
 def walks(graph: nx.Graph) -> list[dict]:
-    """Each path of two to four viewpoints and starting direction that make exactly one quarter turn."""
+    """Lists each path of two to four viewpoints, and starting direction, with exactly one quarter turn."""
     found = []
     for start, goal in itertools.permutations(graph, 2):
         for path, facing in itertools.product(nx.all_simple_paths(graph, start, goal, cutoff=3), range(4)):
@@ -112,7 +112,7 @@ def training_item(number: int, walk: dict, rng: random.Random) -> dict:
 
 
 def labelled_item(number: int, walk: dict, rng: random.Random) -> dict:
-    """In the paper's format. Every second one names the wrong side."""
+    """Returns labelled instructions in the paper's format. Every second one names the wrong side."""
     template, said, wrong = rng.choice(TEMPLATES[walk["step"] > 0]), words(walk), number % 2
     if wrong:
         said["side"] = {"left": "right", "right": "left"}[said["side"]]
@@ -140,7 +140,7 @@ def rows_to_check() -> list[dict]:
 
 
 def write(file: Path, entries: list | dict) -> None:
-    """One entry to a line."""
+    """Writes JSON with one entry to a line."""
     if isinstance(entries, dict):
         lines = [f"{json.dumps(key)}: {json.dumps(value)}" for key, value in entries.items()]
         text = "{\n" + ",\n".join(lines) + "\n}"

@@ -42,7 +42,7 @@ BOARD_DISTANCE, HALF_BOARD, BOARD_PIXELS = 0.8, 0.55, 256
 
 
 def board(landmark: str, landmarks: list[str]) -> np.ndarray:
-    """A landmark is a board with its name, in a colour of its own."""
+    """Draws a landmark: a board with its name, in a colour of its own."""
     number = landmarks.index(landmark)
     saturation, brightness = ((1, 1), (1, 0.5), (0.45, 0.8))[number % 3]
     colour = colorsys.hsv_to_rgb(number / len(landmarks), saturation, brightness)
@@ -53,14 +53,14 @@ def board(landmark: str, landmarks: list[str]) -> np.ndarray:
 
 
 def on_plane(heading: np.ndarray | float, distance: float) -> tuple[np.ndarray, np.ndarray]:
-    """Where each pixel's ray meets an upright plane: to the right of its middle, and above the eye."""
+    """Returns where each pixel's ray meets an upright plane: right of its middle, and above the eye."""
     across, up = np.tan(HEADINGS - heading), np.tan(ELEVATIONS) / np.cos(HEADINGS - heading)
     return np.broadcast_to(distance * across, up.shape), distance * up
 
 
 @functools.cache
 def surfaces() -> np.ndarray:
-    """What each pixel shows: 0 to 3 a wall, clockwise from north, 4 to 7 its door, then ceiling and floor."""
+    """Returns what each pixel shows: 0 to 3 a wall, clockwise from north, 4 to 7 its door, ceiling, floor."""
     walls = np.round(HEADINGS / (math.pi / 2)).astype(int)
     across, up = on_plane(walls * math.pi / 2, HALF_CELL)
     door = (abs(across) < HALF_DOOR) & (up < DOOR_TOP)
@@ -69,7 +69,7 @@ def surfaces() -> np.ndarray:
 
 @functools.cache
 def board_pixels() -> tuple[tuple[np.ndarray, ...], tuple[np.ndarray, ...]]:
-    """The pixels of a panorama that show the board, and the board's own pixel for each."""
+    """Returns the pixels of a panorama that show the board, and the board's own pixel for each."""
     across, up = on_plane(math.pi / 4, BOARD_DISTANCE)
     shown = np.nonzero((np.cos(HEADINGS - math.pi / 4) > 0) & (np.maximum(abs(across), abs(up)) < HALF_BOARD))
     return shown, tuple(
@@ -78,7 +78,7 @@ def board_pixels() -> tuple[tuple[np.ndarray, ...], tuple[np.ndarray, ...]]:
 
 
 def panorama(room: str, doorways: list[int], landmark: np.ndarray) -> Image.Image:
-    """`doorways` are in quarter turns from north."""
+    """Draws one panorama. `doorways` are in quarter turns from north."""
     walls = [np.subtract(WALLS[room], 10 * (side % 2)) for side in range(4)]  # Shaded, so that corners show.
     doors = [DOORWAY if side in doorways else wall for side, wall in enumerate(walls)]
     pixels = np.array([*walls, *doors, CEILING, FLOOR], np.uint8).take(surfaces(), axis=0)
@@ -99,7 +99,7 @@ def write_building(folder: Path, scan: str, graph: nx.Graph, standing: dict[str,
 
 
 def pair(scan: str, walk: dict, standing: dict[str, str], rng: random.Random) -> dict:
-    """The hallucinated one names the other side, or a landmark that is not on the path."""
+    """Makes a training pair. The hallucinated one names the other side, or a landmark not on the path."""
     path, template = walk["path"], rng.choice(building.TEMPLATES[walk["step"] > 0][1::2])
     said = building.words(walk) | {"corner": standing[path[walk["step"]]], "goal": standing[path[-1]]}
     slot = rng.choice([slot for slot in ("side", "corner", "goal", "goal") if f"{{{slot}}}" in template])

@@ -14,7 +14,7 @@ ADAPTERS = "adapters"
 
 
 class AdaptedNetwork(Network):
-    """`config` is another network, the paths of the kernels to adapt, and the rank."""
+    """Adds adapters to another network. `config` is that network, the kernels' paths, and the rank."""
 
     def __call__(self, batch: Batch, *, train: bool = False) -> Any:
         raise NotImplementedError("run the network itself on `merged` parameters")
@@ -27,7 +27,7 @@ class AdaptedNetwork(Network):
 
 
 def new_adapters(params: Params, kernels: Collection[str], rank: int, key: jax.Array) -> Params:
-    """Each update `down @ up` starts at 0. One draw serves all, since each draw is compiled."""
+    """Returns adapters whose updates `down @ up` start at 0, from one draw, since each draw is compiled."""
     flat = flatten_dict(params, sep="/")
     drawn = jax.random.normal(key, (sum(len(flat[path]) for path in kernels), rank))
     adapters, start = {}, 0
@@ -40,7 +40,7 @@ def new_adapters(params: Params, kernels: Collection[str], rank: int, key: jax.A
 
 
 def merged(params: Params) -> Params:
-    """The network's own parameters, with each adapter's update added to its kernel."""
+    """Returns the network's own parameters, with each adapter's update added to its kernel."""
     flat = flatten_dict({name: tree for name, tree in params.items() if name != ADAPTERS})
     factors = flatten_dict(params.get(ADAPTERS, {}))
     for path in {path[:-1] for path in factors}:

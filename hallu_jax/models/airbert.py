@@ -129,7 +129,7 @@ class Airbert(Network):
 
     @nn.compact
     def __call__(self, batch: Batch, *, train: bool = False, logit_only: bool = False) -> AirbertOutput:
-        """With `logit_only`, each stream's last block computes only position 0, which the score reads."""
+        """Returns the scores. With `logit_only`, each stream's last block computes only position 0."""
         config: AirbertConfig = self.config
         text, vision, embedded_text, embedded_vision = self._streams(batch, train, logit_only)
         pooled_text = nn.relu(dense(config.co_width, name="text_pooler")(text[:, 0]))
@@ -150,7 +150,7 @@ class Airbert(Network):
     def _streams(
         self, batch: Batch, train: bool, logit_only: bool = False, added: Float[Array, "B T D"] | None = None
     ) -> tuple[Array, Array, Array, Array]:
-        """The last states of the text and the path, in float32, and then their embeddings."""
+        """Returns the last states of the text and the path, in float32, and then their embeddings."""
         config: AirbertConfig = self.config
         embedded_text = Embeddings(config.text, self.dtype, train, name="embeddings")(
             batch["input_ids"], batch.get("token_type_ids"), added
@@ -200,7 +200,7 @@ class Airbert(Network):
 
 
 class AirbertTrunk(Airbert):
-    """Airbert without its score, for heads that read every token."""
+    """Runs Airbert without its score, for heads that read every token."""
 
     @nn.compact
     def __call__(  # type: ignore[override]
@@ -210,5 +210,5 @@ class AirbertTrunk(Airbert):
 
 
 def text_stream_params(encoder: Params, layers: int) -> Params:
-    """The part of Airbert's parameters that a BERT `Encoder`'s embeddings and first layers fill."""
+    """Returns the part of Airbert's parameters that a BERT's embeddings and first layers fill."""
     return {name: encoder[name] for name in ("embeddings", *(f"layer_{index}" for index in range(layers)))}

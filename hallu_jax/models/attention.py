@@ -38,7 +38,7 @@ def attend(
     dropout: Dropout,
     bias: Float[Array, "#B #N #T S"] | None = None,
 ) -> Float[Array, "B T N*H"]:
-    """Softmax of `scale * (query . key + bias)`. Padded queries are computed too, as in BERT.
+    """Attends by the softmax of `scale * (query . key + bias)`. Padded queries are computed too, as in BERT.
 
     Written out because `jax.nn.dot_product_attention` has no dropout.
     """
@@ -109,7 +109,7 @@ def attend_within(
     scale: float,
     dropout: Dropout,
 ) -> Float[Array, "B T N*H"]:
-    """As `attend`, over keys at most `radius` positions away, at a cost that is linear in the length.
+    """Attends to the keys at most `radius` positions away, at a cost that is linear in the length.
 
     Each chunk of `radius` queries is a row of its own, whose keys are that chunk and its two neighbours.
     """
@@ -147,7 +147,7 @@ def attend_in_chunks(
     scale: float,
     dropout: Dropout,
 ) -> Float[Array, "B T N*H"]:
-    """As `attend`. Without dropout it holds the scores of only a chunk of a long sequence's queries."""
+    """Attends as `attend` does. Without dropout, it takes a long sequence a chunk of queries at a time."""
     rows, length = query.shape[:2]
     run = partial(attend, key=key, value=value, key_mask=key_mask, scale=scale, dropout=dropout)
     if length <= 2 * _QUERY_CHUNK or not dropout.is_idle:
@@ -171,7 +171,7 @@ def attend_by_cudnn(
     scale: float,
     dropout: Dropout,
 ) -> Float[Array, "B T N*H"]:
-    """As `attend`, for keys whose padding is all at the end: the kernel takes lengths, not a mask."""
+    """Attends with cuDNN's kernel. It takes lengths, not a mask, so all padding must be at the end."""
     width = query.shape[-1]
     if not dropout.is_idle:
         raise HalluError("attention_kernel=cudnn has no dropout; set attention_dropout=0")
@@ -188,12 +188,12 @@ def attend_by_cudnn(
 
 
 def _even(x: Float[Array, "B T N H"]) -> Float[Array, "B _ N H"]:
-    """JAX refuses to differentiate cuDNN's attention over an odd length."""
+    """Pads to an even length, since JAX refuses to differentiate cuDNN's attention over an odd one."""
     return jnp.pad(x, ((0, 0), (0, x.shape[1] % 2), (0, 0), (0, 0)))
 
 
 def folding_pays(*, short: int, long: int, long_width: int, width: int, heads: int) -> bool:
-    """Whether it saves a quarter of the products; the folded ones are narrower, and so run less well."""
+    """Returns whether folding saves a quarter of the products, which repays their being narrower."""
     plain = long * long_width * width + short * long * width
     folded = short * long_width * width + heads * short * long * long_width
     return folded < 0.75 * plain
@@ -208,7 +208,7 @@ def attend_few_queries(
     key_mask: Bool[Array, "B S"],
     dropout: Dropout,
 ) -> Float[Array, "B T N*H"]:
-    """As `attend`, with no key or value ever made. The keys' bias cancels in the softmax."""
+    """Attends with the key and value projections folded in. The keys' bias cancels in the softmax."""
     heads, width = query.shape[2:]
     probes = jnp.einsum("BTNH,DNH->BNTD", query, split_heads(to_key.kernel, heads))
     scores = jnp.einsum("BNTD,BSD->BNTS", probes, memory).astype(jnp.float32)
@@ -230,7 +230,7 @@ def attend_few_keys(
     key_mask: Bool[Array, "B S"],
     dropout: Dropout,
 ) -> Float[Array, "B T D"]:
-    """As `attend` and the projection after it, with no query ever made."""
+    """Attends and projects the result, with the query projection folded into the keys."""
     heads, width = key.shape[2:]
     probes = jnp.einsum("BSNH,DNH->BNSD", key, split_heads(to_query.kernel, heads))
     scores = jnp.einsum("BTD,BNSD->BTNS", x, probes).astype(jnp.float32)
@@ -248,7 +248,7 @@ def _softmax(scores: Float[Array, "B _ _ S"], key_mask: Bool[Array, "B S"]) -> F
 
 
 def bias_buckets(length: int, buckets: int, max_distance: int) -> Int[np.ndarray, "T T"]:
-    """The bucket of each (query, key) pair: exact when near, logarithmic when far, half for each side."""
+    """Returns each (query, key) pair's bucket: exact when near, logarithmic when far, half for each side."""
     offset = np.arange(length)[None, :] - np.arange(length)[:, None]
     side, exact = buckets // 2, buckets // 4
     distance = np.abs(offset)
@@ -261,12 +261,12 @@ def bias_buckets(length: int, buckets: int, max_distance: int) -> Int[np.ndarray
 
 
 def causal_buckets(length: int, buckets: int, max_distance: int) -> Int[np.ndarray, "T T"]:
-    """A decoder spends all its buckets on earlier keys. Later keys get bucket 0, and must be masked."""
+    """Returns a decoder's buckets, all spent on earlier keys. Later keys get 0, and must be masked."""
     return np.tril(bias_buckets(length, 2 * buckets, max_distance))
 
 
 def distance_rows(length: int, buckets: int, max_distance: int) -> Int[np.ndarray, "R"]:
-    """DeBERTa's table row for each query-minus-key distance, from `length - 1` down to `1 - length`."""
+    """Returns DeBERTa's table row for each query-minus-key distance, from `length - 1` to `1 - length`."""
     offset = np.arange(length - 1, -length, -1)
     exact = buckets // 2
     distance = np.maximum(np.abs(offset), exact).astype(np.float32)
@@ -276,7 +276,7 @@ def distance_rows(length: int, buckets: int, max_distance: int) -> Int[np.ndarra
 
 
 def rotated(x: Float[Array, "B T N H"], base: float) -> Float[Array, "B T N H"]:
-    """Rotary positions (Su et al. 2021), with unit i paired with unit i + H / 2."""
+    """Applies rotary positions (Su et al. 2021), with unit i paired with unit i + H / 2."""
     length, _, width = x.shape[1:]
     # In float32, as the weights were trained.
     frequencies = 1 / np.float32(base) ** (np.arange(0, width, 2, dtype=np.float32) / width)
@@ -289,7 +289,7 @@ def rotated(x: Float[Array, "B T N H"], base: float) -> Float[Array, "B T N H"]:
 def scores_by_distance(
     x: Float[Array, "N B T H"], of_distances: Float[Array, "N T+S-1 H"]
 ) -> Float[Array, "N B T S"]:
-    """`x[i] . of_distances[j - i + T - 1]` for each i and j, with distances as in `distance_rows`."""
+    """Returns `x[i] . of_distances[j - i + T - 1]` for each i and j, with distances as in `distance_rows`."""
     heads, rows, length, width = x.shape
     others = of_distances.shape[1] - length + 1
     # A block of positions reaches only some of the distances.
@@ -303,7 +303,7 @@ def scores_by_distance(
 
 
 def _skew(scores: Float[Array, "N B T R"]) -> Float[Array, "N B T _"]:
-    """`out[i, j] = scores[i, j - i + T - 1]`, by a reshape, which is cheaper than a gather."""
+    """Returns `scores[i, j - i + T - 1]` at [i, j], by a reshape, which is cheaper than a gather."""
     *leading, length, distances = scores.shape
     if length == 1:
         return scores

@@ -33,7 +33,7 @@ ARCHITECTURES = {
 
 
 class Network(nn.Module):
-    """Called as `network(batch, train=False)`; returns a `flax.struct` of float32 arrays.
+    """A network is called as `network(batch, train=False)`, and returns a `flax.struct` of float32 arrays.
 
     `dtype` is the type of the computation. Parameters are always float32.
     """
@@ -47,12 +47,12 @@ class Network(nn.Module):
 
     @nn.nowrap
     def example_batch(self) -> Batch:
-        """A smallest input that reaches every parameter."""
+        """Returns a smallest input that reaches every parameter."""
         raise NotImplementedError
 
     @nn.nowrap
     def run(self, params: Params, batch: Batch, dropout_key: jax.Array | None = None, **options: Any) -> Any:
-        """The outputs: in training mode given a key, and in evaluation mode without one."""
+        """Runs the network: in training mode given a key, and in evaluation mode without one."""
         rngs = None if dropout_key is None else {"dropout": dropout_key}
         return self.apply({"params": params}, batch, train=rngs is not None, rngs=rngs, **options)
 
@@ -79,7 +79,7 @@ def class_path(cls: type) -> str:
 
 
 def architecture_of(cls: type[Network]) -> str:
-    """The listed architecture that the class is or extends, or else its own `module:Class`."""
+    """Returns the listed architecture that the class is or extends, or else its own `module:Class`."""
     names = {path: name for name, path in ARCHITECTURES.items()}
     return next((names[path] for path in map(class_path, cls.__mro__) if path in names), class_path(cls))
 
@@ -89,7 +89,7 @@ def is_listed(cls: type[Network]) -> bool:
 
 
 def storage_obstacle(network: Network) -> str | None:
-    """Why the network could not be built again from its class and its config, if it could not."""
+    """Returns why the network could not be built again from its class and its config, or None."""
     name, inherited = type(network).__name__, {each.name for each in fields(Network)}
     if not (is_dataclass(network.config) and hasattr(network, "config_class")):
         return f"{name} needs a frozen dataclass as its config, with that class as its config_class"

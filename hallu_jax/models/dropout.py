@@ -10,7 +10,7 @@ from jaxtyping import Array, Bool, Float, UInt32
 
 
 class Dropout(nn.Module):
-    """As Linen's, which spends a tenth of a CPU's training step on making and storing random bits."""
+    """Replaces Linen's dropout, which spends a tenth of a CPU's training step on its random bits."""
 
     rate: float
     deterministic: bool
@@ -27,12 +27,12 @@ class Dropout(nn.Module):
 
 
 def keep_mask(seed: UInt32[Array, "words"], shape: tuple[int, ...], rate: float) -> Bool[Array, "*shape"]:
-    """Each word of the seed enters between two rounds, so that no mask is a shifted copy of another."""
+    """Returns which elements to keep. The seed enters between rounds, so no mask is another one shifted."""
     positions = jax.lax.iota(jnp.uint32, math.prod(shape)).reshape(shape)
     return _mix(_mix(positions + seed[0]) ^ seed[1]) >= np.uint32(min(round(rate * 2**32), 2**32 - 1))
 
 
 def _mix(x: UInt32[Array, "*shape"]) -> UInt32[Array, "*shape"]:
-    """MurmurHash3's finaliser, less its last shift, which leaves the high bits as they are."""
+    """Applies MurmurHash3's finaliser, less its last shift, which leaves the high bits as they are."""
     x = (x ^ (x >> 16)) * np.uint32(0x85EBCA6B)
     return (x ^ (x >> 13)) * np.uint32(0xC2B2AE35)

@@ -11,7 +11,7 @@ Family = Literal["bert", "roberta", "mpnet", "deberta", "t5", "distilbert", "ele
 
 @dataclass(frozen=True, kw_only=True)
 class RotaryConfig:
-    """ModernBERT's layers: the first and every `global_every`th read all tokens, and the rest a window."""
+    """In ModernBERT, the first layer and every `global_every`th read all tokens, and the rest a window."""
 
     global_every: int
     radius: int

@@ -46,7 +46,7 @@ class FollowerOutput:
     log_probs: Float[Array, "B P C"]
 
     def log_likelihood(self, steps: Batch) -> Float[Array, "B"]:
-        """Of the whole walk. A step of padding adds 0, since its one option is certain."""
+        """Returns the whole walk's log-probability. A padded step adds 0: its one option is certain."""
         return jnp.take_along_axis(self.log_probs, options_taken(steps)[..., None], axis=-1).sum(axis=(1, 2))
 
 
@@ -54,13 +54,13 @@ class Follower(Network):
     """A subclass writes `begin` and `advance`, so that a walk can go on from where it stands."""
 
     def begin(self, batch: Batch, train: bool = False) -> tuple[Any, Any]:
-        """The instruction's encoding, and the state before the first step. Both lead with B."""
+        """Returns the instruction's encoding, and the state before the first step. Both lead with B."""
         raise NotImplementedError
 
     def advance(
         self, text: Any, state: Any, steps: Batch, train: bool = False
     ) -> tuple[Float[Array, "B P C"], Any]:
-        """Each option's log-probability at these steps, none of which sees a later one; and the new state."""
+        """Returns each option's log-probability, and the new state. No step sees a later one."""
         raise NotImplementedError
 
     def __call__(self, batch: Batch, *, train: bool = False) -> FollowerOutput:
@@ -84,14 +84,14 @@ class Follower(Network):
 
 
 def options_taken(steps: Batch) -> Int[Array, "B P"]:
-    """Along a given walk, which stops at its end."""
+    """Returns the option taken at each step of a given walk, which stops at its end."""
     return jnp.pad(steps["previous"][:, 1:], ((0, 0), (0, 1)), constant_values=STOP)
 
 
 def views_towards(
     turns: Float[Array, "B P C"], views: Float[Array, "B P K F"], view_turns: Float[Array, "B P K"]
 ) -> Float[Array, "B P C F"]:
-    """The view in each direction, interpolated between the two nearest."""
+    """Returns the view in each direction, interpolated between the two nearest."""
     return _nearness(turns[..., None] - view_turns[:, :, None], 2 * np.pi / views.shape[2]) @ views
 
 
@@ -111,5 +111,5 @@ def _turn_features(turns: Float[Array, "*shape"]) -> Float[Array, "*shape 14"]:
 
 
 def _nearness(angles: Float[Array, "*shape"], reach: float) -> Float[Array, "*shape"]:
-    """1 at an angle of 0, falling to 0 at `reach` on either side."""
+    """Returns 1 at an angle of 0, falling to 0 at `reach` on either side."""
     return jnp.maximum(1 - jnp.abs((angles + np.pi) % (2 * np.pi) - np.pi) / reach, 0)

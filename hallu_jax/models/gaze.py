@@ -55,7 +55,7 @@ class ClassifierOutput:
 
 
 class SaliencyModel(Network):
-    """The local attention bias: how long a reader would look at each token, from 0 to 1 (equation 3)."""
+    """Predicts the local attention bias: how long a reader looks at each token, from 0 to 1 (equation 3)."""
 
     config_class: ClassVar[type] = SaliencyConfig
 
@@ -75,13 +75,13 @@ class SaliencyModel(Network):
 
 
 class GazeClassifier(Network):
-    """A linear layer over token states, each weighted by its saliency if there is a module (equation 4)."""
+    """Classifies a pair from its token states, each weighted by its saliency if it has any (equation 4)."""
 
     config_class: ClassVar[type] = ClassifierConfig
 
     @nn.compact
     def __call__(self, batch: Batch, *, train: bool = False, logit_only: bool = False) -> ClassifierOutput:
-        """With `logit_only`, `hidden` may hold only the positions that the head reads."""
+        """Returns the logits. With `logit_only`, `hidden` may hold only the positions that the head reads."""
         config: ClassifierConfig = self.config
         if config.head == "flat":
             batch = _pad_to(batch, config.max_length, config.encoder.pad_id)
@@ -151,7 +151,7 @@ class GazeClassifier(Network):
 def overlap_marks(
     input_ids: Int[Array, "B T"], segments: Int[Array, "B T"], mask: Bool[Array, "B T"]
 ) -> Int[Array, "B T"]:
-    """How much of each token's surroundings the other segment repeats.
+    """Returns how much of each token's surroundings the other segment repeats.
 
     0: not the token; 1: the token alone; 2: with the token before it; 3: with the one after; 4: each of
     those. A small encoder needs many more examples than a CPU can show it to learn this matching itself.

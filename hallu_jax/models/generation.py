@@ -65,7 +65,7 @@ def generate(
 
 
 def greedy_ids(config: TextConfig, params: Params, batch: Batch, *, length: int) -> Int[Array, "B L"]:
-    """Returns up to `length` likeliest tokens from a T5 that was converted with its decoder and output layer."""
+    """Decodes greedily with a T5 that was converted with its decoder and its output layer."""
     assert config.decoder is not None
     sizes = config.encoder
     states: Any = Encoder(sizes).apply({"params": params["encoder"]}, batch)

@@ -32,7 +32,7 @@ from hallu_jax.models.dropout import Dropout
 
 
 def _gelu(x: Array) -> Array:
-    """As PyTorch's, and in float32, since the sum cancels. `jax.nn.gelu`'s erfc is several times slower."""
+    """Computes PyTorch's GELU, in float32 since the sum cancels. `jax.nn.gelu` is several times slower."""
     return x * (0.5 + 0.5 * jax.lax.erf(x.astype(jnp.float32) * 0.5**0.5)).astype(x.dtype)
 
 
@@ -47,7 +47,7 @@ ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
 
 
 def _product_of_matrices(x: Array, kernel: Array, _: Any, **options: Any) -> Array:
-    """With more axes than two, XLA copies both operands of the kernel's gradient into another layout."""
+    """Multiplies as two matrices. With more axes, XLA copies both operands of the kernel's gradient."""
     return jnp.dot(x.reshape(-1, len(kernel)), kernel, **options).reshape(*x.shape[:-1], kernel.shape[1])
 
 
@@ -99,7 +99,7 @@ class Packing(NamedTuple):
 
     @classmethod
     def of(cls, slots: Int[Array, "P"], mask: Bool[Array, "B T"]) -> Self:
-        """`slots` lists the mask's true entries in order; any more are never read back."""
+        """Returns the packing whose `slots` list the mask's true entries in order. Extra slots are unread."""
         return cls(slots, jnp.maximum(mask.ravel().cumsum() - 1, 0).reshape(mask.shape))
 
     def pack(self, x: Float[Array, "B T D"]) -> Float[Array, "1 P D"]:
@@ -110,7 +110,7 @@ class Packing(NamedTuple):
 
 
 class Block(nn.Module):
-    """Attention, then a feed-forward layer, each with a residual sum, and a norm after it or before.
+    """Applies attention, then a feed-forward layer, each with a residual sum, and a norm after it or before.
 
     It attends to its own input or, given `memory`, to that: half of a co-attention layer.
     `attention_width` is the total width of the heads where it is not the block's own.
@@ -243,5 +243,5 @@ class Block(nn.Module):
 
 
 def block_class(remat: bool) -> type[Block]:
-    """`Block`, recomputing its activations in the backward pass if `remat`."""
+    """Returns `Block`, which with `remat` recomputes its activations in the backward pass."""
     return nn.remat(Block) if remat else Block

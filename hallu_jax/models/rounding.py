@@ -17,7 +17,7 @@ def has_blocks(params: Mapping[str, Any]) -> bool:
 
 
 def with_rounded_kernels(params: Mapping[str, Any], dtype: str) -> dict[str, Any]:
-    """The kernels themselves stay, for code that reads them."""
+    """Adds a rounded copy of each block's kernels. The kernels themselves stay, for code that reads them."""
     if _is_block(params):
         layers = params.keys() & _LAYERS
         return {**params, **{name: params[name] | rounded(params[name]["kernel"], dtype) for name in layers}}

@@ -59,7 +59,7 @@ class SpanClassifierOutput:
 
 
 class WordSaliency(Network):
-    """Reading time from `word_features` [B, T, F]: a linear model and one hidden layer beside it."""
+    """Predicts reading time from `word_features` [B, T, F], by a linear model beside one hidden layer."""
 
     config_class: ClassVar[type] = WordSaliencyConfig
 
@@ -122,5 +122,5 @@ class SpanClassifier(Network):
 
 
 def smooth_max(logits: Float[Array, "B T"], mask: Bool[Array, "B T"]) -> Float[Array, "B"]:
-    """The logit of a stretch of text: that of its worst token, raised a little by others nearly as bad."""
+    """Returns a text's logit: that of its worst token, raised a little by others nearly as bad."""
     return jax.nn.logsumexp(SHARPNESS * logits, axis=-1, where=mask) / SHARPNESS

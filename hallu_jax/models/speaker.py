@@ -36,7 +36,7 @@ class StepsConfig:
 
 
 class Lstm(nn.Module):
-    """PyTorch's LSTM. `nn.RNN` would project the input inside the loop, one small product at a time."""
+    """Computes PyTorch's LSTM. `nn.RNN` would project the input in the loop, one small product at a time."""
 
     width: int
     dtype: DTypeLike
@@ -44,7 +44,7 @@ class Lstm(nn.Module):
 
     @nn.compact
     def __call__(self, x: Float[Array, "B T _"], mask: Bool[Array, "B T"]) -> Float[Array, "B T D"]:
-        """The state passes over masked positions unchanged."""
+        """Returns the state at each position. It passes over masked positions unchanged."""
         inputs = nn.Dense(4 * self.width, dtype=self.dtype, name="input")(x)
         kernel = self.param("state_kernel", nn.initializers.lecun_normal(), (self.width, 4 * self.width))
         inputs += self.param("state_bias", nn.initializers.zeros, (4 * self.width,)).astype(self.dtype)
@@ -161,7 +161,7 @@ class Speaker(Network):
     def next_logits(
         self, before: Int[Array, "B"], memory: Memory, position: Int[Array, ""], length: int
     ) -> Float[Array, "B W"]:
-        """One position of `length`, given the token before it. The others are in the decoder's cache."""
+        """Returns the logits of one position, given the token before it. Earlier ones are in the cache."""
         states = self.decoder(self.words(before[:, None]), memory, position=position, length=length)
         return self._logits(states[:, 0])
 

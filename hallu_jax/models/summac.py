@@ -19,12 +19,12 @@ class SummacConfig:
 
 
 def histograms_of(entailment: Float[np.ndarray, "S passages"], bins: int) -> Float[np.ndarray, "S bins"]:
-    """How many passages entail each sentence with a probability in each bin."""
+    """Counts the passages that entail each sentence with a probability in each bin."""
     return np.array([np.histogram(each, bins, range=(0, 1))[0] for each in entailment], np.float32)
 
 
 class SummacConv(Network):
-    """From `histograms` [B, S, bins], one for each sentence of a claim, to its logit of "hallucinated"."""
+    """Gives each sentence of a claim its logit of "hallucinated", from `histograms` [B, S, bins]."""
 
     config_class: ClassVar[type] = SummacConfig
 

@@ -23,7 +23,7 @@ Heads = Float[Array, "B S N H"]
 
 
 class T5Block(nn.Module):
-    """A decoder's block also attends to `memory`. Given a `position`, `x` is that one position alone."""
+    """Applies a T5 layer. A decoder's also attends to `memory`, and given a `position`, `x` is only that."""
 
     config: EncoderConfig
     dtype: DTypeLike
@@ -64,7 +64,7 @@ class T5Block(nn.Module):
 
     @nn.nowrap
     def _history(self, name: str, x: Array, position: Array | None, length: int) -> Heads:
-        """The projection of `x`, or of every position so far."""
+        """Returns the projection of `x`, or of every position so far."""
         heads = self._heads(name, x)
         if position is None:
             return heads
@@ -147,7 +147,7 @@ class T5Decoder(nn.Module):
         position: Int[Array, ""] | None = None,
         length: int | None = None,
     ) -> Float[Array, "B T D"]:
-        """All positions at once or, with a mutable `CACHE`, one `position` of `length`."""
+        """Decodes all positions at once or, with a mutable `CACHE`, one `position` of `length`."""
         config, length = self.config, length or x.shape[1]
         drop = Dropout(config.block.dropout, deterministic=not train)
         buckets = jnp.asarray(causal_buckets(length, config.relative_buckets, config.relative_max_distance))

@@ -85,7 +85,7 @@ class Alignment:
 
 
 class Aligner(nn.Module):
-    """The hidden Markov model. It multiplies many small numbers, so it always computes in float32."""
+    """Runs the hidden Markov model. It multiplies many small numbers, so it always computes in float32."""
 
     config: AlignerConfig
     vocab_size: int
@@ -120,7 +120,7 @@ class Aligner(nn.Module):
         )
 
     def _language_model(self, ids: Int[Array, "B T"]) -> tuple[Float[Array, "B T D"], Float[Array, "B T W"]]:
-        """h and log p0, from a causal convolution with tied embeddings."""
+        """Returns the context vectors h and log p0, from a causal convolution with tied embeddings."""
         width = self.config.width
         words = nn.Embed(self.vocab_size, width, embedding_init=nn.initializers.normal(0.1), name="words")
         previous = _WORD_GAIN * jnp.pad(words(ids[:, :-1]), ((0, 0), (1, 0), (0, 0)))
@@ -130,7 +130,7 @@ class Aligner(nn.Module):
         return context, jax.nn.log_softmax(logits)
 
     def _states(self, path: Batch) -> tuple[Float[Array, "B Z D"], Float[Array, "B Z*G W"]]:
-        """s and e."""
+        """Returns the states' vectors s and their emission logits e."""
         width, view_width, roles = self.config.width, self.config.view_width, self.config.roles
         drop = Dropout(self.config.dropout, deterministic=not self.train)
         pooling = _view_pooling(path)
@@ -158,7 +158,7 @@ class Aligner(nn.Module):
     def _transitions(
         self, context: Float[Array, "B T D"], states: Float[Array, "B Z D"], is_state: Bool[Array, "B Z"]
     ) -> tuple[Float[Array, "B T Z"], Float[Array, "B Z Z"]]:
-        """L and J: equations (3) and (4)."""
+        """Returns the probabilities of leaving, L, and of jumping, J: equations (3) and (4)."""
         order = jnp.arange(states.shape[1])
         distances = order[None] - order[:, None]
         allowed = (distances > 0) & is_state[:, None]
@@ -177,7 +177,7 @@ class Aligner(nn.Module):
 def forward_backward(
     emissions: Float[Array, "B T Z"], leave: Float[Array, "B T Z"], jumps: Float[Array, "B Z Z"]
 ) -> tuple[Float[Array, "B T"], Float[Array, "B T Z"]]:
-    """From rho, L and J: the ratio (5), and the held-out distribution of the state in (6)."""
+    """Returns the ratio (5) and the held-out distribution of the state in (6), from rho, L and J."""
 
     def forward(alpha: Array, word: tuple[Array, Array]) -> tuple[Array, tuple[Array, Array]]:
         emission, leaves = word
@@ -198,7 +198,7 @@ def forward_backward(
 
 
 def _view_pooling(path: Batch) -> Float[Array, "B P K V"]:
-    """Weights that average each step's regions by their direction from the way ahead."""
+    """Returns weights that average each step's regions by their direction from the way ahead."""
     locations = path["region_locations"]
     steps = locations[..., STEP]
     is_summary = jnp.diff(steps, axis=1, prepend=-1) != 0  # [IMG] opens each step.

@@ -39,7 +39,7 @@ class DecoderConfig:
 
 
 class BartDecoderBlock(Block):
-    """The shared block, causal, with attention to the encoder before its feed-forward layer."""
+    """Makes the shared block causal, and attends to the encoder before its feed-forward layer."""
 
     @nn.compact
     def __call__(self, x: Float[Array, "B T D"], memory: Memory) -> Float[Array, "B T D"]:  # type: ignore[override]
@@ -52,7 +52,7 @@ class BartDecoderBlock(Block):
 
 
 class Decoder(nn.Module):
-    """With `answer_ids` it takes one step. Otherwise it reads the input again, up to its last end token."""
+    """Sums up the input for a classifier: in one step with `answer_ids`, and else by reading it again."""
 
     encoder: EncoderConfig
     config: DecoderConfig
@@ -63,7 +63,7 @@ class Decoder(nn.Module):
     def __call__(
         self, input_ids: Int[Array, "B T"], memory: Memory, words: Float[Array, "W D"]
     ) -> tuple[Float[Array, "B D"], tuple[Float[Array, "B _ D"], ...]]:
-        """The state that sums up the input, and the layers' states; of T5's, only the last."""
+        """Returns the state that sums up the input, and the layers' states (for T5, only the last)."""
         config = self.config
         shifted = jnp.pad(input_ids[:, :-1], ((0, 0), (1, 0)), constant_values=config.start_id)
         x = jnp.asarray(words)[shifted[:, :1] if config.answer_ids else shifted]

@@ -72,7 +72,7 @@ class Places:
 
 
 class Tracker(Follower):
-    """Its state is p(z | a) for each option of the last step. It always computes in float32."""
+    """Follows an instruction, with p(z | a) for each option of the last step as its state, in float32."""
 
     config_class: ClassVar[type] = TrackerConfig
 
@@ -108,7 +108,7 @@ class Tracker(Follower):
 
 
 class _Reader(nn.Module):
-    """From tokens to q, J and the instruction's side of L."""
+    """Computes q, J and the instruction's side of L from the tokens."""
 
     config: TrackerConfig
 
@@ -151,7 +151,7 @@ class _Reader(nn.Module):
 
 
 class _Observer(nn.Module):
-    """From steps to k, and the walk's side of L."""
+    """Computes k and the walk's side of L from the steps."""
 
     config: TrackerConfig
 
@@ -178,7 +178,7 @@ class _Observer(nn.Module):
 
 
 def _windows(x: Float[Array, "B T D"], dilation: int) -> Float[Array, "B T _"]:
-    """Each token beside its neighbours. On a CPU, a product with these is faster than XLA's convolution."""
+    """Sets each token beside its neighbours. On a CPU, a product with these beats XLA's convolution."""
     margin = _WINDOW // 2 * dilation
     padded = jnp.pad(x, ((0, 0), (margin, margin), (0, 0)))
     return jnp.concatenate([padded[:, k * dilation :][:, : x.shape[1]] for k in range(_WINDOW)], axis=-1)

@@ -43,7 +43,7 @@ class VlnBertConfig(FollowerConfig):
 
 
 class VlnBert(Follower):
-    """Its state is one vector."""
+    """Follows an instruction with a recurrent state of one vector."""
 
     config_class: ClassVar[type] = VlnBertConfig
 

@@ -26,10 +26,10 @@ logger = logging.getLogger(__name__)
 
 
 class RunLog(contextlib.ExitStack):
-    """The first host's record of the steps after `start`. Anything logged past `start` before is dropped."""
+    """Records the steps after `start`, on the first host. It drops what was logged past `start` before."""
 
     def __init__(self, workdir: Path, config: ConfigDict, start: int, *, unscored: bool = False) -> None:
-        """If `unscored`, the line of step `start` itself is still to come."""
+        """Opens the logs. If `unscored`, the line of step `start` itself is still to come."""
         super().__init__()
         self._workdir, self._config = workdir, config
         self._times = collections.deque([time.monotonic()], maxlen=SPEED_STEPS + 1)
@@ -53,7 +53,7 @@ class RunLog(contextlib.ExitStack):
         self._profile(start)
 
     def advance(self, step: int, loss: float) -> None:
-        """Call after every step."""
+        """Moves the progress bar and the profiler on. Call it after every step."""
         self._times.append(time.monotonic())
         seconds = max(self._times[-1] - self._times[0], 1e-9)
         self._speed = (len(self._times) - 1) * self._config.batch_size / seconds

@@ -29,7 +29,7 @@ class Examples(Protocol):
 
     @property
     def lengths(self) -> Int[np.ndarray, "examples"]:
-        """Each example's length in tokens, known without reading it."""
+        """Returns each example's length in tokens, without reading it."""
 
     def __len__(self) -> int: ...
 
@@ -37,7 +37,7 @@ class Examples(Protocol):
 
 
 class Task(abc.ABC):
-    """A network, its examples, its loss and its metrics. `config.task` is `module:Class` or in `TASKS`.
+    """Holds a network, its examples, loss and metrics. `config.task` is `module:Class` or in `TASKS`.
 
     An example is the unit that is never split over devices or accumulation steps, so a contrastive
     pair is one example. Constructing a task loads pretrained weights but reads no data.
@@ -79,14 +79,14 @@ class Task(abc.ABC):
         return np.array([*weights.values()], np.float32)
 
     def weighted(self, losses: Float[Array, "*shape"], labels: Real[Array, "*shape"]) -> Array:
-        """Each loss times the weight of its label's class. A soft label gets a mixture of two."""
+        """Returns each loss times the weight of its label's class. A soft label gets a mixture of two."""
         weights = self.class_weights()
         if (weights == 1).all():
             return losses
         return losses * jnp.interp(labels.astype(jnp.float32), np.arange(len(weights)), weights)
 
     def pretrained_params(self) -> Params:
-        """Any part of the parameter tree; the rest starts at random.
+        """Returns any part of the parameter tree; the rest starts at random.
 
         By default, those parameters of `init_from` whose names and shapes the network shares.
         """
@@ -104,18 +104,18 @@ class Task(abc.ABC):
 
     @abc.abstractmethod
     def examples(self, source: str) -> Examples | Sequence[Example]:
-        """Check and open a source of `config.data.train` or `config.data.dev`.
+        """Checks and opens a source of `config.data.train` or `config.data.dev`.
 
         In a plain list, an example's length is that of its longest array.
         """
 
     def data_digests(self) -> Mapping[str, str]:
-        """Digests of the data that the examples refer to, by config key. A resumed run must find the same."""
+        """Returns digests, by config key, of the data that examples refer to. Resuming checks them."""
         return {}
 
     @abc.abstractmethod
     def collate(self, examples: Sequence[Example], length: int) -> Batch:
-        """NumPy arrays with one leading row per example; every other axis depends on `length` alone."""
+        """Returns NumPy arrays with one row per example; every other axis depends on `length` alone."""
 
     @abc.abstractmethod
     def loss(
@@ -128,9 +128,9 @@ class Task(abc.ABC):
         """
 
     def metrics(self, outputs: Sequence[Mapping[str, np.ndarray]]) -> dict[str, float]:
-        """Development metrics from the arrays that `loss` gave, one mapping per example, in order."""
+        """Returns development metrics from the arrays that `loss` gave, one mapping per example, in order."""
         return {}
 
     @abc.abstractmethod
     def export(self, params: Params, path: Path) -> None:
-        """Write the model folder, replacing an earlier one. Called on one host, with NumPy parameters."""
+        """Writes the model folder, replacing an earlier one. One host calls it, with NumPy parameters."""
