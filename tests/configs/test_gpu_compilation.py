@@ -15,13 +15,11 @@ from hallu_jax.benchmark.made_up import configs
 from hallu_jax.benchmark.plan import Point
 from hallu_jax.cli.main import main
 from hallu_jax.inference.model import scoring_precision
-from hallu_jax.models.decoder import DecoderConfig
-from hallu_jax.models.generation import generate
+from hallu_jax.models.encoder import stacked
+from hallu_jax.models.generation import generate, greedy_ids
 from hallu_jax.models.span_classifier import SpanClassifier, SpanClassifierConfig
-from hallu_jax.models.stack import stacked
-from hallu_jax.models.steps import example_steps
-from hallu_jax.models.text import TextConfig, TextModel
-from hallu_jax.models.text_generation import greedy_ids
+from hallu_jax.models.speaker import example_steps
+from hallu_jax.models.text import DecoderConfig, TextConfig, TextModel
 from hallu_jax.training.optimizer import without
 from tests.tiny import randomised, tiny_component
 from tests.training import toy
