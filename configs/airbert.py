@@ -153,7 +153,7 @@ def navigation_landmarks_cpu() -> ConfigDict:
         hallu-jax train navigation_landmarks_cpu --workdir runs/landmarks --config.data.labels=dev.json \
             --config.data.connectivity=connectivity --config.data.observations=captions
 
-    docs/results.md has its results, and why it differs.
+    docs/results.md has its results.
     """
     config = navigation_paper_cpu()
     config.num_steps = 3_000
@@ -200,7 +200,7 @@ def navigation_smoke() -> ConfigDict:
 def navigation_panoramas() -> ConfigDict:
     """Trains a tiny Airbert on the example building's landmarks, from pictures.
 
-    The manual's page on observing draws the pictures and makes `views.tsv`.
+    An example in docs/navigation.md draws the pictures and makes `views.tsv`.
 
         hallu-jax train navigation_panoramas --workdir runs/panoramas
     """

@@ -92,7 +92,7 @@ def claims_gab_cpu() -> ConfigDict:
 
         hallu-jax train claims_gab_cpu --workdir runs/gab_cpu
 
-    docs/results.md has the commands that prepare the data, and the results.
+    docs/gaze.md has the commands that prepare the data, and docs/results.md the results.
     """
     config = claims_finetune()
     config.data.train = "synthetic_claims:train[:16000]"
@@ -131,7 +131,7 @@ def claims_gaze_cpu() -> ConfigDict:
         hallu-jax train saliency_cpu --workdir runs/saliency_cpu
         hallu-jax train claims_gaze_cpu --workdir runs/gaze_cpu
 
-    docs/results.md has the commands that prepare the data, and the results.
+    docs/gaze.md has the commands that prepare the data, and docs/results.md the results.
     """
     config = claims_lab_cpu()
     config.model.saliency_from = "runs/saliency_cpu/model"

@@ -35,7 +35,7 @@ def saliency_cpu() -> ConfigDict:
 
         hallu-jax train saliency_cpu --workdir runs/saliency_cpu
 
-    docs/results.md has the commands that prepare the data, and the results.
+    docs/gaze.md has the commands that prepare the data, and docs/results.md the results.
     """
     config = saliency_gaze()
     config.init_from = "sentence-transformers/all-MiniLM-L6-v2"
