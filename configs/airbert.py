@@ -40,8 +40,8 @@ def navigation_paper() -> ConfigDict:
     optimizer.clip_norm = 0.0
 
     data = config.data
-    data.train = "r2r_pairs:train"
-    data.dev = "r2r_pairs:val_unseen"
+    data.train = ["r2r_pairs:train"]
+    data.dev = ["r2r_pairs:val_unseen"]
     data.connectivity = ""  # The folder of the buildings' graphs.
     data.observations = ""  # Region features, view features or captions.
     data.labels = ""  # Labelled development words, on which the model's threshold is fitted.
@@ -54,13 +54,15 @@ def navigation_paper() -> ConfigDict:
     inputs.max_regions = 101  # Tokens per step, [IMG] included.
     inputs.directions = 0  # Pool a step's regions into this many, from the way ahead; 0 does not pool.
     inputs.span_types = False  # Give the marked word token type 1, besides its markers.
-    inputs.nouns = ""  # Candidate nouns, separated by commas, in place of spaCy's.
+    inputs.nouns = []  # Candidate nouns, in place of spaCy's.
 
     config.model = model = ConfigDict()  # An Airbert in `init_from` brings its own.
     model.text = ConfigDict({"layers": 12, "width": 768, "heads": 12, "mlp_width": 3072})
     model.vision = ConfigDict({"layers": 6, "width": 1024, "heads": 8, "mlp_width": 1024})
-    # The schedule says how many text:vision layers have run before each co-attention layer.
-    model.co = ConfigDict({"width": 1024, "heads": 8, "schedule": "6:0,7:1,8:2,9:3,10:4,11:5"})
+    # The schedule says how many text and vision layers have run before each co-attention layer.
+    model.co = ConfigDict(
+        {"width": 1024, "heads": 8, "schedule": [[6, 0], [7, 1], [8, 2], [9, 3], [10, 4], [11, 5]]}
+    )
     model.vocab_size = 30_522
     model.motion = False  # Spell out each step's turn, climb and length.
     model.guided_init = False  # Without `init_from`: a start that suits small models and short runs.
@@ -111,14 +113,14 @@ def navigation_paper_cpu() -> ConfigDict:
     config.accumulation_steps = 1
     config.dropout = 0.0
     config.checkpoint_every = 2_000
-    config.data.update(train="r2r_pairs:train[:192000]", dev="r2r_pairs:val_unseen[:1000]", buckets=5)
+    config.data.update(train=["r2r_pairs:train[:192000]"], dev=["r2r_pairs:val_unseen[:1000]"], buckets=5)
     config.optimizer.update(learning_rate=2e-3, warmup_fraction=0.03, final_fraction=0.0, clip_norm=1.0)
     config.inputs.update(tokenizer="", directions=1, span_types=True)
 
     model = config.model
     model.text.update(layers=3, width=64, heads=4, mlp_width=128)
     model.vision.update(layers=1, width=64, heads=4, mlp_width=128)
-    model.co.update(width=64, heads=4, schedule="2:1")
+    model.co.update(width=64, heads=4, schedule=[[2, 1]])
     model.update(vocab_size=1_500, motion=True, guided_init=True)
     return config
 
@@ -137,11 +139,11 @@ def navigation_bert_cpu() -> ConfigDict:
     config.init_from = config.inputs.tokenizer = BERT
     config.loss = "contrastive"
     config.num_steps = config.checkpoint_every = 700
-    config.data.train = "r2r_pairs:train[:22400]"  # Once through; the pairs are stored in random order.
+    config.data.train = ["r2r_pairs:train[:22400]"]  # Once through; the pairs are stored in random order.
     config.data.buckets = 3
     config.optimizer.update(learning_rate=5e-4, warmup_fraction=0.1)
     config.model.text.update(layers=2, width=128, heads=2, mlp_width=512)  # That BERT's.
-    config.model.co.schedule = "1:1"
+    config.model.co.schedule = [[1, 1]]
     config.model.update(vocab_size=30_522, guided_init=False)
     return config
 
@@ -158,7 +160,7 @@ def navigation_landmarks_cpu() -> ConfigDict:
     config = navigation_paper_cpu()
     config.num_steps = 3_000
     config.checkpoint_every = 1_500
-    config.data.update(train="r2r_pairs:train", dev="r2r_pairs:val_landmarks[:1000]", buckets=2)
+    config.data.update(train=["r2r_pairs:train"], dev=["r2r_pairs:val_landmarks[:1000]"], buckets=2)
     config.optimizer.learning_rate = 1e-3
     config.model.whiten_features = True
     return config
@@ -175,8 +177,8 @@ def navigation_smoke() -> ConfigDict:
 
     building = resources.files("hallu_jax.examples") / "building"
     config.data.update(
-        train=str(building / "train.json"),
-        dev="",
+        train=[building / "train.json"],
+        dev=[],
         labels=str(building / "dev.json"),
         connectivity=str(building / "connectivity"),
         observations=str(building / "captions"),
@@ -184,15 +186,15 @@ def navigation_smoke() -> ConfigDict:
         buckets=1,
     )
     config.inputs.caption_encoder = ""
-    config.inputs.nouns = (
-        "bed,chair,clock,couch,desk,dresser,fireplace,fridge,lamp,mirror,piano,plant,railing,rug,sink,stove,"
-        "table,trunk,window"
-    )
+    config.inputs.nouns = [
+        *("bed", "chair", "clock", "couch", "desk", "dresser", "fireplace", "fridge", "lamp", "mirror"),
+        *("piano", "plant", "railing", "rug", "sink", "stove", "table", "trunk", "window"),
+    ]
 
     model = config.model
     model.text.update(layers=1, width=32, mlp_width=64)
     model.vision.update(layers=1, width=32, mlp_width=64)
-    model.co.update(width=32, schedule="1:1")
+    model.co.update(width=32, schedule=[[1, 1]])
     model.vocab_size = 256
     return config
 
@@ -209,7 +211,7 @@ def navigation_panoramas() -> ConfigDict:
     config.checkpoint_every = 2000
     config.log_every = 250
     config.optimizer.learning_rate = 4e-4  # At the smoke config's rate, DINOv2's landmarks are not learnt.
-    config.data.update(train="drawn/pairs.jsonl", labels="", connectivity="drawn", observations="views.tsv")
+    config.data.update(train=["drawn/pairs.jsonl"], labels="", connectivity="drawn", observations="views.tsv")
     config.inputs.directions = 0
     config.inputs.max_regions = 1  # A step is the mean of its views, wherever its landmark stands.
     config.model.whiten_features = True

@@ -19,7 +19,7 @@ def claims_finetune() -> ConfigDict:
     config.init_from = "sentence-transformers/all-MiniLM-L6-v2"  # "" is a tiny encoder with random weights.
     config.batch_size = 16
     config.optimizer.learning_rate = 5e-5
-    config.optimizer.multipliers = "classifier=10"
+    config.optimizer.multipliers = {"classifier": 10}
 
     config.data.hallucinated_label = ""  # For files whose labels are 0 and 1, or yes and no.
     config.data.skip_bad_rows = False  # Count and leave out the rows that would otherwise stop the run.
@@ -44,12 +44,12 @@ def claims_smoke() -> ConfigDict:
     """
     config = claims_finetune()
     config.init_from = ""
-    config.data.train = str(resources.files("hallu_jax.examples") / "labelled_train.csv")
-    config.data.dev = str(resources.files("hallu_jax.examples") / "labelled_dev.csv")
+    config.data.train = [resources.files("hallu_jax.examples") / "labelled_train.csv"]
+    config.data.dev = [resources.files("hallu_jax.examples") / "labelled_dev.csv"]
     config.data.buckets = 1
     config.model.mark_overlap = True
     config.num_steps = 120
     config.checkpoint_every = 60
     config.optimizer.learning_rate = 3e-3
-    config.optimizer.multipliers = ""
+    config.optimizer.multipliers = {}
     return config

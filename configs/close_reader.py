@@ -17,8 +17,8 @@ def answers_close_reader() -> ConfigDict:
     config.init_from = "MoritzLaurer/deberta-v3-base-zeroshot-v2.0@8e7e5af5983a0ddb1a5b45a38b129ab69e2258e8"
     config.model = ConfigDict({"frozen_layers": 8})  # With the embeddings. The others get adapters.
     config.adapter_rank = 32
-    config.data.train = "answers/train.jsonl"
-    config.data.dev = "answers/dev.jsonl"
+    config.data.train = ["answers/train.jsonl"]
+    config.data.dev = ["answers/dev.jsonl"]
     config.data.hallucinated_label = ""
     config.data.skip_bad_rows = True
     config.batch_size = 16

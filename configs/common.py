@@ -2,6 +2,8 @@
 
 from ml_collections import ConfigDict
 
+from hallu_jax.configs.parsing import ParsedField
+
 
 def base_config() -> ConfigDict:
     config = ConfigDict()
@@ -12,19 +14,20 @@ def base_config() -> ConfigDict:
     config.batch_size = 32  # Examples per update, over all devices and accumulation steps.
     config.dropout = 0.1
     config.attention_dropout = config.get_oneway_ref("dropout")  # Follows `dropout` until it is set.
-    config.frozen = ""  # Parameter subtrees, separated by commas: "encoder/embeddings,encoder/layer_[0-3]".
+    config.frozen = ParsedField("frozen", [])  # Subtrees of the parameters: ["encoder/layer_[0-3]"].
     config.adapter_rank = 0  # Above 0, pretrained layers stay fixed and low-rank updates to them are trained.
-    config.class_weights = ""  # Factors on the loss of a claim task's classes: "hallucinated=3".
+    config.class_weights = ParsedField("class_weights", {})  # Factors on the loss: {"hallucinated": 3}.
 
     config.data = data = ConfigDict()
-    data.train = ""  # Files or prepared NAME:SPLIT, separated by commas.
-    data.dev = ""  # Likewise; it picks the best checkpoint.
+    data.train = ParsedField("data.train", [])  # Files or prepared NAME:SPLIT.
+    data.dev = ParsedField("data.dev", [])  # Likewise; it picks the best checkpoint.
     data.dir = ""  # Where `hallu-jax prepare` wrote, if not to its default folder.
     data.buckets = 4  # The most lengths that batches are padded to. Each is compiled once.
 
     config.optimizer = optimizer = ConfigDict()  # AdamW.
     optimizer.learning_rate = 2e-5  # The peak.
-    optimizer.multipliers = ""  # Other rates for subtrees, named as in `frozen`: "classifier=10,pooler=10".
+    # Factors on the rate of subtrees, named as in `frozen`: {"classifier": 10}. A later pattern wins.
+    optimizer.multipliers = ParsedField("optimizer.multipliers", {})
     optimizer.warmup_fraction = 0.1  # The share of the schedule that rises from 0 to the peak.
     optimizer.decay = "linear"  # Or "cosine" or "constant".
     optimizer.final_fraction = 0.0  # Where the decay ends, as a share of the peak.

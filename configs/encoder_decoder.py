@@ -20,7 +20,7 @@ def navigation_t5_small() -> ConfigDict:
     config.batch_size = 32  # Pairs, which makes Table 3's 64 instructions.
     config.dropout = 0.2
     config.checkpoint_every = 10_000  # About an epoch.
-    config.data.update(train="r2r_pairs:train", dev="r2r_pairs:val_unseen")
+    config.data.update(train=["r2r_pairs:train"], dev=["r2r_pairs:val_unseen"])
     config.data.synthetic_pairs = 10_000  # How many to make from each file that holds plain instructions.
     config.data.synthesis_seed = 0
     config.inputs.tokenizer = "google-bert/bert-base-uncased"  # It has the markers; "" learns one.
@@ -65,10 +65,10 @@ def navigation_t5_cpu() -> ConfigDict:
     config.num_steps = 3_000
     config.dropout = 0.0
     config.checkpoint_every = 1_000
-    config.data.update(train="r2r_pairs:train[:192000]", dev="r2r_pairs:val_unseen[:1000]")
+    config.data.update(train=["r2r_pairs:train[:192000]"], dev=["r2r_pairs:val_unseen[:1000]"])
     config.optimizer.update(learning_rate=2e-3, warmup_fraction=0.03, decay="linear", clip_norm=1.0)
     # T5's words and position biases are some ten times the size of its other weights.
-    config.optimizer.multipliers = "words=10,*/relative=10"
+    config.optimizer.multipliers = {"words": 10, "*/relative": 10}
     config.inputs.update(tokenizer="", span_types=True)
     config.model.update(
         width=64, heads=4, mlp_width=128, encoder_layers=1, decoder_layers=2, vocab_size=1_500
@@ -83,6 +83,6 @@ def navigation_lstm_cpu() -> ConfigDict:
     docs/results.md has its results.
     """
     config = navigation_t5_cpu()
-    config.optimizer.update(learning_rate=4e-3, multipliers="words=5")
+    config.optimizer.update(learning_rate=4e-3, multipliers={"words": 5})
     config.model.update(cell="lstm", decoder_layers=1)
     return config

@@ -23,7 +23,7 @@ def follower_paper() -> ConfigDict:
     config.checkpoint_every = 2_000
     config.optimizer.update(learning_rate=1e-5, warmup_fraction=0.01, decay="constant", clip_norm=40.0)
 
-    config.data.update(train="r2r_buildings:train", dev="r2r_buildings:held_out")
+    config.data.update(train=["r2r_buildings:train"], dev=["r2r_buildings:held_out"])
     config.data.connectivity = ""  # The folder of the buildings' graphs.
     config.data.observations = ""  # Region features, view features or captions.
     config.data.mirror = True  # Also train on each path's mirror image, with "left" and "right" exchanged.
@@ -56,7 +56,7 @@ def follower_cpu() -> ConfigDict:
     config.num_steps = 1_500  # More fit the training buildings alone.
     config.batch_size = 32
     config.checkpoint_every = 500
-    config.frozen = "observer/projection,reader/looks"  # They start from the data, not at random.
+    config.frozen = ["observer/projection", "reader/looks"]  # They start from the data, not at random.
     config.data.buckets = 2
     config.optimizer.update(learning_rate=4e-3, warmup_fraction=0.04, decay="cosine", clip_norm=1.0)
     config.optimizer.update(beta2=0.98, weight_decay=0.1)

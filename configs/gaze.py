@@ -16,8 +16,8 @@ def claims_gab() -> ConfigDict:
     """
     config = claims_finetune()
     config.init_from = "google-bert/bert-base-uncased"
-    config.data.train = "factcc:train"
-    config.data.dev = "factcc:val"
+    config.data.train = ["factcc:train"]
+    config.data.dev = ["factcc:val"]
     config.data.skip_bad_rows = True
 
     config.model.head = "first_token"
@@ -32,7 +32,7 @@ def claims_gab() -> ConfigDict:
     config.optimizer.learning_rate = 2e-5
     config.optimizer.weight_decay = 0.01
     # The paper mentions no schedule and no clipping.
-    config.optimizer.multipliers = ""
+    config.optimizer.multipliers = {}
     config.optimizer.warmup_fraction = 0.0
     config.optimizer.decay = "constant"
     config.optimizer.clip_norm = 0.0
@@ -95,22 +95,22 @@ def claims_gab_cpu() -> ConfigDict:
     docs/gaze.md has the commands that prepare the data, and docs/results.md the results.
     """
     config = claims_finetune()
-    config.data.train = "synthetic_claims:train[:16000]"
-    config.data.dev = "synthetic_claims:dev[:256]"
+    config.data.train = ["synthetic_claims:train[:16000]"]
+    config.data.dev = ["synthetic_claims:dev[:256]"]
     config.data.skip_bad_rows = True
     config.data.buckets = 4
 
     config.model.layers = 1
     config.model.max_length = 192
     config.model.mark_overlap = True
-    config.frozen = "*/embeddings/words"
+    config.frozen = ["*/embeddings/words"]
     config.dropout = 0.0  # No example is seen twice.
 
     config.num_steps = 500
     config.log_every = 25
     config.checkpoint_every = 500
     config.optimizer.learning_rate = 3e-4
-    config.optimizer.multipliers = "classifier=10,overlap=10"
+    config.optimizer.multipliers = {"classifier": 10, "overlap": 10}
     return config
 
 

@@ -13,8 +13,8 @@ def saliency_gaze() -> ConfigDict:
     config = base_config()
     config.task = "saliency"
     config.init_from = "google-bert/bert-base-uncased"
-    config.data.train = "provo:train,geco:train,iitb_hgc:train"
-    config.data.dev = "provo:dev,geco:dev,iitb_hgc:dev"
+    config.data.train = ["provo:train", "geco:train", "iitb_hgc:train"]
+    config.data.dev = ["provo:dev", "geco:dev", "iitb_hgc:dev"]
 
     config.model = ConfigDict()
     config.model.layers = 0  # Keep only the encoder's first layers; 0 keeps all.
@@ -39,18 +39,18 @@ def saliency_cpu() -> ConfigDict:
     """
     config = saliency_gaze()
     config.init_from = "sentence-transformers/all-MiniLM-L6-v2"
-    config.data.train = "provo:train,geco:train"
-    config.data.dev = "provo:dev,geco:dev"
+    config.data.train = ["provo:train", "geco:train"]
+    config.data.dev = ["provo:dev", "geco:dev"]
     config.data.buckets = 2
     config.model.layers = 1
-    config.frozen = "encoder/embeddings/words"
+    config.frozen = ["encoder/embeddings/words"]
     config.dropout = 0.0
 
     config.num_steps = 300
     config.log_every = 50
     config.checkpoint_every = 100
     config.optimizer.learning_rate = 3e-4
-    config.optimizer.multipliers = "head_in=5,head_out=5"
+    config.optimizer.multipliers = {"head_in": 5, "head_out": 5}
     config.optimizer.warmup_fraction = 0.1
     config.optimizer.decay = "linear"
     config.optimizer.clip_norm = 1.0

@@ -33,7 +33,7 @@ def speaker_paper() -> ConfigDict:
     config.inputs = inputs = ConfigDict()
     inputs.tokenizer = "google-t5/t5-small"  # "" learns one from the training instructions.
     inputs.caption_encoder = "sentence-transformers/all-MiniLM-L6-v2"  # "" reads captions as bags of words.
-    inputs.nouns = ""  # Candidate nouns, separated by commas, in place of spaCy's.
+    inputs.nouns = []  # Candidate nouns, in place of spaCy's.
 
     config.model = model = ConfigDict()
     model.update(width=512, heads=8, mlp_width=2048, encoder_layers=2, decoder_layers=2, vocab_size=32_128)
@@ -61,7 +61,7 @@ def speaker_cpu() -> ConfigDict:
     config.optimizer.update(learning_rate=2e-3, warmup_fraction=0.03, decay="linear", clip_norm=1.0)
     config.optimizer.update(beta2=0.98, weight_decay=0.1)
     # T5's words and position biases are some ten times the size of its other weights.
-    config.optimizer.multipliers = "words=10,*/relative=10"
+    config.optimizer.multipliers = {"words": 10, "*/relative": 10}
     config.inputs.tokenizer = ""
     config.model.update(
         width=96, heads=4, mlp_width=256, encoder_layers=1, decoder_layers=2, vocab_size=1_024

@@ -15,8 +15,8 @@ def summac_conv() -> ConfigDict:
     """
     config = base_config()
     config.task = "summac_conv"
-    config.data.train = "factcc:train[:400]"
-    config.data.dev = "factcc:val[:300]"
+    config.data.train = ["factcc:train[:400]"]
+    config.data.dev = ["factcc:val[:300]"]
     config.data.hallucinated_label = ""
     config.data.buckets = 1
     config.num_steps = 400

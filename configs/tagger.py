@@ -25,19 +25,20 @@ def navigation_one_pass() -> ConfigDict:
     config.batch_size = 64  # Instructions.
     config.accumulation_steps = 4
     config.checkpoint_every = 500
-    config.frozen = "aligner/projection,aligner/looks"  # They start from the data, not at random.
+    config.frozen = ["aligner/projection", "aligner/looks"]  # They start from the data, not at random.
     config.optimizer.update(
-        learning_rate=2e-5, multipliers="aligner=200,cues=20,head*=20,edits=20,corrections=20"
+        learning_rate=2e-5,
+        multipliers={"aligner": 200, "cues": 20, "head*": 20, "edits": 20, "corrections": 20},
     )
     config.optimizer.update(
         warmup_fraction=0.04, decay="cosine", final_fraction=0.0, beta2=0.98, clip_norm=1.0
     )
     config.optimizer.weight_decay = 0.1
 
-    config.data.train = config.data.dev = ""  # Files of correct instructions, such as R2R's.
+    config.data.train = config.data.dev = []  # Files of correct instructions, such as R2R's.
     config.data.copies = 20  # Of each training instruction, each with mistakes of its own.
     config.data.blend_labels = ""  # Labelled development words, on which the signals are weighted.
-    config.data.blend_followers = ""  # Followers' folders, separated by commas. They add two signals.
+    config.data.blend_followers = []  # Followers' folders. They add two signals.
     config.model.aligner = ConfigDict({"width": 64, "view_width": 96, "roles": 2, "dropout": 0.2})
     return config
 
@@ -61,12 +62,12 @@ def navigation_cpu() -> ConfigDict:
     config.dropout = 0.0
     config.checkpoint_every = 875
     config.data.update(copies=4, buckets=3)
-    config.optimizer.update(learning_rate=2e-3, multipliers="aligner=4")
+    config.optimizer.update(learning_rate=2e-3, multipliers={"aligner": 4})
     config.inputs.update(tokenizer="", directions=4)
 
     model = config.model
     model.text.update(layers=2, width=64, heads=4, mlp_width=128)
     model.vision.update(layers=0, width=64, heads=4, mlp_width=128)
-    model.co.update(width=64, heads=4, schedule="1:0")
+    model.co.update(width=64, heads=4, schedule=[[1, 0]])
     model.update(vocab_size=1_000, guided_init=True)
     return config

@@ -53,8 +53,8 @@ def answers_default() -> ConfigDict:
     config.model.frozen_layers = 6
     config.model.asides = True
     config.adapter_rank = 64
-    config.data.train = "answers/train.jsonl"
-    config.data.dev = "answers/dev.jsonl"
+    config.data.train = ["answers/train.jsonl"]
+    config.data.dev = ["answers/dev.jsonl"]
     config.data.skip_bad_rows = True
     config.data.buckets = 6
     config.batch_size = 8
@@ -66,7 +66,7 @@ def answers_default() -> ConfigDict:
     config.eval_every = 1000
     config.best_metric = "roc_auc"
     config.optimizer.learning_rate = 3.5e-4
-    config.optimizer.multipliers = "marks=5,line_starts=5,classifier=3"
+    config.optimizer.multipliers = {"marks": 5, "line_starts": 5, "classifier": 3}
     config.optimizer.warmup_fraction = 0.04
     return config
 
@@ -78,8 +78,8 @@ def answers_saliency() -> ConfigDict:
     """
     config = base_config()
     config.task = "word_saliency"
-    config.data.train = "provo:train,geco:train"
-    config.data.dev = "provo:dev,geco:dev"
+    config.data.train = ["provo:train", "geco:train"]
+    config.data.dev = ["provo:dev", "geco:dev"]
     config.data.buckets = 1
     config.num_steps = 1500
     config.log_every = config.checkpoint_every = 500

@@ -67,17 +67,17 @@ def set_up(point: Point, scratch: Path) -> Setup:
             ):
                 raise HalluError(f"made-up data would replace {PREFIX}{key}; give {PREFIX}data.train too")
     check_has_data(config)
-    config.data.dev = ""  # Only training data is timed.
+    config.data.dev = []  # Only training data is timed.
     parallel = parallel_of(config, devices)
     examples = open_examples(parallel.step.task, config.data.train)
     facts = {
         "config": point.config,
         "overrides": list(point.overrides),
-        "data": "made up" if made_up else config.data.train,
+        "data": "made up" if made_up else ",".join(config.data.train),
         "asked_length": point.length,
         "devices": len(devices),
         **{
-            key: config.get(key)
+            key: config[key]
             for key in ("batch_size", "accumulation_steps", "precision", "attention_kernel", "parallel")
         },
     }

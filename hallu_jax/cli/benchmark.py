@@ -153,7 +153,7 @@ def _config_jobs(names: list[str], arguments: argparse.Namespace) -> list[Job]:
 def _sources(point: Point) -> list[str]:
     """Whatever in its config may name a file."""
     from hallu_jax.training.config import load_config
-    from hallu_jax.training.settings import split_list
 
     data = load_config(point.config, point.flags).data
-    return [each for value in data.values() if isinstance(value, str) for each in split_list(value)]
+    values = [each for value in data.values() for each in (value if isinstance(value, list) else [value])]
+    return [value for value in values if value and isinstance(value, str)]

@@ -23,7 +23,6 @@ from hallu_jax.errors import HalluError, RunError
 from hallu_jax.io.fingerprints import fingerprint
 from hallu_jax.models.base import Batch
 from hallu_jax.training.adapters import AdaptedTask
-from hallu_jax.training.settings import source_list
 from hallu_jax.training.task import Example, Examples, Task
 
 WINDOW = 64  # The most batches whose examples are grouped by length together.
@@ -65,9 +64,9 @@ class Concatenated:
         return fingerprint([self.lengths, contents])
 
 
-def open_examples(task: Task, sources: str) -> Concatenated:
+def open_examples(task: Task, sources: Sequence[str]) -> Concatenated:
     parts = []
-    for source in source_list(sources):
+    for source in sources:
         parts.append(task.examples(source))
         if isinstance(parts[-1], Mapping) or not hasattr(parts[-1], "__getitem__"):
             kind = type(parts[-1]).__name__

@@ -1,22 +1,25 @@
-"""Finding a config, overriding its keys, and checking it."""
+"""Finds a config, overrides its keys, checks it, and brings a stored one up to date."""
 
 import copy
+import functools
 import importlib.util
 import inspect
 import json
 import math
+import operator
 import pkgutil
 import runpy
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from flax.traverse_util import flatten_dict
+from flax.traverse_util import flatten_dict, unflatten_dict
 from ml_collections import ConfigDict
 
 from hallu_jax.configs.common import base_config
+from hallu_jax.configs.parsing import PARSERS, ParsedField
 from hallu_jax.errors import HalluError
-from hallu_jax.training.settings import parse_value, split_list, unknown_key
+from hallu_jax.training.settings import parse_value, unknown_key
 
 SHIPPED, PREFIX = "hallu_jax.configs", "--config."
 TRAIN_DIGEST, DEV_DIGEST = "the digest of data.train", "the digest of data.dev"  # Saved with the settings.
@@ -60,25 +63,12 @@ FREE_ON_RESUME = {
     *("read_processes", "data.train", "data.dev", "data.dir"),
     *("data.connectivity", "data.observations", "data.labels", "data.blend_labels", "data.blend_followers"),
 }
-# A config that was written out in full, or saved with a checkpoint, may be older than these keys.
-OPTIONAL = (
-    *(
-        "attention_kernel",
-        "adapter_rank",
-        "class_weights",
-        "matmul_precision",
-        "wandb_project",
-        "read_workers",
-        "read_processes",
-    ),
-    *("eval_every", "best_metric", "best_mode", "early_stopping_patience"),
-)
 
 
 def shipped_configs() -> dict[str, Callable[[], ConfigDict]]:
     """Returns the public functions of the files in `configs/` by name, each model's together."""
-    files = pkgutil.iter_modules(importlib.import_module(SHIPPED).__path__)
-    modules = [importlib.import_module(f"{SHIPPED}.{file.name}") for file in files if file.name != "common"]
+    files = {file.name for file in pkgutil.iter_modules(importlib.import_module(SHIPPED).__path__)}
+    modules = [importlib.import_module(f"{SHIPPED}.{file}") for file in sorted(files - {"common", "parsing"})]
     return {
         name: value
         for module in modules
@@ -88,9 +78,14 @@ def shipped_configs() -> dict[str, Callable[[], ConfigDict]]:
 
 
 def load_config(name: str, overrides: Sequence[str] = ()) -> ConfigDict:
-    """A shipped config or a Python file's, with `--config.KEY=VALUE` flags applied, checked and locked."""
+    """Returns a shipped config or a Python file's, with `--config.KEY=VALUE` flags, checked and locked."""
     config = _from_file(Path(name)) if Path(name).is_file() else _shipped(name)
-    config = completed(config)
+    for key in PARSERS.keys() & flat_settings(config).keys():
+        *parents, last = key.split(".")
+        holder = functools.reduce(operator.getitem, parents, config)
+        value = holder[last]
+        del holder[last]  # Assigning to a key keeps its type.
+        holder[last] = ParsedField(key, value)
     flags = list(overrides)
     while flags:
         flag = flags.pop(0)
@@ -106,26 +101,38 @@ def load_config(name: str, overrides: Sequence[str] = ()) -> ConfigDict:
             text = "true"
         elif not equals:
             raise HalluError(f"{flag} needs a value: {flag}=VALUE")
-        config.update_from_flattened_dict({key: parse_value(key, text, settings[key])})
+        value = text if key in PARSERS else parse_value(key, text, settings[key])
+        config.update_from_flattened_dict({key: value})
     check_config(config)
     return config.lock()
 
 
-def flat_settings(config: ConfigDict) -> dict[str, Any]:
-    return flatten_dict(config.to_dict(), sep=".")
+def flat_settings(config: ConfigDict | dict[str, Any]) -> dict[str, Any]:
+    """Returns each setting by its dotted key. A list or a map is one setting."""
+    nested = config.to_dict() if isinstance(config, ConfigDict) else config
+    return flatten_dict(nested, is_leaf=lambda path, _: ".".join(path) in PARSERS, sep=".")
 
 
-def completed(config: ConfigDict) -> ConfigDict:
-    """A copy, with the defaults of the optional keys that it lacks."""
-    config = copy.deepcopy(config).unlock()
-    config.update({key: value for key, value in _optional_defaults().items() if key not in config})
-    if "attention_dropout" not in config and "dropout" in config:
-        config.attention_dropout = config.get_oneway_ref("dropout")
-    return config
+def migrated(stored: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns the flat settings that any release stored in a workdir, as this release would store them."""
+    settings = flat_settings(base_config()) | {"attention_dropout": stored.get("dropout")} | dict(stored)
+    if settings["task"] == "claim_one_pass":
+        settings.pop("model.close_weight", None)
+        settings.setdefault("model.asides", False)
+    if settings["task"] == "navigation_one_pass":
+        settings.setdefault("data.blend_followers", [])
+    return settings | {key: ParsedField(key, settings[key]).get() for key in PARSERS if key in settings}
+
+
+def stored_config(stored: dict[str, Any]) -> ConfigDict:
+    """Returns the config that a workdir holds as JSON."""
+    settings = migrated(flat_settings(stored))
+    fields = {key: ParsedField(key, settings[key]) for key in PARSERS if key in settings}
+    return ConfigDict(stored | unflatten_dict(settings | fields, sep="."))  # Flattening drops an empty group.
 
 
 def check_config(config: ConfigDict) -> None:
-    settings = flat_settings(completed(config))
+    settings = flat_settings(config)
     if missing := [key for key in flat_settings(base_config()) if key not in settings]:
         raise HalluError(f"the config has no '{missing[0]}'; start it from {SHIPPED}.common.base_config()")
     for key, choices in CHOICES.items():
@@ -144,23 +151,24 @@ def check_config(config: ConfigDict) -> None:
 
 
 def check_has_data(config: ConfigDict) -> None:
-    if not split_list(config.data.train):
+    if not config.data.train:
         raise HalluError(f"there is nothing to train on; pass {PREFIX}data.train=FILE or NAME:SPLIT")
 
 
 def fixed_settings(config: ConfigDict) -> dict[str, Any]:
-    """What a resumed run must share with its checkpoint, as it reads back from JSON."""
+    """Returns what a resumed run must share with its checkpoint, as it reads back from JSON."""
     settings = {key: value for key, value in flat_settings(config).items() if key not in FREE_ON_RESUME}
     return json.loads(json.dumps(settings, default=str))
 
 
 def check_resumable(saved: Mapping[str, Any], current: Mapping[str, Any], workdir: Path) -> None:
-    """Only keys that both have are compared, so that a release may add one."""
-    saved = {**_optional_defaults(), "attention_dropout": saved.get("dropout"), **saved}
+    """Refuses a changed setting. Only keys that both have are compared, so that a release may add one."""
+    saved = migrated(saved)
     changes = [
-        f"{key} was {saved[key]!r} and is now {value!r}"
+        f"{key} was {_shown(saved[key])} and is now {_shown(value)}"
         for key, value in current.items()
-        if key in saved and saved[key] != value
+        # The maps are compared in order, since a later pattern overrides an earlier one.
+        if key in saved and saved[key] != (ParsedField(key, value).get() if key in PARSERS else value)
     ]
     if changes:
         raise HalluError(
@@ -169,8 +177,8 @@ def check_resumable(saved: Mapping[str, Any], current: Mapping[str, Any], workdi
         )
 
 
-def _optional_defaults() -> dict[str, Any]:
-    return {key: value for key, value in base_config().items() if key in OPTIONAL}
+def _shown(value: Any) -> str:
+    return repr(dict(value) if isinstance(value, Mapping) else value)
 
 
 def _shipped(name: str) -> ConfigDict:
@@ -181,7 +189,7 @@ def _shipped(name: str) -> ConfigDict:
 
 def _from_file(path: Path) -> ConfigDict:
     try:
-        return ConfigDict(runpy.run_path(str(path))["get_config"]())
+        return copy.deepcopy(ConfigDict(runpy.run_path(str(path))["get_config"]())).unlock()
     except Exception as error:  # It is the user's own code.
         reason = f"{type(error).__name__}: {error}".splitlines()[0]
         raise HalluError(f"{path} is not a Python file whose get_config() works ({reason})") from error

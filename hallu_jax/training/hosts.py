@@ -62,7 +62,7 @@ def choose_devices(config: ConfigDict) -> list[jax.Device]:
         )
         reason = str(error).splitlines()[0]
         raise HalluError(f"JAX has no {config.platform or 'usable'} device ({reason}){hint}") from error
-    if config.get("attention_kernel") == "cudnn" and devices[0].platform != "gpu":
+    if config.attention_kernel == "cudnn" and devices[0].platform != "gpu":
         raise HalluError("attention_kernel=cudnn needs an NVIDIA GPU; without one, set it to xla")
     wanted, hosts = config.num_devices or len(devices), jax.process_count()
     if wanted > len(devices) or (hosts > 1 and wanted != len(devices)):

@@ -20,7 +20,6 @@ from hallu_jax.training.config import (
     check_config,
     check_has_data,
     check_resumable,
-    completed,
     fixed_settings,
 )
 from hallu_jax.training.contract import check_export, check_first_batch, check_task
@@ -29,7 +28,6 @@ from hallu_jax.training.optimizer import Pace, learning_rate_schedule, without
 from hallu_jax.training.parallel import MODES, Parallel
 from hallu_jax.training.run import Run
 from hallu_jax.training.scoring import Criterion, is_finished
-from hallu_jax.training.settings import split_list
 from hallu_jax.training.step import State, Step
 from hallu_jax.training.task import Examples, Task
 from hallu_jax.training.workdir import CHECKPOINTS, CONFIG, MODEL, claim, recorded_config
@@ -47,7 +45,6 @@ class Breakdown(RunError):
 
 def train(task: Task, config: ConfigDict, workdir: str | Path) -> Path:
     """Train to `config.num_steps` and return the model folder. With several hosts, each calls this."""
-    config = completed(config)
     check_config(config)
     check_has_data(config)
     check_task(task)
@@ -137,7 +134,7 @@ def _data(
     task: Task, config: ConfigDict, progress: Progress, workdir: Path
 ) -> tuple[Examples, Examples | None]:
     # The smaller one first, so that a mistake in it does not wait for the other to be encoded.
-    dev = open_examples(task, config.data.dev) if split_list(config.data.dev) else None
+    dev = open_examples(task, config.data.dev) if config.data.dev else None
     examples = open_examples(task, config.data.train)
     check_first_batch(task, examples, config.batch_size // jax.process_count())
     contents = {TRAIN_DIGEST: examples.identity, DEV_DIGEST: dev and dev.identity}

@@ -1,7 +1,7 @@
-"""AdamW and its schedule, and which parameters it moves how fast."""
+"""Builds AdamW and its schedule, and chooses which parameters it moves how fast."""
 
 import fnmatch
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -11,7 +11,7 @@ from ml_collections import ConfigDict
 
 from hallu_jax.errors import HalluError
 from hallu_jax.models.base import Params
-from hallu_jax.training.settings import parse_value, split_list, unknown_key
+from hallu_jax.training.settings import unknown_key
 
 
 class Pace(NamedTuple):
@@ -53,7 +53,7 @@ def learning_rate_schedule(config: ConfigDict, pace: Pace | None = None) -> opta
 def make_optimizer(
     config: ConfigDict, params: Params, pace: Pace | None = None
 ) -> optax.GradientTransformation:
-    """For `params`, the trainable part of the tree; shapes are enough."""
+    """Returns the optimizer for `params`, the trainable part of the tree; shapes are enough."""
     options = config.optimizer
     adamw = optax.adamw(
         learning_rate_schedule(config, pace),
@@ -71,11 +71,11 @@ def make_optimizer(
     )
 
 
-def frozen_paths(patterns: str, params: Params) -> set[str]:
+def frozen_paths(patterns: Sequence[str], params: Params) -> set[str]:
     paths = flatten_dict(params, sep="/")
-    frozen = {path for pattern in split_list(patterns) for path in _matching(pattern, paths, "frozen")}
+    frozen = {path for pattern in patterns for path in _matching(pattern, paths, "frozen")}
     if len(frozen) == len(paths):
-        raise HalluError(f"frozen='{patterns}' leaves nothing to train")
+        raise HalluError(f"frozen='{','.join(patterns)}' leaves nothing to train")
     return frozen
 
 
@@ -88,17 +88,15 @@ def overlaid(params: Params, part: Params) -> Params:
     return unflatten_dict(flatten_dict(params) | flatten_dict(part))
 
 
-def _multipliers(rules: str, params: Params) -> Params:
+def _multipliers(rules: Mapping[str, float], params: Params) -> Params:
     factors = dict.fromkeys(flatten_dict(params, sep="/"), 1.0)
-    for rule in split_list(rules):
-        pattern, _, text = rule.partition("=")
-        factor = parse_value(f"the multiplier of {pattern}", text, 1.0)
-        factors |= dict.fromkeys(_matching(pattern.strip(), factors, "optimizer.multipliers"), factor)
+    for pattern, factor in rules.items():
+        factors |= dict.fromkeys(_matching(pattern, factors, "optimizer.multipliers"), factor)
     return unflatten_dict(factors, sep="/")
 
 
 def _matching(pattern: str, paths: Collection[str], key: str) -> list[str]:
-    """The paths that a shell pattern names, or that lie under one that it names."""
+    """Returns the paths that a shell pattern names, or that lie under one that it names."""
     pattern = pattern.strip("/")
     matches = [path for path in paths if fnmatch.fnmatchcase(f"{path}/", f"{pattern}/*")]
     if not matches:

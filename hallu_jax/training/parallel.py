@@ -44,7 +44,7 @@ class Parallel(abc.ABC):
         frozen = unflatten_dict(dict.fromkeys(step.frozen, self.replicated), sep="/")
         self.shardings = shardings._replace(params=overlaid(shardings.params, frozen))
         self.local_count = len(devices) // len({device.process_index for device in devices})
-        self.matmul_precision: str = step.task.config.get("matmul_precision", "tensorfloat32")
+        self.matmul_precision: str = step.task.config.matmul_precision
 
     @abc.abstractmethod
     def sharding(self, shape: tuple[int, ...]) -> NamedSharding:

@@ -13,7 +13,7 @@ from hallu_jax.errors import HalluError
 from hallu_jax.io.model_folder import ModelFolder, load_model_folder
 from hallu_jax.training.batches import open_examples
 from hallu_jax.training.checkpoints import Checkpoints
-from hallu_jax.training.config import TRAIN_DIGEST, completed
+from hallu_jax.training.config import TRAIN_DIGEST
 from hallu_jax.training.contract import check_export
 from hallu_jax.training.step import Step
 from hallu_jax.training.task import Task
@@ -26,11 +26,11 @@ def exported_checkpoint(path: Path, make_task: Callable[[ConfigDict], Task]) -> 
     It changes nothing in the workdir, so the run may go on.
     """
     workdir = path.parents[1]
-    try:
-        config = completed(recorded_config(workdir))
-    except (OSError, ValueError) as error:
-        raise HalluError(f"the checkpoint {path} needs its run's {workdir / CONFIG} ({error})") from error
     with _where_started(workdir), tempfile.TemporaryDirectory() as scratch:
+        try:
+            config = recorded_config(workdir)
+        except (OSError, ValueError) as error:
+            raise HalluError(f"the checkpoint {path} needs its run's {workdir / CONFIG} ({error})") from error
         try:
             task = make_task(config)
         except HalluError as error:

@@ -1,8 +1,7 @@
-"""Settings typed on a command line, read as the type of their defaults."""
+"""Reads a setting that was typed on a command line as the type of its default."""
 
 import ast
 import difflib
-import os
 import re
 from collections.abc import Iterable
 from typing import Any
@@ -27,7 +26,7 @@ def parse_value(key: str, text: str, default: Any) -> Any:
 
 
 def unknown_key(key: str, known: Iterable[str], what: str) -> HalluError:
-    """The error for a misspelt or misplaced key, naming the nearest real one if that is close."""
+    """Returns the error for a misspelt or misplaced key, naming the nearest real one if that is close."""
     known = list(known)
 
     def likeness(candidate: str) -> float:
@@ -40,13 +39,3 @@ def unknown_key(key: str, known: Iterable[str], what: str) -> HalluError:
     nearest = max(known, key=likeness)
     advice = f"; the nearest is '{nearest}'" if likeness(nearest) >= _CLOSE else ""
     return HalluError(f"'{key}' is not {what}{advice}")
-
-
-def source_list(text: str) -> list[str]:
-    """The sources in `data.train` or `data.dev`. A lone file or folder may have a comma in its name."""
-    is_one = os.path.exists(text)  # noqa: PTH110 - `Path.exists` raises on a long list.
-    return [text] if is_one else split_list(text)
-
-
-def split_list(text: str) -> list[str]:
-    return [item.strip() for item in text.split(",") if item.strip()]

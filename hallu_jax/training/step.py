@@ -41,11 +41,11 @@ class Step:
     """Holds one task's pure functions under one config. Constructing it allocates no parameters."""
 
     def __init__(self, task: Task, config: ConfigDict) -> None:
-        kernel = config.get("attention_kernel", "xla")
+        kernel = config.attention_kernel
         if kernel not in ("xla", getattr(task.network, "attention_kernel", None)):
             raise HalluError(f"this task's network cannot use attention_kernel={kernel}; set it to xla")
-        rank = config.get("adapter_rank", 0)
-        frozen = frozen_paths(f"{config.frozen},{task.frozen}", task.network.param_shapes())
+        rank = config.adapter_rank
+        frozen = frozen_paths([*config.frozen, *task.frozen], task.network.param_shapes())
         self.task = AdaptedTask(task, rank, frozen) if rank else task
         self.seed: int = config.seed
         self.batch_size: int = config.batch_size

@@ -17,7 +17,6 @@ from hallu_jax.errors import HalluError
 from hallu_jax.io.model_names import pretrained
 from hallu_jax.models.attention import AttentionKernel
 from hallu_jax.models.base import Batch, Network, Params
-from hallu_jax.training.settings import parse_value, split_list
 
 Example = Mapping[str, Any]
 
@@ -53,29 +52,26 @@ class Task(abc.ABC):
     export_needs_data: ClassVar[bool] = True
 
     network: Network
-    frozen: str = ""  # Subtrees that the task itself keeps fixed, named as in `config.frozen`.
+    frozen: Sequence[str] = ()  # Subtrees that the task itself keeps fixed, named as in `config.frozen`.
 
     def __init__(self, config: ConfigDict) -> None:
         self.config = config
         # For the subclass to pass to its network.
         self.dtype = jnp.dtype(config.precision)
         self.remat: bool = config.remat
-        self.attention_kernel: AttentionKernel = config.get("attention_kernel", "xla")
-        self.dropout_rates = {
-            key: config.get(key, config.dropout) for key in ("dropout", "attention_dropout")
-        }
+        self.attention_kernel: AttentionKernel = config.attention_kernel
+        self.dropout_rates = {key: config[key] for key in ("dropout", "attention_dropout")}
 
     def class_weights(self) -> Float[np.ndarray, "classes"]:
         weights = dict.fromkeys(self.classes, 1.0)
-        for rule in split_list(self.config.get("class_weights", "")):
-            name, _, text = map(str.strip, rule.partition("="))
+        for name, weight in self.config.class_weights.items():
             if name not in weights:
                 known = " and ".join(weights)
                 advice = f"write CLASS=WEIGHT, for {known}" if known else "this task weights no classes"
-                raise HalluError(f"class_weights cannot be '{rule}'; {advice}")
-            weights[name] = parse_value(f"the weight of {name}", text, 1.0)
-            if not 0 <= weights[name] < np.inf:
-                raise HalluError(f"the weight of {name} must be finite and not negative, not {text}")
+                raise HalluError(f"class_weights cannot name '{name}'; {advice}")
+            if not 0 <= weight < np.inf:
+                raise HalluError(f"the weight of {name} must be finite and not negative, not {weight}")
+            weights[name] = weight
         return np.array([*weights.values()], np.float32)
 
     def weighted(self, losses: Float[Array, "*shape"], labels: Real[Array, "*shape"]) -> Array:

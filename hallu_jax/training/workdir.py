@@ -1,4 +1,4 @@
-"""The folder of a run: taking it for one run at a time, and recording what ran there."""
+"""Takes a run's folder for one run at a time, and records what ran there."""
 
 import contextlib
 import json
@@ -14,6 +14,7 @@ from ml_collections import ConfigDict
 
 from hallu_jax.errors import HalluError
 from hallu_jax.io.output import write_whole
+from hallu_jax.training.config import stored_config
 
 CHECKPOINTS, MODEL, TENSORBOARD = "checkpoints", "model", "tensorboard"
 METRICS, CONFIG, VERSIONS = "metrics.jsonl", "config.json", "versions.json"
@@ -34,7 +35,7 @@ LIBRARIES = (
 
 @contextlib.contextmanager
 def claim(workdir: Path) -> Iterator[None]:
-    """The system frees the lock when its process dies, however it dies."""
+    """Locks the workdir. The system frees the lock when its process dies, however it dies."""
     if (workdir / CONFIG).exists() and not (workdir / METRICS).exists():
         raise HalluError(f"{workdir} has a {CONFIG} that is not a run's; choose another --workdir")
     if (
@@ -68,7 +69,7 @@ def record(workdir: Path, config: ConfigDict) -> None:
 
 def recorded_config(workdir: Path) -> ConfigDict:
     """Returns the config of the run's latest start."""
-    return ConfigDict(json.loads((workdir / CONFIG).read_bytes()))
+    return stored_config(json.loads((workdir / CONFIG).read_bytes()))
 
 
 def logged_metrics(workdir: Path) -> list[dict[str, Any]]:

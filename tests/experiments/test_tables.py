@@ -152,7 +152,7 @@ def test_each_run_has_a_config_whose_data_is_made_before_it(name, size, tmp_path
         assert made.setdefault(step.name, step) is step
         if isinstance(step, Training):
             config = folder.config(step)
-            for source in filter(None, f"{config.data.train},{config.data.dev}".split(",")):
+            for source in config.data.train + config.data.dev:
                 assert source.startswith(str(tmp_path)) or made[source.partition(":")[0]] in step.needs
 
 
@@ -161,4 +161,4 @@ def test_both_readers_train_on_the_mix(tmp_path):
     runs = {step.name: step for step in catalogue.experiment("ragtruth-retrained", "cpu").steps}
     for name in ("wide_reader", "close_reader"):
         data = folder.config(runs[name]).data
-        assert (data.train, data.dev) == (f"{tmp_path}/answers/train.jsonl", f"{tmp_path}/answers/dev.jsonl")
+        assert data.train + data.dev == [f"{tmp_path}/answers/train.jsonl", f"{tmp_path}/answers/dev.jsonl"]

@@ -58,8 +58,8 @@ def test_evaluation_covers_every_row(lengths, batch_size):
 
 def test_sources_are_concatenated():
     task = ToyTask(get_config())
-    examples = open_examples(task, "3, 2/1,")
+    examples = open_examples(task, ["3", "2/1"])
     assert [examples[index]["row"] for index in range(len(examples))] == [0, 1, 2, 0, 1]
     assert examples.lengths.tolist() == [len(examples[index]["tokens"]) for index in range(5)]
     with pytest.raises(HalluError, match="0 has no examples"):
-        open_examples(task, "3,0")
+        open_examples(task, ["3", "0"])

@@ -125,7 +125,7 @@ def test_each_loss_gets_the_weight_of_its_class():
     ("task", "weights", "message"),
     [
         (ToyTask, "hallucinated=3", "weights no classes"),
-        (Weighted, "1,3", "CLASS=WEIGHT, for faithful and hallucinated"),
+        (Weighted, "1=3", "CLASS=WEIGHT, for faithful and hallucinated"),
         (Weighted, "faithful=-1", "not negative"),
     ],
 )

@@ -57,7 +57,7 @@ def test_a_multiplier_changes_one_subtree():
     [
         ({"frozen": "word"}, "the nearest is 'words'"),
         ({"frozen": "*"}, "nothing to train"),
-        ({"optimizer__multipliers": "head"}, "must be a number"),
+        ({"optimizer__multipliers": {"haed": 2}}, "the nearest is 'head'"),
     ],
 )
 def test_a_pattern_that_cannot_be_meant_is_refused(changes, message):

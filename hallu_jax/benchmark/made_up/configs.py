@@ -38,7 +38,7 @@ def make_self_contained(config: ConfigDict, folder: Path, length: int | None, ro
             made = ({"claim": x["claim"], "context": x["evidence"], "label": x["label"]} for x in made)
         _update_known(config.model, evidence="lexical", saliency_from="")
         config.data.hallucinated_label = ""
-    config.data.train = str(text.write_rows(made, folder / "train.jsonl"))
+    config.data.train = [text.write_rows(made, folder / "train.jsonl")]
 
 
 def _navigation(
@@ -53,12 +53,12 @@ def _navigation(
         config.init_from = ""
     reads_regions = config.inputs.get("directions") == 0
     config.data.update(
-        train=str(text.write_rows(made, folder / "train.jsonl")),
+        train=[text.write_rows(made, folder / "train.jsonl")],
         connectivity=str(building.write_graph(folder)),
         observations=str((building.write_regions if reads_regions else building.write_views)(folder, rng)),
     )
     _update_known(config.data, labels="", blend_labels="", synthetic_pairs=4 * rows, copies=4)
-    _update_known(config.inputs, tokenizer="", nouns=",".join(building.NOUNS))
+    _update_known(config.inputs, tokenizer="", nouns=building.NOUNS)
 
 
 def _update_known(section: ConfigDict, **changes: object) -> None:

@@ -51,7 +51,6 @@ from hallu_jax.models.span_classifier import (
 )
 from hallu_jax.models.text import TextModel
 from hallu_jax.training.cache import cached_examples
-from hallu_jax.training.settings import source_list
 from hallu_jax.training.task import Example, Examples
 
 EXAMPLES_VERSION = 3
@@ -71,7 +70,7 @@ class _ReaderTask(ClaimTask):
 
     def _freeze(self, layers: int) -> None:
         if layers:  # With the embeddings and the relative positions.
-            self.frozen = ",".join(["encoder/[er]*", *(f"encoder/layer_{index}" for index in range(layers))])
+            self.frozen = ["encoder/[er]*", *(f"encoder/layer_{index}" for index in range(layers))]
 
     def _cached(
         self, source: str, key: list[Any], encode: Callable[[LabelledRows], Iterator[Example]]
@@ -169,7 +168,7 @@ class WideReaderTask(_ReaderTask):
 
     def _threshold(self, folder: ModelFolder) -> Threshold | None:
         """Returns the best threshold for the development rows, or the folder's own if that is no worse."""
-        if not (sources := source_list(self.config.data.dev)):
+        if not (sources := self.config.data.dev):
             return folder.threshold
         detector = SpanDetector(folder)
         try:
@@ -292,6 +291,6 @@ def classifier_start(
         if encoder.family == "deberta"
         else min(model.max_length, encoder.max_length),
         frozen_layers=frozen_layers,
-        asides=model.get("asides", False) or "asides" in params,  # Stored configs may lack the key.
+        asides=model.asides or "asides" in params,
     )
     return config, params

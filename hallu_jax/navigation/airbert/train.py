@@ -128,7 +128,7 @@ class AirbertTask(ContrastiveTask):
     def __init__(self, config: ConfigDict) -> None:
         super().__init__(config)
         self.start = start = starting_point(self.scene)
-        model = start.config.with_dropout(config.dropout, config.get("attention_dropout"))
+        model = start.config.with_dropout(config.dropout, config.attention_dropout)
         self.span_types = config.inputs.get("span_types", False)
         self.network = Airbert(model, self.dtype, self.remat, attention_kernel=self.attention_kernel)
 
@@ -199,7 +199,7 @@ def _described(model: ConfigDict, text: EncoderConfig, feature_size: int | None)
             text=text,
             vision=_block(model.vision),
             vision_layers=model.vision.layers,
-            schedule=_schedule(model.co.schedule),
+            schedule=tuple(map(tuple, model.co.schedule)),
             co_width=model.co.width,
             co_heads=model.co.heads,
             feature_size=feature_size or FULL_SIZE.feature_size,
@@ -213,11 +213,3 @@ def _block(stream: ConfigDict) -> BlockConfig:
     if min(stream.width, stream.mlp_width) < 1:
         raise HalluError(f"widths must be at least 1, not {stream.width} and {stream.mlp_width}")
     return BlockConfig(width=stream.width, heads=stream.heads, mlp_width=stream.mlp_width)
-
-
-def _schedule(text: str) -> tuple[tuple[int, int], ...]:
-    entries = [entry.split(":") for entry in text.split(",") if entry.strip()]
-    try:
-        return tuple((int(text_layers), int(vision_layers)) for text_layers, vision_layers in entries)
-    except ValueError as error:
-        raise HalluError(f"model.co.schedule looks like '6:0,7:1', not '{text}'") from error

@@ -31,7 +31,6 @@ from hallu_jax.navigation.training.scene import (
 )
 from hallu_jax.navigation.training.task import NavigationTask, route_fields, route_of
 from hallu_jax.training.cache import cached_examples
-from hallu_jax.training.settings import source_list
 from hallu_jax.training.sources import Source
 from hallu_jax.training.task import Example, Examples
 
@@ -109,7 +108,7 @@ class FollowerTask(NavigationTask):
         return 1 + max(graph(route.scan).degree[each] for route in self.routes for each in route.path)
 
     def encode_source(self, source: Source) -> Examples:
-        mirroring = self.config.data.mirror and source.name in source_list(self.config.data.train)
+        mirroring = self.config.data.mirror and source.name in self.config.data.train
 
         def encode() -> Iterator[Example]:
             for row, route, text in read_correct(source, source.name):

@@ -144,7 +144,7 @@ def for_training(model: Any, config: ConfigDict) -> Any:
         raise HalluError("model.feature_dropout and model.step_dropout must be at least 0 and below 1")
     steps = dataclasses.replace(model.steps, masked=True, **rates)
     return dataclasses.replace(
-        model, steps=steps, text=model.text.with_dropout(config.dropout, config.get("attention_dropout"))
+        model, steps=steps, text=model.text.with_dropout(config.dropout, config.attention_dropout)
     )
 
 

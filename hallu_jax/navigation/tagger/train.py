@@ -54,7 +54,6 @@ from hallu_jax.navigation.training.task import (
     route_of,
 )
 from hallu_jax.training.cache import cached_examples
-from hallu_jax.training.settings import source_list
 from hallu_jax.training.sources import Source
 from hallu_jax.training.task import Example, Examples
 
@@ -102,7 +101,7 @@ class TaggerTask(NavigationTask):
     def followers(self) -> dict[str, Component]:
         """Returns the followers of `data.blend_followers`, as components of the detector's folder."""
         data, followers = self.config.data, dict[str, Component]()
-        for name in source_list(data.get("blend_followers", "")):
+        for name in data.blend_followers:
             if not data.blend_labels:
                 raise HalluError(
                     "data.blend_followers needs data.blend_labels, to weigh what the followers say"
@@ -184,7 +183,7 @@ class TaggerTask(NavigationTask):
 
     def encode_source(self, source: Source) -> Examples:
         data, nouns = self.config.data, self.scene.nouns
-        copies = data.copies if source.name in source_list(data.train) else 1
+        copies = data.copies if source.name in data.train else 1
 
         def encode() -> Iterator[Example]:
             correct = read_correct(source, source.name)
@@ -200,7 +199,7 @@ class TaggerTask(NavigationTask):
     def _phrases(self) -> list[str]:
         """Returns the phrases to suggest. Of two with the same first token, only the commoner stays."""
         counts: Counter[str] = Counter()
-        for examples in map(self.examples, source_list(self.config.data.train)):
+        for examples in map(self.examples, self.config.data.train):
             counts.update(p for i in range(min(len(examples), _SAMPLE)) for p in examples[i]["originals"])
         by_token: dict[int, str] = {}
         for phrase, _ in counts.most_common():
@@ -216,7 +215,7 @@ def tagger_config(airbert: AirbertConfig, config: ConfigDict) -> TaggerConfig:
         raise HalluError("model.aligner needs positive sizes, a view_width from 2, and a dropout below 1")
     # The aligner reads the motion, so a pre-trained Airbert gains a new layer for it.
     airbert = dataclasses.replace(airbert, motion_size=MOTION_SIZE)
-    return TaggerConfig(airbert, aligner).with_dropout(config.dropout, config.get("attention_dropout"))
+    return TaggerConfig(airbert, aligner).with_dropout(config.dropout, config.attention_dropout)
 
 
 def with_word_threshold(detector: TaggerDetector, files: Sequence[DevelopmentLabels]) -> ModelFolder:

@@ -24,7 +24,6 @@ from hallu_jax.navigation.scene.formats import open_observations
 from hallu_jax.navigation.scene.observations import Observations
 from hallu_jax.navigation.settings import ObservationSettings
 from hallu_jax.navigation.synthesis.pair_rows import ROUTE_COLUMNS
-from hallu_jax.training.settings import source_list, split_list
 from hallu_jax.training.sources import Source, open_source
 
 Settings = TypeVar("Settings", bound=ObservationSettings)
@@ -44,7 +43,7 @@ class TrainingScene:
 
     def __init__(self, config: ConfigDict) -> None:
         self.config = config
-        self.nouns = split_list(config.inputs.get("nouns", "")) or None
+        self.nouns = config.inputs.get("nouns") or None
 
     @cached_property
     def buildings(self) -> Buildings:
@@ -95,9 +94,9 @@ class TrainingScene:
     def open(self, source: str) -> Source:
         return open_source(source, self.config.data.dir, columns=ROUTE_COLUMNS)
 
-    def sources(self, names: Any) -> list[Source]:
+    def sources(self, names: Iterable[str]) -> list[Source]:
         """Opens each source of `data.train` or `data.dev`."""
-        return [self.open(source) for source in source_list(names)]
+        return [self.open(source) for source in names]
 
     def settings(self, settings_class: type[Settings], **values: Any) -> Settings:
         """Returns the trained model's settings, filled from the keys of `config.inputs` that they have."""

@@ -34,7 +34,6 @@ from hallu_jax.navigation.rows import COLUMNS, MARKED_LIST, list_items, read_ins
 from hallu_jax.navigation.settings import ObservationSettings
 from hallu_jax.navigation.synthesis.pair_rows import naming_row, read_correct, read_pairs
 from hallu_jax.navigation.training.scene import TrainingScene, choose_tokenizer
-from hallu_jax.training.settings import source_list
 from hallu_jax.training.sources import Source, file_records
 from hallu_jax.training.task import Example, Examples, Task
 
@@ -138,7 +137,7 @@ class NavigationTask(Task):
     @cached_property
     def routes(self) -> list[Route]:
         """Returns the distinct routes of `data.dev` and then of `data.train`."""
-        sources = source_list(self.config.data.dev) + source_list(self.config.data.train)
+        sources = self.config.data.dev + self.config.data.train
         return list(dict.fromkeys(route for source in sources for route in self._open(source)[1]))
 
     @cached_property

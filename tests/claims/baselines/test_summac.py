@@ -87,4 +87,4 @@ def test_the_loss_is_that_of_the_mean_score_and_ignores_padding(tmp_path):
 def test_a_file_that_cannot_be_learnt_from_is_refused(tmp_path, row, message):
     trained, config = task_on(tmp_path, [row])
     with pytest.raises(hallu_jax.HalluError, match=message):
-        trained.examples(config.data.train)
+        trained.examples(*config.data.train)

@@ -81,7 +81,7 @@ def task_on(tmp_path, rows, *overrides):
 def test_each_measured_word_counts_once(tmp_path):
     row = {"words": ["the", "qzxq", "of"], "durations": [0.2, 1, 0.7], "measured": [True, True, False]}
     task, config = task_on(tmp_path, [row])
-    example = task.examples(config.data.train)[0]
+    example = task.examples(*config.data.train)[0]
     assert example["word"].tolist() == [-1, 0, 1, 1, 1, 1, 2, -1]
     np.testing.assert_allclose(example["weight"], [0, 1, 0.25, 0.25, 0.25, 0.25, 0, 0])
     np.testing.assert_allclose(example["target"], [0, 0.2, 1, 1, 1, 1, 0, 0])
@@ -99,7 +99,7 @@ def test_each_measured_word_counts_once(tmp_path):
 def test_unusable_gaze_data_is_refused(tmp_path, row, message):
     task, config = task_on(tmp_path, [row])
     with pytest.raises(HalluError, match=f"row 0.*{message}"):
-        task.examples(config.data.train)
+        task.examples(*config.data.train)
 
 
 def test_the_first_phase_learns_reading_times(tmp_path):

@@ -45,7 +45,7 @@ def make_task(tmp_path):
 
 
 def whole_batch(task):
-    examples = task.examples(task.config.data.train)
+    examples = task.examples(*task.config.data.train)
     return task.collate([examples[index] for index in range(len(examples))], int(examples.lengths.max()))
 
 

@@ -150,7 +150,7 @@ def test_describe_explains_what_it_cannot_do(describe, capsys, flags, message):
 
 def test_training_can_go_on_from_a_speaker(model, settings, speaker):
     task = SpeakerTask(cottage_config("speaker_cpu", init_from=model, **settings | {"model.width": 64}))
-    examples = task.examples(task.config.data.train)
+    examples = task.examples(*task.config.data.train)
     _, outputs = jax.jit(task.loss)(task.pretrained_params(), task.collate([examples[0]], 40), None)
     row = next(corners())
     (scored,) = speaker.score(row["instructions"][:1], [Route("cottage", tuple(row["path"]), row["heading"])])

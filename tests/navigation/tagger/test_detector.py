@@ -178,11 +178,11 @@ def test_no_result_depends_on_which_examples_were_opened_before(tmp_path):
         task = TaggerTask(config)
         for source in opened:
             task.examples(source)
-        return task.pretrained_params(), task.collate([task.examples(config.data.train)[0]], 32)
+        return task.pretrained_params(), task.collate([task.examples(*config.data.train)[0]], 32)
 
     fresh = start()
     assert fresh[0]["aligner"]["projection"]["kernel"].any()
-    jax.tree.map(np.testing.assert_array_equal, fresh, start(config.data.train, config.data.dev))
+    jax.tree.map(np.testing.assert_array_equal, fresh, start(*config.data.train, *config.data.dev))
 
 
 def test_a_file_with_no_instruction_is_refused(tmp_path):

@@ -29,7 +29,6 @@ from hallu_jax.io.record import Record
 from hallu_jax.models.base import Batch, Params
 from hallu_jax.models.summac import SummacConfig, SummacConv, histograms_of
 from hallu_jax.training.cache import cached_examples
-from hallu_jax.training.settings import split_list
 from hallu_jax.training.task import Example, Examples
 
 EXAMPLES_VERSION = 1
@@ -95,7 +94,7 @@ class SummacTask(ClaimTask):
         write_fitted(params, self.config.model.nli, threshold, path)
 
     def _threshold(self, params: Params) -> Threshold:
-        splits = [self.examples(source) for source in split_list(self.config.data.dev)]
+        splits = [self.examples(source) for source in self.config.data.dev]
         examples = [split[index] for split in splits for index in range(len(split))]
         if len({example["label"] for example in examples}) < 2:
             return UNFITTED
