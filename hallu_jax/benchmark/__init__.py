@@ -1,1 +1,1 @@
-"""Throughput, alone and beside PyTorch."""
+"""Measures throughput, alone and beside PyTorch."""

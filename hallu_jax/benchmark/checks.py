@@ -39,7 +39,10 @@ class Cost(NamedTuple):
 
 
 def startup(options: Options, scratch: Path) -> list[dict[str, Any]]:
-    """The first run, which may download and compile, is not counted."""
+    """Times `check` on one claim, from start to exit.
+
+    The first run, which may download and compile, is not counted.
+    """
     case = ["--claim", "The ferry leaves at noon.", "--context", "The ferry leaves at nine. It is free."]
     seconds, memory = zip(
         *[_check(scratch, *case) for _ in range(1 + (options.rounds or STARTS))][1:], strict=True
@@ -53,7 +56,10 @@ def startup(options: Options, scratch: Path) -> list[dict[str, Any]]:
 
 
 def scaling(options: Options, scratch: Path) -> list[dict[str, Any]]:
-    """Each file is checked twice and the second run counts, so that compilation is left out."""
+    """Times `check` on files of growing size.
+
+    Each is checked twice and the second run counts, so that compilation is left out.
+    """
     entries = []
     for what, rows, sentences in (
         *((f"{count:,} rows", count, text.SENTENCES) for count in (ROWS, 10 * ROWS)),
@@ -79,7 +85,7 @@ def _check(scratch: Path, *arguments: str) -> Cost:
 
 
 def latency(options: Options, scratch: Path, model: str = "default") -> list[dict[str, Any]]:
-    """No row is seen before it is timed."""
+    """Times one `check` in a running program. No row is seen before it is timed."""
     detector, rng = api.load(model), np.random.default_rng(0)
     entries = [{"name": "latency", "work": "warm_up()", "seconds": timed(detector.warm_up)}]
     for work, rows in {
@@ -118,7 +124,7 @@ def _config(name: str, folder: Path, rows: int) -> ConfigDict:
 
 
 def reading_rate(config: ConfigDict, work: str, count: int) -> dict[str, Any]:
-    """From encoded examples on disk to padded arrays, at the config's batch size."""
+    """Times reading from encoded examples on disk to padded arrays, at the config's batch size."""
     task = task_class(config.task)(config)
     examples = open_examples(task, config.data.train)
     plans = TrainingPlans(examples.lengths, batch_size=config.batch_size, buckets=config.data.buckets, seed=0)

@@ -1,4 +1,4 @@
-"""The compiler's plan for a training step: its memory and traffic, and what would make it fit."""
+"""Estimates a training step's memory and traffic by compiling it, and finds what would make it fit."""
 
 import copy
 import logging
@@ -25,7 +25,7 @@ logger = logging.getLogger(__name__)
 
 
 class Footprint(NamedTuple):
-    """What a compiled program takes on each device, in bytes."""
+    """Holds what a compiled program takes on each device, in bytes."""
 
     held: int  # Its arguments, and those outputs that do not replace one.
     working: int

@@ -98,7 +98,7 @@ def product_size() -> int:
 
 
 def matmul_rate(precision: str = "float32") -> float:
-    """FLOP/s of one device in the fastest of a few large matrix products."""
+    """Returns the FLOP/s of one device in the fastest of a few large matrix products."""
     size = product_size()
     matrix = jax.random.normal(jax.random.key(0), (size, size), jnp.dtype(precision))
     product = jax.jit(jnp.dot)
@@ -110,7 +110,7 @@ def matmul_rate(precision: str = "float32") -> float:
 
 
 def peak_memory() -> int:
-    """Bytes so far: of the fullest accelerator or, on a CPU, of the whole process."""
+    """Returns the peak bytes so far of the fullest accelerator or, on a CPU, of the whole process."""
     if jax.default_backend() == "cpu":
         return resident_bytes(resource.getrusage(resource.RUSAGE_SELF))
     return max((device.memory_stats() or {}).get("peak_bytes_in_use", 0) for device in jax.local_devices())
@@ -127,7 +127,7 @@ def _processor_detail(key: str) -> str:
 
 
 class Target(NamedTuple):
-    """A card's figures, as the CUDA driver reports them."""
+    """Holds a card's figures, as the CUDA driver reports them."""
 
     name: str
     memory_bytes: int
@@ -188,7 +188,7 @@ def target_devices(name: str, count: int) -> list[jax.Device]:
 
 @contextlib.contextmanager
 def as_on_a_gpu(device: jax.Device) -> Iterator[None]:
-    """If the device is a target's, programs are traced here as they would be on a machine that had it."""
+    """Traces programs for a target's device as a machine that had it would."""
     with contextlib.ExitStack() as stack:
         if device.platform != jax.default_backend():
             stack.enter_context(mock.patch("jax.default_backend", lambda: "gpu"))

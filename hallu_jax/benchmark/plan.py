@@ -1,4 +1,4 @@
-"""What can be measured, by name. It imports nothing heavy, since each measurement has its own process."""
+"""Names what can be measured. It imports nothing heavy, since each measurement has its own process."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -29,7 +29,7 @@ CUDA_PLUGIN = "jax_plugins.xla_cuda12"  # The one that the extra [estimate] inst
 
 @dataclass(frozen=True)
 class Options:
-    """Of comparisons and checks."""
+    """Holds the options of comparisons and checks."""
 
     rounds: int | None = None
     file: Path | None = None
@@ -38,7 +38,7 @@ class Options:
 
 @dataclass(frozen=True)
 class Point:
-    """One setting of a config. None leaves a key as the config has it."""
+    """Holds one setting of a config. None leaves a key as the config has it."""
 
     config: str
     overrides: tuple[str, ...] = ()

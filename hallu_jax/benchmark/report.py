@@ -165,7 +165,7 @@ def _gigabytes(count: int) -> str:
 
 
 def write_plot(results: Mapping[str, Any], path: Path) -> bool:
-    """False if the results hold nothing to draw."""
+    """Draws the results as one picture, or returns False if they hold nothing to draw."""
     panels = [
         (draw, results[section], sum(len(entry.get("peers", [entry])) for entry in results[section]) + 3)
         for section, draw in (("comparisons", _speedups), ("configs", _throughput), ("estimates", _memory))

@@ -29,7 +29,7 @@ Entry = Mapping[str, Any]
 
 
 def run_jobs(jobs: Sequence[Job], prepare: Callable[[], None]) -> Iterator[dict[str, Any]]:
-    """The results so far, after each job. One that fails is listed, and the rest go on.
+    """Yields the results so far, after each job. One that fails is listed, and the rest go on.
 
     `prepare` is called first in each process.
     """

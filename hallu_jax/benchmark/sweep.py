@@ -85,7 +85,7 @@ def set_up(point: Point, scratch: Path) -> Setup:
 
 
 def measure(point: Point, scratch: Path) -> list[dict[str, Any]]:
-    """In order of their needs, because a peak of memory cannot be reset."""
+    """Measures inference and then training, which needs more, because a peak of memory cannot be reset."""
     jax.config.update("jax_enable_compilation_cache", False)  # Compilation is timed cold.
     setup = set_up(point, scratch)
     plans = [setup.plan_of(index) for index in range(point.steps + 1)]
@@ -105,7 +105,7 @@ def measure(point: Point, scratch: Path) -> list[dict[str, Any]]:
 
 
 def _inference(setup: Setup, plans: Sequence[Plan], fixed_batch: bool) -> dict[str, Any]:
-    """As development data is scored: one accumulation step's rows at a time."""
+    """Times inference as development data is scored: one accumulation step's rows at a time."""
     parallel, step = setup.parallel, setup.parallel.step
     params = jax.device_put(random_params(step.task.network), parallel.replicated)
     return _timed_steps(
@@ -145,7 +145,7 @@ def padded_length(batch: Batch, plan: Plan) -> int:
 
 
 def _plans(lengths: np.ndarray, config: ConfigDict, length: int | None) -> Callable[[int], Plan]:
-    """The trainer's own or, given a length, batches of the examples that fit it."""
+    """Plans the trainer's own batches or, given a length, batches of the examples that fit it."""
     fitting = np.flatnonzero(lengths <= (length or lengths.max()))
     if not len(fitting):
         raise HalluError(f"no example fits a length of {length}; the shortest has {lengths.min()} tokens")
@@ -164,7 +164,7 @@ def _timed_steps(
     fixed_batch: bool,
     feed: Callable[[Iterator[Batch]], Iterator[Any]] = iter,
 ) -> dict[str, Any]:
-    """The first plan is not timed: it starts the reader."""
+    """Times a step on each plan but the first, which starts the reader."""
     if fixed_batch:
         plans = [plans[0]] * len(plans)
     compile_seconds, flops, padded = 0.0, {}, set()
@@ -214,7 +214,10 @@ def _batches(
 
 
 def count_flops(function: Callable[..., Any], *arguments: Any) -> int:
-    """Of the matrix products that reach an output, padding and recomputation included. Shapes are enough."""
+    """Counts the FLOPs of the matrix products that reach an output, padding and recomputation included.
+
+    Shapes are enough. The compiler's own count takes a loop once, and cuDNN's calls as free.
+    """
     jaxpr = jax.make_jaxpr(function)(*arguments).jaxpr
     return _count(partial_eval.dce_jaxpr(jaxpr, [True] * len(jaxpr.outvars))[0])
 

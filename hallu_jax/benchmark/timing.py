@@ -1,4 +1,4 @@
-"""Timing calls in alternation, and how far a ratio of times can be trusted."""
+"""Times calls in alternation, and gives an interval for a ratio of times."""
 
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -14,14 +14,17 @@ class Ratio(NamedTuple):
 
 
 def timed(call: Callable[..., Any], *arguments: Any) -> float:
-    """Seconds. The call must itself wait for its device."""
+    """Returns the seconds that a call takes. The call must itself wait for its device."""
     start = time.perf_counter()
     call(*arguments)
     return time.perf_counter() - start
 
 
 def alternate(runs: Mapping[str, Callable[[int], Any]], rounds: int) -> dict[str, list[float]]:
-    """Each run's seconds in each round. The order turns round, so that a drift in speed favours none."""
+    """Returns each run's seconds in each round.
+
+    The order turns round, so that a drift in speed favours none.
+    """
     seconds: dict[str, list[float]] = {name: [] for name in runs}
     for index in range(rounds):
         for name in reversed(list(runs)) if index % 2 else runs:
@@ -30,7 +33,10 @@ def alternate(runs: Mapping[str, Callable[[int], Any]], rounds: int) -> dict[str
 
 
 def ratio_of_totals(numerators: Sequence[float], denominators: Sequence[float]) -> Ratio:
-    """The interval is Student's, from a jackknife of the logarithm over the paired rounds."""
+    """Returns the ratio of two sums of times.
+
+    The interval is Student's, from a jackknife of the logarithm over the paired rounds.
+    """
     top, bottom, count = np.asarray(numerators), np.asarray(denominators), len(numerators)
     ratio = top.sum() / bottom.sum()
     left_out = np.log((top.sum() - top) / (bottom.sum() - bottom))

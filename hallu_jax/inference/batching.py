@@ -1,4 +1,4 @@
-"""Running sequences of any lengths in a few fixed shapes, with little padding."""
+"""Runs sequences of any lengths in a few fixed shapes, with little padding."""
 
 import contextlib
 import math
@@ -35,7 +35,7 @@ Key = TypeVar("Key", bound=Hashable)
 
 
 class _Planned(NamedTuple):
-    """Which examples make up a batch, and its shape."""
+    """Says which examples make up a batch, and gives its shape."""
 
     indices: list[int]
     rows: int
@@ -57,7 +57,10 @@ def memory_explained() -> Iterator[None]:
 def run_batches(
     run: Callable[[Batch], Any], batches: Iterable[tuple[Sequence[Key], Batch]]
 ) -> dict[Key, Any]:
-    """Each row of the outputs, as NumPy, under its key. A batch's rows beyond its keys are padding."""
+    """Runs the batches, and returns each row of the outputs, as NumPy, under its key.
+
+    A batch's rows beyond its keys are padding.
+    """
     # All batches are dispatched before any result is read, so that making them overlaps the computation.
     pending = [(keys, run(batch)) for keys, batch in batches]
     rows: dict[Key, Any] = {}
@@ -77,7 +80,7 @@ def run_bucketed(
     batch_size: int | None = None,
     packed: bool = False,
 ) -> list[Any]:
-    """What `run` gives for each example, in order, as NumPy. Per-token outputs keep their padding.
+    """Returns what `run` gives for each example, in order, as NumPy. Per-token outputs keep their padding.
 
     If `packed`, a job of more than one batch gets `slots`, for an `Encoder` whose padding nothing reads.
     """
@@ -99,7 +102,7 @@ def run_bucketed(
 def run_in_fixed_shapes(
     run: Callable[[Batch], Any], examples: Sequence[Tokens], *, pad_id: int, shapes: Mapping[int, int]
 ) -> list[Any]:
-    """As `run_bucketed`, but every batch is among `every_shape(shapes)`."""
+    """Runs as `run_bucketed` does, but every batch is among `every_shape(shapes)`."""
 
     def shape(longest: int, waiting: int) -> tuple[int, int]:
         length = min(each for each in shapes if each >= longest)
@@ -111,7 +114,10 @@ def run_in_fixed_shapes(
 
 
 def fixed_shapes(max_length: int, batch_size: int | None = None) -> dict[int, int]:
-    """The rows for each length. They do not depend on the job, so that all can be compiled beforehand."""
+    """Returns the rows for each length.
+
+    They do not depend on the job, so that all can be compiled beforehand.
+    """
     lengths = [*(each for each in _FIXED_LENGTHS if each < max_length), max_length]
     tokens = _FIXED_CPU_BATCH_TOKENS if jax.default_backend() == "cpu" else ACCELERATOR_BATCH_TOKENS
     return {length: batch_size or max(tokens // length, 1) for length in lengths}
@@ -134,8 +140,9 @@ def run_by_shape(
     decode: Callable[[Input, list[Any]], Output],
     batch_size: int | Callable[[Batch], int],
 ) -> list[Output | RowError]:
-    """For inputs too large to encode all at once. One that raises a `RowError` gives it as its result.
+    """Runs inputs that are too large to encode all at once.
 
+    One that raises a `RowError` gives it as its result.
     `encode` turns an input into examples, each a padded batch of one, and `decode` is given their outputs.
     Examples of one shape run together, as soon as there are `batch_size` of them.
     """
@@ -169,7 +176,7 @@ def usual_rows(length: int) -> int:
 
 
 def next_power_of_two(count: int) -> int:
-    """The power of two that holds a whole job. A small job should not pay for a large batch."""
+    """Returns the power of two that holds a whole job. A small job should not pay for a large batch."""
     return 1 << max(count - 1, 0).bit_length()
 
 
@@ -178,7 +185,7 @@ def bucket_length(length: int, max_length: int) -> int:
 
 
 def pad_batch(examples: Sequence[Tokens], rows: int, length: int, pad_id: int) -> dict[str, np.ndarray]:
-    """Arrays of [rows, length, ...], and their `attention_mask`."""
+    """Returns the examples as arrays of [rows, length, ...], and their `attention_mask`."""
     batch = {
         name: np.full((rows, length, *array.shape[1:]), pad_id if name == "input_ids" else 0, array.dtype)
         for name, array in examples[0].items()
@@ -239,7 +246,7 @@ def _plan(lengths: Sequence[int], shape: Callable[[int, int], tuple[int, int]]) 
 
 
 def _plan_packed(lengths: Sequence[int], max_length: int) -> Iterator[_Planned]:
-    """Each batch takes the longest examples that still fit. Its shape depends on its length alone."""
+    """Fills each batch with the longest examples that still fit. Its shape depends on its length alone."""
     waiting = sorted(range(len(lengths)), key=lengths.__getitem__)
     while waiting:
         length = bucket_length(lengths[waiting[-1]], max_length)

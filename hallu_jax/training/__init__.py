@@ -1,1 +1,1 @@
-"""The one training loop, with its parallelism, input pipeline, checkpoints and logs."""
+"""Trains any task, with one loop and its parallelism, input pipeline, checkpoints and logs."""

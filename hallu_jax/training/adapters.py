@@ -1,4 +1,4 @@
-"""Training any task through low-rank adapters."""
+"""Trains any task through low-rank adapters."""
 
 from collections.abc import Mapping, Sequence, Set
 from pathlib import Path
@@ -62,7 +62,7 @@ class AdaptedTask(Task):
         return self.inner.metrics(outputs)
 
     def export(self, params: Params, path: Path) -> None:
-        """The folder holds the merged network, and beside it what was trained, in float16."""
+        """Writes the merged network, and beside it what was trained, in float16."""
         self.inner.export(merged(params), path)
         flat = flatten_dict(params, sep="/")
         trained = {name: np.asarray(x, np.float16) for name, x in flat.items() if name not in self.fixed}

@@ -33,14 +33,14 @@ _STOP_SIGNALS = {signal.SIGINT, signal.SIGTERM}
 
 
 class Plan(NamedTuple):
-    """One global batch."""
+    """Says which examples make up one global batch, and the length that they are padded to."""
 
     rows: Int[np.ndarray, "B"]
     length: int
 
 
 class Concatenated:
-    """The `Examples` of several sources, one after another."""
+    """Joins the `Examples` of several sources, one after another."""
 
     def __init__(self, parts: Sequence[Examples | Sequence[Example]]) -> None:
         self.parts = parts
@@ -56,7 +56,10 @@ class Concatenated:
 
     @functools.cached_property
     def identity(self) -> str:
-        """Cached examples have a digest of their content; others are known by their lengths and a sample."""
+        """Returns a digest of the examples.
+
+        Cached ones have a digest of their content; others are known by their lengths and a sample.
+        """
         contents = [
             getattr(part, "identity", None) or [part[i] for i in range(0, len(part), len(part) // 64 + 1)]
             for part in self.parts
@@ -77,7 +80,10 @@ def open_examples(task: Task, sources: Sequence[str]) -> Concatenated:
 
 
 def bucket_lengths(lengths: Int[np.ndarray, "examples"], count: int) -> Int[np.ndarray, "buckets"]:
-    """At most `count` lengths to pad to: the longest, then each time the one that saves most padding."""
+    """Returns at most `count` lengths to pad to.
+
+    The first is the longest, and each next one saves the most padding.
+    """
     rounded = np.minimum(-(-lengths // LENGTH_STEP) * LENGTH_STEP, lengths.max())
     candidates, frequency = np.unique(rounded, return_counts=True)
     padded = np.full_like(candidates, candidates[-1])
@@ -90,7 +96,7 @@ def bucket_lengths(lengths: Int[np.ndarray, "examples"], count: int) -> Int[np.n
 
 
 class TrainingPlans:
-    """Each step's batch as a pure function of the seed and the step, so there is no state to save.
+    """Gives each step's batch as a pure function of the seed and the step, so there is no state to save.
 
     The examples are shuffled anew for each epoch. A window of that stream is grouped by bucket and
     cut into batches, which are then taken in a random order.
@@ -104,7 +110,7 @@ class TrainingPlans:
         self._window = functools.lru_cache(maxsize=4)(self._make_window)
 
     def __call__(self, index: int) -> Plan:
-        """The batch of the update with this index, from 0."""
+        """Returns the batch of the update with this index, from 0."""
         window, position = divmod(index, self._window_steps)
         return _plan(self._window(window)[position], self._lengths, self.buckets)
 
@@ -124,7 +130,10 @@ class TrainingPlans:
 
 
 def evaluation_plans(lengths: np.ndarray, *, batch_size: int, buckets: int) -> list[Plan]:
-    """Every example from the shortest to the longest; the last one is repeated to fill the last batch."""
+    """Plans every example, from the shortest to the longest.
+
+    The last one is repeated to fill the last batch.
+    """
     order = np.argsort(lengths, kind="stable")
     batches = np.pad(order, (0, -len(order) % batch_size), mode="edge").reshape(-1, batch_size)
     allowed = bucket_lengths(lengths[batches].max(axis=1), buckets)

@@ -1,4 +1,4 @@
-"""A task's costly per-row work, streamed to disk once and then read by index."""
+"""Caches a task's encoded examples: they are streamed to disk once, and then read by index."""
 
 import array
 import contextlib
@@ -30,7 +30,7 @@ logger = logging.getLogger(__name__)
 
 
 class CachedExamples:
-    """`Examples` on disk. `identity` is a digest of their content."""
+    """Reads `Examples` from disk. `identity` is a digest of their content."""
 
     def __init__(self, folder: Path) -> None:
         self.identity = (folder / DIGEST).read_text(encoding="ascii")
@@ -50,7 +50,7 @@ class CachedExamples:
 def cached_examples(
     key: Any, generate: Callable[[], Iterable[Example]], length_of: Callable[[Example], int]
 ) -> CachedExamples:
-    """The examples that `generate()` yields, which is called only if none are stored under `key`.
+    """Returns the examples that `generate()` yields, which is called only if none are stored under `key`.
 
     `key` holds all that they depend on, in any form that `fingerprint` takes: the source's identity,
     the tokenizer, the settings, and a version to raise when the generating code changes.
@@ -68,7 +68,7 @@ def cached_examples(
 
 @contextlib.contextmanager
 def writing_records(path: os.PathLike[str]) -> Iterator[None]:
-    """ArrayRecord reports a full disk as a `RuntimeError` that names its file."""
+    """Explains a full disk, which ArrayRecord reports as a `RuntimeError` that names its file."""
     try:
         yield
     except RuntimeError as error:

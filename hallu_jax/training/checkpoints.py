@@ -1,4 +1,4 @@
-"""Checkpoints: written in the background, visible only when whole, and pruned to the latest and the best."""
+"""Saves checkpoints in the background, restores them, and prunes them to the latest and the best."""
 
 import contextlib
 import dataclasses
@@ -28,7 +28,7 @@ class DamagedCheckpoint(HalluError):
 
 @dataclass
 class Progress:
-    """What a resumed run needs beside its arrays."""
+    """Holds what a resumed run needs beside its arrays."""
 
     settings: dict[str, Any]  # Those that must not change.
     step: int = 0
@@ -44,7 +44,7 @@ class Progress:
 
 
 class Checkpoints:
-    """One subfolder per step. Orbax writes each under a temporary name and then renames it."""
+    """Keeps one subfolder per step. Orbax writes each under a temporary name and then renames it."""
 
     def __init__(self, folder: Path, keep: int) -> None:
         self.folder, self.keep = folder, keep
@@ -69,7 +69,7 @@ class Checkpoints:
         return Progress(**stored)
 
     def restore(self, step: int, abstract: State) -> State:
-        """Onto the devices of `abstract`, whatever the checkpoint was saved from."""
+        """Restores a step's state onto the devices of `abstract`, whatever the checkpoint was saved from."""
         wanted = abstract._asdict()
         arguments = ocp.args.PyTreeRestore(wanted, ocp.checkpoint_utils.construct_restore_args(wanted))
         # Each host reads on its own, so that one that fails leaves none waiting inside Orbax.
@@ -79,7 +79,7 @@ class Checkpoints:
         return State(**parts)
 
     def read_params(self, step: int, shapes: Params) -> Params:
-        """As NumPy arrays. It involves no device and no other host."""
+        """Returns a step's parameters as NumPy arrays. It involves no device and no other host."""
         wanted = {"params": jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype), shapes)}
         as_numpy = jax.tree.map(lambda _: ocp.RestoreArgs(restore_type=np.ndarray), wanted)
         arguments = ocp.args.PyTreeRestore(wanted, restore_args=as_numpy, partial_restore=True)
@@ -91,7 +91,7 @@ class Checkpoints:
         return params
 
     def save(self, state: State, progress: Progress) -> None:
-        """Returns once the arrays are copied off the devices."""
+        """Starts a save, and returns once the arrays are copied off the devices."""
         self.wait()
         progress.checksums = {name: checksum(part, gathered) for name, part in state._asdict().items()}
         self._saving = dataclasses.replace(progress)
@@ -102,7 +102,7 @@ class Checkpoints:
             )
 
     def poll(self) -> None:
-        """Raise if the save in the background has failed. Does not wait."""
+        """Raises if the save in the background has failed. It does not wait."""
         with self._writing():
             self._checkpointer.check_for_errors()
 
@@ -114,7 +114,7 @@ class Checkpoints:
         self._saving = None
 
     def prune(self, best_step: int | None) -> None:
-        """Also removes what a killed run left half written or half deleted."""
+        """Removes all but the latest and the best steps, and what a killed run left half done."""
         if not is_first_host():
             return
         kept = {*self.steps()[-self.keep :], best_step}
@@ -130,7 +130,7 @@ class Checkpoints:
             (self.folder / str(step)).rename(self.folder / f"{step}.damaged")
 
     def close(self) -> None:
-        """Let a save in progress finish, even if the run has failed since."""
+        """Lets a save in progress finish, even if the run has failed since."""
         with contextlib.suppress(RunError):  # A run that cares has called `wait`.
             self.wait()
         with contextlib.suppress(Exception):
@@ -162,6 +162,6 @@ class Checkpoints:
             ) from error
 
     def fallback(self) -> str:
-        """For error messages: what the run can go back to."""
+        """Says, for an error message, which checkpoint the run can go back to."""
         steps = self.steps()
         return f"the checkpoint of step {steps[-1]} is whole" if steps else "there is no checkpoint yet"

@@ -1,4 +1,4 @@
-"""Telling the author of a task, in a sentence, which part of `Task`'s contract it breaks."""
+"""Tells the author of a task, in a sentence, which part of `Task`'s contract it breaks."""
 
 import logging
 import shutil
@@ -43,7 +43,10 @@ def check_task(task: Task) -> None:
 
 
 def check_first_batch(task: Task, examples: Examples, rows: int) -> None:
-    """By shapes alone. The package's own tasks have tests, and are spared the time of tracing."""
+    """Checks `collate` and `loss` by their shapes alone.
+
+    The package's own tasks have tests, and are spared the time of tracing.
+    """
     name = type(task).__name__
     if type(task).__module__.startswith("hallu_jax."):
         return
@@ -66,7 +69,10 @@ def check_first_batch(task: Task, examples: Examples, rows: int) -> None:
 
 
 def check_export(task: Task, path: Path) -> None:
-    """A folder that names the network's base class would load without complaint, and score differently."""
+    """Checks that `export` stored the trained network.
+
+    A folder that names the network's base class would load without complaint, and score differently.
+    """
     name, trained = type(task).__name__, type(task.network)
     if not path.exists():
         raise HalluError(

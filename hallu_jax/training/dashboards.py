@@ -19,7 +19,10 @@ _COLUMNS = 3
 
 
 class Board:
-    """Writes as it is called: `SummaryWriter`'s thread dies on a full disk, and its queue then blocks."""
+    """Writes scalars for TensorBoard.
+
+    It does so as it is called, since `SummaryWriter`'s thread dies on a full disk, and its queue then blocks.
+    """
 
     def __init__(self, folder: Path, start: int) -> None:
         from tensorboardX.event_file_writer import EventsWriter  # It imports PyTorch if that is installed.
@@ -42,7 +45,10 @@ class Board:
 
 
 class WandbLog:
-    """One run there for each workdir, however often it resumes. `WANDB_*` variables set the rest."""
+    """Logs scalars to Weights & Biases, as one run for each workdir, however often it resumes.
+
+    `WANDB_*` variables set the rest.
+    """
 
     def __init__(self, workdir: Path, config: ConfigDict) -> None:
         import wandb

@@ -1,4 +1,4 @@
-"""Building and reading TFDS data sets: ArrayRecord files, with no TensorFlow and no cloud look-ups."""
+"""Builds and reads TFDS data sets as ArrayRecord files, with no TensorFlow and no cloud look-ups."""
 
 import abc
 import contextlib
@@ -34,7 +34,7 @@ Row = Mapping[str, Any]
 
 
 class DatasetBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # type: ignore[call-arg]
-    """A subclass states the facts below and writes `features` and `splits`.
+    """The base class of data sets. A subclass states the facts below and writes `features` and `splits`.
 
     Its name is its class name in snake case. Raise `VERSION` whenever the examples would change.
     """
@@ -56,11 +56,11 @@ class DatasetBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # ty
 
     @abc.abstractmethod
     def features(self) -> Mapping[str, Any]:
-        """The `tfds.features` of one example. `self.options` is set."""
+        """Returns the `tfds.features` of one example. `self.options` is set."""
 
     @abc.abstractmethod
     def splits(self, source: Path) -> Mapping[str, Iterable[Row]]:
-        """Each split's examples. They are streamed, split by split, and keep their order.
+        """Returns each split's examples. They are streamed, split by split, and keep their order.
 
         `source` is the user's path, or a folder with `downloads` in it, archives unpacked in place.
         """
@@ -118,7 +118,7 @@ class DatasetBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # ty
 
 
 class PreparedSplit(Sequence[dict[str, Any]]):
-    """Random access to one split, with text as `str`. `identity` changes when its examples do."""
+    """Gives random access to one split, with text as `str`. `identity` changes when its examples do."""
 
     def __init__(self, source: Any, identity: str) -> None:
         self._source = source
@@ -144,7 +144,7 @@ def prepare(
     data_dir: str | Path | None = None,
     options: Row | None = None,
 ) -> dict[str, int]:
-    """Build a set whole or not at all, in place of any earlier build. Returns each split's size."""
+    """Builds a set whole or not at all, in place of any earlier build, and returns each split's size."""
     name, root = builder_class.name, data_folder(data_dir)
     options = builder_class._checked(options or {})
     if source and not Path(source).expanduser().exists():
@@ -170,13 +170,13 @@ def prepare(
 
 
 def receipt(name: str, data_dir: str | Path | None = None) -> dict[str, Any] | None:
-    """The `version`, `options`, `source` and `sizes` of a prepared set, or None if there is none."""
+    """Returns the `version`, `options`, `source` and `sizes` of a prepared set, or None if there is none."""
     path = next((data_folder(data_dir) / name).glob(f"*/{RECEIPT}"), None)
     return json.loads(path.read_text(encoding="utf-8")) if path else None
 
 
 def open_split(spec: str, data_dir: str | Path | None = None) -> PreparedSplit:
-    """Open `NAME:SPLIT`. The split may be sliced as in TFDS: `factcc:train[:1000]`, `provo:dev[50%:]`."""
+    """Opens `NAME:SPLIT`. The split may be sliced as in TFDS: `factcc:train[:1000]`, `provo:dev[50%:]`."""
     name, _, split = spec.partition(":")
     root = data_folder(data_dir)
     facts = receipt(name, root)

@@ -1,4 +1,4 @@
-"""Which hosts and devices a run has, and keeping the hosts in agreement."""
+"""Chooses a run's hosts and devices, and keeps the hosts in agreement."""
 
 import contextlib
 import logging
@@ -23,7 +23,10 @@ logger = logging.getLogger(__name__)
 
 
 def connect() -> bool:
-    """Join the other hosts, and say whether the environment names any. Call it before anything uses JAX."""
+    """Joins the other hosts, and returns whether the environment names any.
+
+    Call it before anything uses JAX.
+    """
     count = parse_value(HOST_COUNT, os.environ.get(HOST_COUNT, "1"), 1)
     if count == 1:
         return False
@@ -51,7 +54,7 @@ def is_first_host() -> bool:
 
 
 def choose_devices(config: ConfigDict) -> list[jax.Device]:
-    """The run's devices, host by host, once they are known to be what the config asks for."""
+    """Returns the run's devices, host by host, once they are known to be what the config asks for."""
     try:
         devices = sorted(jax.devices(config.platform or None), key=lambda d: (d.process_index, d.id))
     except RuntimeError as error:
@@ -88,7 +91,7 @@ def check_batch_divides(config: ConfigDict, devices: int) -> None:
 
 @contextlib.contextmanager
 def barrier(failure: type[HalluError] = RunError) -> Iterator[None]:
-    """Wait for every host to finish the block. If one fails, the others stop too instead of hanging."""
+    """Waits for every host to finish the block. If one fails, the others stop too instead of hanging."""
     try:
         yield
     except Exception:
@@ -100,7 +103,7 @@ def barrier(failure: type[HalluError] = RunError) -> Iterator[None]:
 
 @contextlib.contextmanager
 def on_first_host(make: Callable[[], contextlib.AbstractContextManager[T]]) -> Iterator[T | None]:
-    """Enter a context on the first host alone. The others wait for that, and get None."""
+    """Enters a context on the first host alone. The others wait for that, and get None."""
     with contextlib.ExitStack() as stack:
         with barrier(HalluError):
             entered = stack.enter_context(make()) if is_first_host() else None
@@ -114,7 +117,7 @@ def check_agreement(digest: str, what: str) -> None:
 
 
 def gathered(value: int | np.ndarray) -> np.ndarray:
-    """Every host's value, stacked. Each must call it."""
+    """Returns every host's value, stacked. Each must call it."""
     if jax.process_count() == 1:
         return np.asarray(value)[None]
     return multihost_utils.process_allgather(np.asarray(value))

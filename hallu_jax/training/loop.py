@@ -40,11 +40,11 @@ _SPENT = 0.05  # The share of the peak rate below which more steps change little
 
 
 class Breakdown(RunError):
-    """A full disk, a full device or a lost host. The other hosts have not been told."""
+    """The run met a full disk, a full device or a lost host. The other hosts have not been told."""
 
 
 def train(task: Task, config: ConfigDict, workdir: str | Path) -> Path:
-    """Train to `config.num_steps` and return the model folder. With several hosts, each calls this."""
+    """Trains to `config.num_steps` and returns the model folder. With several hosts, each calls this."""
     check_config(config)
     check_has_data(config)
     check_task(task)
@@ -122,7 +122,7 @@ def _announce_start(progress: Progress, config: ConfigDict) -> None:
 def _review_best(
     progress: Progress, criterion: Criterion, of_task: Criterion, checkpoints: Checkpoints
 ) -> None:
-    """The criterion may have changed, or the best step may have been pruned for one that is now damaged."""
+    """Chooses the best step again if the criterion has changed, or that step's checkpoint is gone."""
     kept = checkpoints.steps()
     changed = (progress.best_by or str(of_task)) != str(criterion)
     if progress.step and (changed or (progress.best_step or progress.step) not in kept):
@@ -183,7 +183,10 @@ def _export(
 def resume(
     parallel: Parallel, checkpoints: Checkpoints, config: ConfigDict, workdir: Path
 ) -> tuple[Progress, State | None]:
-    """A new run has no state. A damaged checkpoint is set aside only once an earlier one has been read."""
+    """Returns the progress and state of the latest sound checkpoint.
+
+    A new run has no state. A damaged checkpoint is set aside only once an earlier one has been read.
+    """
     settings, damaged = fixed_settings(config), dict[int, DamagedCheckpoint]()
     for step in reversed(checkpoints.steps()):
         try:
@@ -230,7 +233,10 @@ def continued_pace(progress: Progress, config: ConfigDict, workdir: Path) -> Pac
 def best_params(
     checkpoints: Checkpoints, progress: Progress, criterion: Criterion, shapes: Params
 ) -> Params | None:
-    """None if the last step is the best. A damaged checkpoint gives way to the next best."""
+    """Returns the best step's parameters, or None if that is the last step.
+
+    A damaged checkpoint gives way to the next best.
+    """
     sound = set(checkpoints.steps())
     while progress.best_step and progress.best_step != progress.step:
         try:

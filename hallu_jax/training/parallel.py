@@ -1,4 +1,4 @@
-"""Running the pure step on devices: replicated under `pmap`, or sharded under `shard_map`."""
+"""Runs the pure step on devices: replicated under `pmap`, or sharded under `shard_map`."""
 
 import abc
 import functools
@@ -22,13 +22,16 @@ AXIS = "devices"
 
 
 class Placed(NamedTuple):
-    """A training batch, split into accumulation steps, on the devices or on its way there."""
+    """Holds a training batch, split into accumulation steps, on the devices or on its way there."""
 
     parts: Batch
 
 
 class Parallel(abc.ABC):
-    """Batches come as NumPy arrays of this host's rows. The state is always made of global arrays."""
+    """Runs a `Step` on devices.
+
+    Batches come as NumPy arrays of this host's rows, and the state is always made of global arrays.
+    """
 
     _update: Any  # Takes the state, and each device's parts and signal along a leading axis.
     _evaluate: Any  # Takes the parameters, and each device's rows along a leading axis.
@@ -86,7 +89,7 @@ class Parallel(abc.ABC):
         return jax.jit(self._evaluate).trace(params, self._abstract_rows(batch))
 
     def prefetched(self, batches: Iterable[Batch]) -> Iterator[Placed]:
-        """Each batch's transfer starts a step early. No earlier, since one may take a gigabyte."""
+        """Yields the batches, each sent a step early. No earlier, since one may take a gigabyte."""
         waiting = None
         for placed in map(self.place, batches):
             if waiting:
@@ -103,7 +106,7 @@ class Parallel(abc.ABC):
         )
 
     def initial_state(self, pretrained: Params) -> State:
-        """Built in place, so that no device ever holds more than its shard."""
+        """Builds the first state on the devices, so that none ever holds more than its shard."""
         arrays = {path: np.asarray(leaf) for path, leaf in flatten_dict(pretrained).items()}
         placed = {
             path: jax.make_array_from_callback(array.shape, self.sharding(array.shape), array.__getitem__)
@@ -112,7 +115,7 @@ class Parallel(abc.ABC):
         return jax.jit(self.step.initial_state, out_shardings=self.shardings)(unflatten_dict(placed))
 
     def to_host(self, params: Params) -> Params:
-        """Whole NumPy arrays, gathered one at a time. Every host must call this."""
+        """Returns whole NumPy arrays, gathered one at a time. Every host must call this."""
         if self.local_count == self.mesh.size:
             return jax.device_get(params)
         return jax.tree.map(lambda param: multihost_utils.process_allgather(param, tiled=True), params)
@@ -127,7 +130,7 @@ class Parallel(abc.ABC):
 
 
 class Replicated(Parallel):
-    """Every device holds the whole state."""
+    """Keeps the whole state on every device."""
 
     def __init__(self, step: Step, devices: Sequence[jax.Device], accumulation_steps: int = 1) -> None:
         super().__init__(step, devices, accumulation_steps)
@@ -156,7 +159,7 @@ class Replicated(Parallel):
 
 
 class Sharded(Parallel):
-    """Each matrix, and its optimizer state, is split over the devices along its longest axis that divides.
+    """Splits each matrix, and its optimizer state, over the devices along its longest axis that divides.
 
     A step gathers the weights, runs each device's rows as `Replicated` does, and scatters the gradient's sum.
     That is written out because, left to choose, XLA gathers the global batch's activations instead.

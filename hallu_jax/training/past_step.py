@@ -1,4 +1,4 @@
-"""The model of any checkpoint that a run has kept."""
+"""Exports the model of any checkpoint that a run has kept."""
 
 import contextlib
 import dataclasses
@@ -54,7 +54,10 @@ def exported_checkpoint(path: Path, make_task: Callable[[ConfigDict], Task]) -> 
 
 @contextlib.contextmanager
 def _where_started(workdir: Path) -> Iterator[None]:
-    """Relative paths in the config start there. Imports must not, as "" in `sys.path` would make them."""
+    """Works in the folder where the run started, for the config's relative paths.
+
+    Imports must not start there, as "" in `sys.path` would make them.
+    """
     record = workdir / STARTED_IN
     folder = Path(record.read_text(encoding="utf-8").rstrip("\n") if record.is_file() else ".")
     before, sys.path = sys.path, [str(Path(entry).absolute()) for entry in sys.path]
@@ -66,7 +69,10 @@ def _where_started(workdir: Path) -> Iterator[None]:
 
 
 def _check_data(task: Task, digest: str | None, path: Path) -> None:
-    """A task may learn its vocabulary from its data. One that does not can do without the data."""
+    """Refuses training data that has changed, since a task may learn its vocabulary from it.
+
+    A task that does not can do without the data.
+    """
     try:
         examples = open_examples(task, task.config.data.train)
     except HalluError:

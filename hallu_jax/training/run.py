@@ -34,7 +34,10 @@ class Stopped(RunError):
 
 
 class StopRequest:
-    """While it is entered, `number` holds the signal received, or 0. A second Ctrl-C does not wait."""
+    """Turns SIGTERM and Ctrl-C into a request to save and stop.
+
+    While it is entered, `number` holds the signal received, or 0. A second Ctrl-C does not wait.
+    """
 
     def __init__(self) -> None:
         self.number = 0
@@ -57,7 +60,7 @@ class StopRequest:
 
 @dataclass
 class Run:
-    """The training loop, from a checkpoint's progress to the last step."""
+    """Runs the training loop, from a checkpoint's progress to the last step."""
 
     parallel: Parallel
     config: ConfigDict
@@ -70,7 +73,7 @@ class Run:
     request: StopRequest = field(default_factory=StopRequest)
 
     def train(self, state: State) -> State:
-        """Take the remaining steps. Raises `Stopped`, after saving, if any host is signalled."""
+        """Takes the remaining steps. Raises `Stopped`, after saving, if any host is signalled."""
         with self.request:
             if self.progress.unscored:
                 self._score(state.params, self.progress.unscored)
@@ -111,11 +114,11 @@ class Run:
         return state
 
     def _signal(self) -> int:
-        """The signal that any host has received, or 0."""
+        """Returns the signal that any host has received, or 0."""
         return int(hosts.gathered(self.request.number).max())
 
     def _record(self, metrics: dict[str, Array], scored: State | None = None) -> int:
-        """Account for the next step, scoring the state if one is given. Returns the signal to stop on."""
+        """Accounts for the next step, scoring the state if one is given. Returns the signal to stop on."""
         values = {name: float(value) for name, value in jax.device_get(metrics).items()}
         stop, progress = int(values.pop("stop")), self.progress
         step = progress.step = progress.step + 1
@@ -138,7 +141,10 @@ class Run:
         return stop
 
     def _score(self, params: Params, values: dict[str, float]) -> None:
-        """A signal cuts it short, and leaves `progress.unscored` for the next start."""
+        """Scores the development data.
+
+        A signal cuts it short, and leaves `progress.unscored` for the next start.
+        """
         assert self.dev is not None
         if not (metrics := score(self.parallel, params, self.dev, self.config, self._signal)):
             return

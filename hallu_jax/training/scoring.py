@@ -29,8 +29,9 @@ def score(
     config: ConfigDict,
     interrupted: Callable[[], int] = lambda: 0,
 ) -> dict[str, float]:
-    """The mean loss and the task's metrics, with every example counted once. Every host gets the same.
+    """Returns the mean loss and the task's metrics, with every example counted once.
 
+    Every host gets the same.
     `interrupted` is asked before each batch, and if it says so there are no metrics.
     """
     task = parallel.step.task
@@ -57,7 +58,7 @@ class UnknownMetric(HalluError):
 
 @dataclass(frozen=True)
 class Criterion:
-    """A development metric, and whether its least or its greatest value is the best."""
+    """Names a development metric, and whether its least or its greatest value is the best."""
 
     metric: str
     mode: str
@@ -72,7 +73,7 @@ class Criterion:
         return f"{self.mode} dev_{self.metric}"
 
     def record(self, progress: Progress, metrics: Mapping[str, float]) -> None:
-        """Account for a scoring at `progress.step`. An undefined value is never the best."""
+        """Accounts for a scoring at `progress.step`. An undefined value is never the best."""
         value, best = self._value(metrics), progress.best_score
         if math.isfinite(value) and (best is None or (value > best if self.mode == "max" else value < best)):
             progress.best_step, progress.best_score, progress.scorings_since_best = progress.step, value, 0
@@ -80,7 +81,7 @@ class Criterion:
             progress.scorings_since_best += 1
 
     def choose_again(self, progress: Progress, workdir: Path, kept: Collection[int]) -> None:
-        """The best of the steps `kept`, for a run that has changed its criterion or lost a checkpoint."""
+        """Chooses the best of the steps `kept`, after a change of criterion or the loss of a checkpoint."""
         replay = Progress({})
         for line in logged_metrics(workdir):
             dev = {name.removeprefix("dev_"): x for name, x in line.items() if name.startswith("dev_")}

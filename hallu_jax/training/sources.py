@@ -1,4 +1,4 @@
-"""The records that a task learns from: a user's file, or a prepared `NAME:SPLIT`."""
+"""Opens the records that a task learns from: a user's file, or a prepared `NAME:SPLIT`."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator
@@ -22,7 +22,7 @@ _ADVICE = {
 
 @dataclass(frozen=True)
 class Source:
-    """Iterating streams the records in order, and can be repeated."""
+    """Streams a source's records in order, each time that it is iterated."""
 
     name: str
     identity: str  # Changes when the content does, and not when it moves: for cache keys.
@@ -33,7 +33,10 @@ class Source:
 
 
 def open_source(spec: str, data_dir: str | Path | None = None, **reader_options: Any) -> Source:
-    """`reader_options`, such as `columns=`, go to `io.rows.read_records` when `spec` is a file."""
+    """Opens a file or a prepared split.
+
+    `reader_options`, such as `columns=`, go to `io.rows.read_records` for a file.
+    """
     path = Path(spec).expanduser()
     if path.is_file():
         return Source(spec, file_fingerprint(path), lambda: file_records(path, **reader_options))

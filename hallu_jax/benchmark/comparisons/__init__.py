@@ -1,1 +1,1 @@
-"""Fixed pieces of work, timed in turn with their peers."""
+"""Times fixed pieces of work in turn with the same models in other frameworks."""

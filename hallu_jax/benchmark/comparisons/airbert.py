@@ -1,4 +1,4 @@
-"""Both navigation detectors, from a row to its words' scores, against Airbert as its authors run it."""
+"""Times both navigation detectors, from a row to its scores, against Airbert as its authors run it."""
 
 import dataclasses
 import re
@@ -48,7 +48,7 @@ Row = Mapping[str, Any]
 
 
 def airbert(options: Options, scratch: Path, config: AirbertConfig = FULL_SIZE) -> list[dict[str, Any]]:
-    """Both detectors share the peer's turns. Every time is per instruction."""
+    """Times both detectors against the same turns of the peer. Every time is per instruction."""
     level_ground()
     rng, rounds = np.random.default_rng(0), options.rounds or ROUNDS
     scene = {
@@ -127,7 +127,7 @@ def _one_pass_folder(airbert: Component) -> ModelFolder:
 def _as_the_authors_score(
     model: TorchAirbert, ours: Component, connectivity: Path, observations: Path
 ) -> Callable[[Row], np.ndarray]:
-    """All of an instruction's words in one batch. The path is read and transferred once for them."""
+    """Scores all of an instruction's words in one batch. The path is read and transferred once for them."""
     assert ours.tokenizer is not None
     texts = InstructionEncoder(ours.tokenizer, ours.config.text.max_length)
     paths = RegionEncoder(Buildings(connectivity), open_observations(observations), SETTINGS, ours.config)

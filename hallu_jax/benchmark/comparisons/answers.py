@@ -42,7 +42,10 @@ Run = Callable[[dict[str, Tensor]], Tensor]
 
 
 def answers(options: Options, scratch: Path, folder: ModelFolder | None = None) -> list[dict[str, Any]]:
-    """`answers_check` and `answers_check_int8`. A round is the next part of the rows; all are run before."""
+    """Measures `answers_check` and `answers_check_int8`.
+
+    A round is the next part of the rows; all are run before.
+    """
     level_ground()
     transformers_logging.disable_progress_bar()
     parts = parts_of(options, text.answer_rows, ROUNDS, ROWS_PER_ROUND)
@@ -103,7 +106,7 @@ def answers(options: Options, scratch: Path, folder: ModelFolder | None = None) 
 def _peers(
     model: torch.nn.Module, folder: ModelFolder, scratch: Path
 ) -> tuple[dict[str, SpanDetector], dict[str, str]]:
-    """Those that can run here, and why the others cannot."""
+    """Returns the peers that can run here, and why the others cannot."""
     peers: dict[str, SpanDetector] = {"PyTorch": PeerDetector(folder, lambda batch: model(**batch)["logits"])}
     if reason := pytorch.why_no_onnx():
         logger.warning("%s is left out: %s", ONNX, reason)
@@ -128,7 +131,7 @@ def exported(classifier: Component, scratch: Path) -> torch.nn.Module:
 
 
 class PeerDetector(SpanDetector):
-    """It reads its windows with `run`, in length-sorted batches."""
+    """The default detector, with its windows read by `run` in length-sorted batches."""
 
     def __init__(self, folder: ModelFolder, run: Run) -> None:
         super().__init__(folder)

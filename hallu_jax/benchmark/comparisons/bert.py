@@ -114,7 +114,7 @@ def bert(encoder: EncoderConfig, *, pooler: bool = False) -> BertModel:
 
 
 class Classifier(nn.Module):
-    """`GazeClassifier` with the pooled head, or the first token's as in `BertForSequenceClassification`."""
+    """Mirrors `GazeClassifier`, with the pooled head or that of `BertForSequenceClassification`."""
 
     def __init__(self, config: ClassifierConfig) -> None:
         super().__init__()
@@ -163,7 +163,7 @@ class Classifier(nn.Module):
 
     @contextlib.contextmanager
     def only(self, kept: slice) -> Iterator[None]:
-        """With only some layers of each encoder."""
+        """Works within the block with only some layers of each encoder."""
         whole = {stack: stack.layer for stack in self.stacks()}
         for stack, layers in whole.items():
             stack.layer = layers[kept]
@@ -175,7 +175,7 @@ class Classifier(nn.Module):
 
 
 def _attend_from_first(layer: Any, states: Tensor, mask: Tensor) -> Tensor:
-    """As `attend_few_queries`."""
+    """Attends from the first token alone, as `attend_few_queries` does."""
     heads = (layer.num_attention_heads, -1)
     query = layer.query(states[:, 0]).unflatten(-1, heads)
     probes = torch.einsum("BNH,NHD->BND", query, layer.key.weight.unflatten(0, heads))
@@ -188,7 +188,7 @@ def _attend_from_first(layer: Any, states: Tensor, mask: Tensor) -> Tensor:
 
 
 class Trainer:
-    """For configs with a constant rate and no clipping, as the paper's."""
+    """Trains with PyTorch's fused AdamW, for configs with a constant rate and no clipping, as the paper's."""
 
     def __init__(self, model: Classifier, config: ConfigDict) -> None:
         self.model, options = model, config.optimizer

@@ -35,7 +35,10 @@ _TRIAL_ROWS = 12
 def claims_check(
     options: Options, scratch: Path, recipe: dict[str, Any] | None = None
 ) -> list[dict[str, Any]]:
-    """A round is the next part of the file. An earlier pass over it compiles our shapes."""
+    """Times `nli-features` against its peer.
+
+    A round is the next part of the file. An earlier pass over it compiles our shapes.
+    """
     level_ground()
     parts = parts_of(options, text.claim_rows, ROUNDS, ROWS_PER_ROUND)
     recipe = recipe or default_recipe()
@@ -92,12 +95,12 @@ def _checkpoint(name: str) -> Path:
 
 
 def _scores(result: Result) -> tuple[float, float]:
-    """The row's, and its worst word's."""
+    """Returns the scores of the row and of its worst word."""
     return result.p_hallucinated or 0, max((word.p_hallucinated or 0 for word in result.words), default=0)
 
 
 class TorchEncoder(SentenceEncoder):
-    """For an encoder that pools by the mean."""
+    """Embeds sentences with transformers, for an encoder that pools by the mean."""
 
     def __init__(self, component: Component, checkpoint: Path) -> None:
         super().__init__(component)
@@ -112,7 +115,7 @@ class TorchEncoder(SentenceEncoder):
 
 
 class TorchNli(NliModel):
-    """For DeBERTa."""
+    """Runs a DeBERTa inference model with transformers."""
 
     def __init__(self, component: Component, supported_label: str, checkpoint: Path) -> None:
         super().__init__(component, supported_label)
@@ -126,7 +129,7 @@ class TorchNli(NliModel):
         return pytorch.run_sorted(self._classify, inputs, self._encoder.pad_id)
 
     def _classify(self, batch: dict[str, Tensor]) -> tuple[Tensor, Tensor]:
-        """The logits, and the features of `nli_features.token_features`."""
+        """Returns the logits and the token features, as `NliModel` does."""
         sides = batch.pop("sides")
         outputs = self.model(**batch, output_hidden_states=True)
         states, depth = outputs.hidden_states, len(self.layers)

@@ -36,13 +36,16 @@ class Peer:
 
 
 def level_ground() -> None:
-    """On a GPU, JAX alone would round the inputs of float32 products to TF32."""
+    """Gives both frameworks the same hardware and precision.
+
+    On a GPU, JAX alone would round the inputs of float32 products to TF32.
+    """
     jax.config.update("jax_default_matmul_precision", "highest")
     pytorch.configure()
 
 
 def agreement(peer: str, ours: Any, theirs: Any, tolerance: float = TOLERANCE) -> float:
-    """The largest difference, as a share of the largest value."""
+    """Returns the largest difference, as a share of the largest value."""
     ours, theirs = np.asarray(ours, np.float64), np.asarray(theirs, np.float64)
     if ours.shape != theirs.shape:
         raise RunError(f"{peer} gives outputs of shape {theirs.shape} and we {ours.shape}, so no time counts")
@@ -55,7 +58,10 @@ def agreement(peer: str, ours: Any, theirs: Any, tolerance: float = TOLERANCE) -
 def entry(
     name: str, work: str, *, seconds: Sequence[float], examples: int, peers: Sequence[Peer], **details: Any
 ) -> dict[str, Any]:
-    """`examples` is of all rounds together. The first peer is the one that counts."""
+    """Returns a comparison's entry for the JSON.
+
+    `examples` counts all rounds together, and the first peer is the one that counts.
+    """
 
     def pace(times: Sequence[float]) -> dict[str, Any]:
         return {
@@ -86,7 +92,10 @@ def entry(
 
 
 def parts_of(options: Options, make: RowMaker, rounds: int, rows_per_round: int) -> list[Sequence[Record]]:
-    """One for each round, and no larger than the chunks that `check` reads."""
+    """Returns the rows to time, one part for each round.
+
+    No part is larger than the chunks that `check` reads.
+    """
     rounds = options.rounds or rounds
     if options.file:
         records = _read(options.file, rounds)

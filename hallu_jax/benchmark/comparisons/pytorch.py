@@ -45,13 +45,13 @@ def tensors(batch: Mapping[str, np.ndarray]) -> dict[str, torch.Tensor]:
 
 
 def arrays(model: torch.nn.Module) -> dict[str, np.ndarray]:
-    """Copies, which later training leaves as they are."""
+    """Returns copies of the parameters, which later training leaves as they are."""
     return {name: tensor.cpu().numpy().copy() for name, tensor in model.state_dict().items()}
 
 
 @torch.no_grad()
 def randomised(model: torch.nn.Module) -> Any:
-    """With no biases of 0 or scales of 1, which would hide a difference between two models."""
+    """Randomises the parameters, since biases of 0 and scales of 1 would hide a difference between models."""
     for name, parameter in model.named_parameters():
         parameter.normal_(float("LayerNorm" in name and name.endswith("weight")), 0.02)
     return model.to(device())
@@ -66,7 +66,7 @@ def matmul_rate() -> float:
 def compile_if_faster(
     layers: Iterable[torch.nn.Module], trial: Callable[[], Any], *, rounds: int, dynamic: bool = False
 ) -> dict[str, Any]:
-    """Time `trial` with the layers compiled and not, and say which was faster; `stance` then keeps to it.
+    """Times `trial` with the layers compiled and not, and returns which was faster, for `stance`.
 
     Layers of one class share their compiled code, so this takes a fraction of a whole model's time.
     """
@@ -93,7 +93,7 @@ def compile_if_faster(
 
 
 def stance(choice: Mapping[str, Any]) -> Any:
-    """A context in which compiled layers run as `compile_if_faster` chose."""
+    """Returns a context in which compiled layers run as `compile_if_faster` chose."""
     return torch.compiler.set_stance("default" if choice.get("compiled") else "force_eager")
 
 
@@ -101,7 +101,7 @@ def stance(choice: Mapping[str, Any]) -> Any:
 def run_sorted(
     run: Callable[[dict[str, Tensor]], tuple[Tensor, ...]], examples: Sequence[Tokens], pad_id: int
 ) -> list[Any]:
-    """Longest first, each batch padded only to its own longest row."""
+    """Runs the examples from the longest down, each batch padded only to its own longest row."""
     order = sorted(range(len(examples)), key=lambda index: -len(examples[index]["input_ids"]))
     results: list[Any] = [None] * len(examples)
     while order:
@@ -126,7 +126,10 @@ def why_no_onnx() -> str | None:
 
 
 def export_onnx(model: torch.nn.Module, batch: Batch, folder: Path, *, any_shape: bool = False) -> Path:
-    """The graph is optimised for this batch's shapes or, with `any_shape`, takes any rows and length."""
+    """Exports the model to ONNX.
+
+    The graph is optimised for this batch's shapes or, with `any_shape`, takes any rows and length.
+    """
     inputs, path = tensors(batch), folder / "model.onnx"
     free = {name: dict.fromkeys((0, 1), torch.export.Dim.DYNAMIC) for name in inputs} if any_shape else None
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
@@ -136,7 +139,7 @@ def export_onnx(model: torch.nn.Module, batch: Batch, folder: Path, *, any_shape
 
 
 def quantised_onnx(path: Path) -> Path:
-    """Only the products with weights, as ours."""
+    """Quantises only the products with weights to int8, as hallu_jax does."""
     import onnx
     from onnxruntime.quantization import quantize_dynamic
 

@@ -1,4 +1,4 @@
-"""The trainer's own step against PyTorch's: for one BERT, and for the gaze model."""
+"""Times the trainer's own step against PyTorch's, for one BERT and for the gaze model."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -34,7 +34,7 @@ _STREAM = 8192  # Pairs, of whose batches a few are timed.
 
 
 class Contestants:
-    """Both trainers, from the same random weights and the paper's optimizer."""
+    """Holds both trainers, from the same random weights and the paper's optimizer."""
 
     def __init__(self, encoder: EncoderConfig, scratch: Path, *, rows: int, saliency: bool) -> None:
         module = SaliencyConfig(encoder=encoder) if saliency else None
@@ -127,7 +127,10 @@ def bert_train(
 def gaze_train_paper(
     options: Options, scratch: Path, encoder: EncoderConfig = weights.BERT_BASE
 ) -> list[dict[str, Any]]:
-    """A round is a short batch and a long one. Padded, they cost the same, so that peer runs one for both."""
+    """Times the gaze model's training.
+
+    A round is a short batch and a long one. Padded, they cost the same, so that peer runs one for both.
+    """
     level_ground()
     both, rounds = Contestants(encoder, scratch, rows=GAZE_ROWS, saliency=True), options.rounds or GAZE_ROUNDS
     lengths = text.pair_lengths(_STREAM, np.random.default_rng(0))
@@ -179,7 +182,7 @@ def gaze_train_paper(
 
 
 def typical_batches(lengths: np.ndarray, count: int) -> list[tuple[np.ndarray, int]]:
-    """From short to long, evenly spaced among an epoch of the trainer's batches."""
+    """Returns batches from short to long, evenly spaced among an epoch of the trainer's."""
     plans = TrainingPlans(-(-lengths // BUCKET) * BUCKET, batch_size=GAZE_ROWS, buckets=len(lengths), seed=0)
     epoch = sorted(map(plans, range(len(lengths) // GAZE_ROWS)), key=lambda plan: plan.length)
     shares = np.array_split(np.arange(len(epoch)), count)

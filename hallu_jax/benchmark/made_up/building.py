@@ -1,4 +1,4 @@
-"""One corridor of viewpoints with random features, in the authors' file formats, and walks along it."""
+"""Makes a corridor of viewpoints with random features, in the authors' file formats, and walks along it."""
 
 import base64
 import json
@@ -65,14 +65,14 @@ def write_views(folder: Path, rng: np.random.Generator) -> Path:
 
 
 def instruction_lengths(count: int, rng: np.random.Generator) -> Int[np.ndarray, "instructions"]:
-    """Tokens in R2R's instructions: about 30, and no more than the authors read."""
+    """Draws lengths like those of R2R's instructions: about 30, and no more than the authors read."""
     return np.clip(np.round(rng.lognormal(np.log(29), 0.35, count)), 10, 56).astype(int)
 
 
 def instructions(
     lengths: Iterable[int], rng: np.random.Generator, steps: tuple[int, ...] = (5, 6, 7)
 ) -> Iterator[dict[str, Any]]:
-    """Each has that many words, a mark of punctuation being one."""
+    """Makes instructions with the given numbers of words, a mark of punctuation being one."""
     for index, length in enumerate(lengths):
         clauses = (rng.choice(_CLAUSES).format(rng.choice(NOUNS)) for _ in range(length // 5 + 1))
         start = index % (VIEWPOINTS - max(steps))

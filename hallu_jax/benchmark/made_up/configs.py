@@ -1,4 +1,4 @@
-"""Pointing a config at made-up data and random weights, which changes none of its network's shapes."""
+"""Points a config at made-up data and random weights, which changes none of its network's shapes."""
 
 from pathlib import Path
 
@@ -14,7 +14,10 @@ _AROUND_INSTRUCTION = 4  # [CLS], [SEP] and two markers.
 
 
 def make_self_contained(config: ConfigDict, folder: Path, length: int | None, rows: int = _ROWS) -> None:
-    """Examples have `length` tokens or, without one, the lengths of the real data."""
+    """Gives the config made-up data and weights.
+
+    Examples have `length` tokens or, without one, the lengths of the real data.
+    """
     if length and length < _LEAST_LENGTH:
         raise HalluError(f"a made-up example has at least {_LEAST_LENGTH} tokens, not {length}")
     rng = np.random.default_rng(0)

@@ -1,4 +1,4 @@
-"""Random English words, in texts as long as FactCC's."""
+"""Makes texts of random English words, as long as FactCC's."""
 
 import functools
 import json
@@ -18,12 +18,12 @@ _CONTEXT_WORDS, _ANSWER_WORDS = (326, 0.52), (113, 0.55)  # The median, and the 
 
 
 def pair_lengths(count: int, rng: np.random.Generator) -> Int[np.ndarray, "pairs"]:
-    """Tokens in FactCC's (evidence, claim) pairs: 52 on average, and 95% under 80."""
+    """Draws lengths like those of FactCC's pairs: 52 tokens on average, and 95% under 80."""
     return np.clip(np.round(rng.lognormal(np.log(50), 0.28, count)), 16, 128).astype(int)
 
 
 def words(count: int, rng: np.random.Generator) -> list[str]:
-    """By Zipf's law. Each is one token of `weights.tokenizer`."""
+    """Draws words by Zipf's law. Each is one token of `weights.tokenizer`."""
     vocabulary = _vocabulary()
     return [vocabulary[int(rank) - 1] for rank in len(vocabulary) ** rng.random(count)]
 
@@ -43,7 +43,7 @@ def reading_times(lengths: Iterable[int], rng: np.random.Generator) -> Iterator[
 def claim_rows(
     count: int, rng: np.random.Generator, *, sentences: int = SENTENCES
 ) -> Iterator[dict[str, str]]:
-    """Each claim is a piece of its article: a copy, or with a few words changed."""
+    """Makes rows in which each claim is a piece of its article: a copy, or with a few words changed."""
     for index in range(count):
         if index % _CLAIMS_PER_ARTICLE == 0:
             sizes = np.ceil(rng.gamma(4, _SENTENCE_WORDS / 4, sentences)).astype(int)
@@ -56,7 +56,7 @@ def claim_rows(
 
 
 def answer_rows(count: int, rng: np.random.Generator) -> Iterator[dict[str, str]]:
-    """As long as RAGTruth's. A third of an answer's sentences are copied from its context."""
+    """Makes rows as long as RAGTruth's. A third of an answer's sentences are copied from its context."""
 
     def sentences(median_words: int, spread: float) -> list[list[str]]:
         number = max(round(rng.lognormal(np.log(median_words), spread) / _SENTENCE_WORDS), 1)

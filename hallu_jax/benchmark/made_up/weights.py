@@ -1,4 +1,4 @@
-"""Random weights in the shapes of the published encoders."""
+"""Makes random weights in the shapes of the published encoders."""
 
 from pathlib import Path
 
@@ -28,14 +28,14 @@ PUBLISHED = {
 
 
 def tokenizer() -> Tokenizer:
-    """Of the most frequent English words."""
+    """Returns a tokenizer of the most frequent English words."""
     found = starting_point("").tokenizer
     assert found is not None
     return found
 
 
 def random_params(network: Network) -> Params:
-    """Drawn on the host, which spares a compilation."""
+    """Draws parameters on the host, which spares a compilation."""
     rng = np.random.default_rng(0)
 
     def drawn(path: tuple[jax.tree_util.DictKey, ...], leaf: jax.ShapeDtypeStruct) -> np.ndarray:
