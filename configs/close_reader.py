@@ -8,7 +8,7 @@ from hallu_jax.configs.common import base_config
 def answers_close_reader() -> ConfigDict:
     """Trains the default claim detector's close reader.
 
-    The manual's claims page prepares its inputs.
+    `hallu-jax reproduce ragtruth-retrained` prepares its inputs, and runs this:
 
         hallu-jax train answers_close_reader --workdir runs/close_reader
     """

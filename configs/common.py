@@ -39,7 +39,7 @@ def base_config() -> ConfigDict:
     optimizer.clip_norm = 1.0  # The largest global norm of the gradient; 0 turns clipping off.
 
     config.parallel = "pmap"  # Or "fsdp", which shards the parameters and the optimizer state.
-    config.accumulation_steps = 1  # Each device works through its share of a batch in this many parts.
+    config.accumulation_steps = 1  # Parts of a device's share of a batch; 0 takes one example at a time.
     config.precision = "float32"  # Or "bfloat16": the type of the computation. The state stays float32.
     # What a GPU rounds the inputs of float32 products to in training. Or "float32", which scoring uses.
     config.matmul_precision = "tensorfloat32"

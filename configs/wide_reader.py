@@ -19,7 +19,7 @@ def answers_finetune() -> ConfigDict:
     config.num_steps = 200
     config.checkpoint_every = 50
     config.batch_size = 8
-    config.remat = True  # Full windows take three times the memory without it.
+    config.accumulation_steps = 0  # Eight full windows at once would double the memory.
     config.attention_dropout = 0.0
     config.optimizer.learning_rate = 1e-4
 
@@ -43,7 +43,7 @@ def answers_finetune() -> ConfigDict:
 def answers_default() -> ConfigDict:
     """Trains the default claim detector's wide reader.
 
-    The manual's claims page prepares its inputs.
+    `hallu-jax reproduce ragtruth-retrained` prepares its inputs, and runs this:
 
         hallu-jax train answers_default --workdir runs/answers
     """
@@ -58,7 +58,7 @@ def answers_default() -> ConfigDict:
     config.data.skip_bad_rows = True
     config.data.buckets = 6
     config.batch_size = 8
-    config.remat = False
+    config.accumulation_steps = 1
     config.dropout = 0.0
     config.num_steps = 10_000
     config.log_every = 25

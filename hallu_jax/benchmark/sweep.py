@@ -49,7 +49,7 @@ def set_up(point: Point, scratch: Path) -> Setup:
     config = load_config(point.config, point.flags)
     if point.target:
         devices = target_devices(point.target, config.num_devices or 1)
-        hosts.check_batch_divides(config, len(devices))
+        hosts.settle_accumulation(config, len(devices))
     else:
         devices = hosts.choose_devices(config)
     names_data = any(flag.startswith(f"{PREFIX}data.train") for flag in point.overrides)

@@ -37,14 +37,13 @@ LIMITS = (
     (
         "at least 1",
         lambda value: value >= 1,
-        "num_steps batch_size accumulation_steps log_every checkpoint_every keep_checkpoints data.buckets "
-        "read_workers",
+        "num_steps batch_size log_every checkpoint_every keep_checkpoints data.buckets read_workers",
     ),
     (
         "finite and not negative",
         lambda value: 0 <= value < math.inf,
         "read_processes adapter_rank num_devices profile_steps eval_every early_stopping_patience "
-        "optimizer.schedule_steps optimizer.learning_rate optimizer.epsilon "
+        "accumulation_steps optimizer.schedule_steps optimizer.learning_rate optimizer.epsilon "
         "optimizer.weight_decay optimizer.clip_norm",
     ),
     (

@@ -151,6 +151,7 @@ def _for_dropout(key: Array) -> Array:
 def lower_step(task: Task, config: ConfigDict, example_batch: Batch) -> jax.stages.Lowered:
     """Lowers the update of a whole batch of rows like `example_batch`'s, from shapes alone."""
     step = Step(task, config)
-    rows = (config.accumulation_steps, config.batch_size // config.accumulation_steps)
+    count = config.accumulation_steps or config.batch_size
+    rows = (count, config.batch_size // count)
     parts = jax.tree.map(lambda x: jax.ShapeDtypeStruct((*rows, *x.shape[1:]), x.dtype), dict(example_batch))
     return jax.jit(step.update, donate_argnums=0).lower(step.shapes, parts)
