@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 pytest.importorskip("torch")
+pytest.importorskip("onnxruntime")
 
 from hallu_jax.benchmark import machine
 from hallu_jax.benchmark.comparisons import airbert, answers, bert, claims, training
@@ -54,7 +55,7 @@ def test_bert_forward_is_against_the_fastest_peer(tmp_path):
     entries = bert.bert_forward(OPTIONS, tmp_path, ENCODER)
     assert_reported(entries, tmp_path, bert_forward=(True, True))
     speedups = {peer["against"]: peer["speedup"] for peer in entries[0]["peers"]}
-    assert {*speedups, *entries[0]["not_run"]} == {"PyTorch", "ONNX Runtime"}
+    assert (set(speedups), entries[0]["not_run"]) == ({"PyTorch", "ONNX Runtime"}, {})
     assert entries[0]["speedup"] == min(speedups.values())
 
 
