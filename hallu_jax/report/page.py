@@ -1,6 +1,7 @@
 """Writes the report of `check` and `evaluate`: one HTML file of rows and charts that works offline."""
 
 import base64
+import contextlib
 import io
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
@@ -16,6 +17,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from hallu_jax.claims.rows import read_spans
+from hallu_jax.errors import RowError
 from hallu_jax.evaluation.comparison import Comparison, Pooled
 from hallu_jax.evaluation.metrics import Outcome
 from hallu_jax.evaluation.summary import Evaluation
@@ -188,8 +190,9 @@ def page_rows(
             "group": column_value(result, group_by) if group_by else None,
             "labels": labels.get((result.row, result.item), []),
         }
-        if row["labels"] and result.sentences:
-            row["spans"] = read_spans(Record(result.row, result.input), result.text) or ()
+        if result.sentences and any(label["hallucinated"] for label in row["labels"]):
+            with contextlib.suppress(RowError):  # Such spans gave way to the label, with a warning.
+                row["spans"] = read_spans(Record(result.row, result.input), result.text) or ()
         if route and result.status == "ok":
             row["route"] = route_data(route(result), plans)
             routed.append((result, row["route"]))

@@ -225,6 +225,18 @@ def test_labelled_spans_and_their_metrics_are_shown(report):
     assert table.evaluate("box => box.scrollHeight <= box.clientHeight")
 
 
+def test_spans_that_gave_way_to_the_label_are_not_marked(report):
+    rows = [
+        *claims(TRUE, label="faithful", spans=[[0, 3]]),
+        *claims(FALSE, label="hallucinated", spans="see the notes"),
+        *claims(FALSE, label="hallucinated", spans=[[0, 999]]),
+        *claims(WORSE, label="hallucinated", spans=[[13, 16]]),
+    ]
+    page = report(NewWords(), "evaluate", rows)
+    assert len(texts(page)) == 4
+    assert texts(page, ".text .labelled-span") == ["ten"]
+
+
 def test_ten_thousand_rows_are_paged_and_searchable(report):
     page = report(NewWords(), "check", claims(*(f"Ferry {n} leaves." for n in range(10_000))))
     assert len(texts(page)) == 50
