@@ -50,7 +50,8 @@ def memory_explained() -> Iterator[None]:
     except jax.errors.JaxRuntimeError as error:
         if "RESOURCE_EXHAUSTED" not in str(error):
             raise
-        raise RunError("the device ran out of memory; try a smaller batch size") from error
+        advice = "try a smaller batch size or, if this is a server, fewer rows in a request"
+        raise RunError(f"the device ran out of memory; {advice}") from error
 
 
 @memory_explained()

@@ -52,21 +52,29 @@ class Batcher:
 
     def _score_next_batch(self) -> None:
         batch: list[_Request] = []
-        rows: list[Any] = []
+        rows = 0
         with self._lock:
-            while self._waiting and (not batch or len(rows) + len(self._waiting[0].rows) <= _BATCH_ROWS):
+            while self._waiting and (not batch or rows + len(self._waiting[0].rows) <= _BATCH_ROWS):
                 if (request := self._waiting.pop(0)).results.set_running_or_notify_cancel():
                     batch.append(request)
-                    rows += request.rows
+                    rows += len(request.rows)
+        self._answer(batch)
+
+    def _answer(self, batch: list[_Request]) -> None:
+        """Settles every request. One that fails its batch, as by exhausting memory, must not cost others."""
         try:
-            results = iter(self._check(rows))
-        except Exception as error:  # As when a judge's server is down. No request may be left waiting.
+            results = iter(self._check([row for request in batch for row in request.rows]))
+        except Exception as error:
+            if len(batch) == 1:
+                batch[0].results.set_exception(error)
+                return
+        else:
             for request in batch:
-                request.results.set_exception(error)
+                own = [dataclasses.replace(next(results), row=row) for row in range(len(request.rows))]
+                request.results.set_result(own)
             return
-        for request in batch:
-            own = [dataclasses.replace(next(results), row=row) for row in range(len(request.rows))]
-            request.results.set_result(own)
+        for request in batch:  # Outside `except`, whose traceback keeps the failed batch's arrays alive.
+            self._answer([request])
 
     def _check(self, rows: list[Any]) -> list[Result]:
         """Returns a result for each row. A row on which the detector breaks must not cost the others."""

@@ -2,10 +2,12 @@ import threading
 
 import pytest
 
+import hallu_jax
 from hallu_jax.errors import RunError
 from hallu_jax.serving import batcher
 from hallu_jax.serving.batcher import Batcher, QueueFullError
 from tests.fakes import NewWords, claims
+from tests.test_stored_formats import STORED
 
 
 class Held(NewWords):
@@ -23,6 +25,8 @@ class Held(NewWords):
         self.sizes.append(len(cases))
         if any("poison" in case.claim for case in cases):
             raise KeyError(cases[0].claim)
+        if any("huge" in case.claim for case in cases):
+            raise RunError("out of memory")
         return super().assess(cases, batch_size)
 
 
@@ -43,6 +47,38 @@ def test_requests_that_wait_share_a_batch_and_get_their_own_results(busy):
     detector.released.set()
     assert [future.result(60) for future in futures] == [*map(NewWords().check, requests)]
     assert detector.sizes == [1, 6, 30]
+
+
+def test_a_network_scores_batched_requests_as_check_scores_each(monkeypatch):
+    detector = hallu_jax.load(STORED / "model-v1-span-classifier")
+    short = {"claim": "The museum is closed.", "context": "The ferry leaves."}
+    requests = [[short], claims("The ferry leaves at noon. The museum is closed.", "The ferry leaves.")]
+    alone = [detector.check(rows, threshold=0.5) for rows in requests]
+    sizes, check = [], detector.check
+    monkeypatch.setattr(detector, "check", lambda rows, **k: sizes.append(len(rows)) or check(rows, **k))
+    queue, released = Batcher(detector, 0.5), threading.Event()
+    queue._worker.submit(released.wait, 60)
+    futures = [queue.submit(rows, 1) for rows in requests]
+    released.set()
+
+    def scores(results):
+        return [part.p_hallucinated for each in results for part in (each, *each.sentences, *each.words)]
+
+    for future, expected in zip(futures, alone, strict=True):
+        assert scores(future.result(120)) == pytest.approx(scores(expected), abs=1e-5)
+    assert sizes[0] == 3
+    assert len({round(each.p_hallucinated, 3) for results in alone for each in results}) == 3
+
+
+def test_a_request_that_fails_its_batch_costs_only_itself(busy):
+    detector, queue = busy
+    requests = [claims("The ferry sinks."), claims("It is huge."), claims("The harbour opens.", "It shuts.")]
+    before, huge, after = (queue.submit(rows, 1) for rows in requests)
+    detector.released.set()
+    assert [before.result(60), after.result(60)] == [*map(NewWords().check, requests[::2])]
+    with pytest.raises(RunError, match="out of memory"):
+        huge.result(60)
+    assert detector.sizes == [1, 4, 1, 1, 2]
 
 
 def test_a_row_that_breaks_the_detector_costs_only_itself_and_is_not_logged(busy, monkeypatch):
