@@ -68,7 +68,10 @@ def _report_differences(differences: Mapping[str, float]) -> None:
         print(f"  {name:<20}{difference:.1e}")
     if failed := [name for name, difference in differences.items() if not difference <= TOLERANCE]:
         raise RunError(f"{failed[0]} differs from PyTorch by more than {TOLERANCE:g}; nothing was written")
-    print(f"Verified: all of these are within {TOLERANCE:g}. Dropped tensors are not compared.")
+    print(
+        f"Verified: all of these are within {TOLERANCE:g}. Dropped tensors are not compared. "
+        "The merge of a LoRA adapter, if any, is not checked: PyTorch is given the already merged tensors."
+    )
 
 
 def add_export_arguments(parser: argparse.ArgumentParser) -> None:
