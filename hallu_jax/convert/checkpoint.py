@@ -1,7 +1,6 @@
 """Converts the checkpoint of a file, a folder or a hub name, and keeps such conversions in the cache."""
 
 import dataclasses
-import hashlib
 import importlib
 import json
 import logging
@@ -31,6 +30,7 @@ from hallu_jax.convert.tokenizer import find_tokenizer, named_tokenizer
 from hallu_jax.errors import HalluError
 from hallu_jax.io import hub
 from hallu_jax.io.downloads import cache_dir
+from hallu_jax.io.fingerprints import fingerprint
 from hallu_jax.io.model_folder import (
     MANIFEST,
     ModelFolder,
@@ -184,8 +184,8 @@ def from_checkpoint(path: Path, complete: Completion) -> ModelFolder:
     state = [
         (each.name, each.stat().st_size, each.stat().st_mtime_ns, each.stat().st_ctime_ns) for each in files
     ]
-    copies = cache_dir(f"checkpoints-v{CACHE_VERSION}") / _digest(weights)
-    cached = copies / _digest(state)
+    copies = cache_dir(f"checkpoints-v{CACHE_VERSION}") / fingerprint(weights)
+    cached = copies / fingerprint(state)
     folder = _converted(path, cached, complete, f"Converting {path.name}, once.")
     for outdated in copies.iterdir():
         if outdated != cached and not outdated.suffix:  # One with a suffix is a lock, or is being written.
@@ -212,7 +212,3 @@ def _load_if_intact(cached: Path) -> ModelFolder | None:
         return load_model_folder(cached)
     except HalluError:
         return None
-
-
-def _digest(value: object) -> str:
-    return hashlib.sha256(ascii(value).encode()).hexdigest()[:16]

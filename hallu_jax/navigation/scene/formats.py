@@ -5,7 +5,6 @@ import codecs
 import collections
 import contextlib
 import functools
-import hashlib
 import io
 import itertools
 import json
@@ -24,6 +23,7 @@ from jaxtyping import Float
 from pydantic import BaseModel, PositiveInt, ValidationError
 
 from hallu_jax.errors import HalluError
+from hallu_jax.io.fingerprints import fingerprint
 from hallu_jax.io.model_folder import Component
 from hallu_jax.io.output import writing
 from hallu_jax.io.staging import staged_folder
@@ -126,8 +126,8 @@ class FeatureTable(Observations):
         status = self.path.stat()
         if status.st_size < CACHE_INDEX_FROM_BYTES:
             return self._scan()
-        identity = repr((self.path.resolve(), status.st_size, status.st_mtime_ns))
-        cached = cache_file("table_index", INDEX_VERSION, hashlib.sha256(identity.encode()).hexdigest())
+        identity = fingerprint((self.path.resolve(), status.st_size, status.st_mtime_ns))
+        cached = cache_file("table_index", INDEX_VERSION, identity)
         with contextlib.suppress(OSError, ValueError):
             return json.loads(cached.read_bytes())
         logger.info("Indexing %s; later runs reuse the index", self.path)
