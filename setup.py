@@ -52,7 +52,6 @@ setup(
         "regex",
         "requests",
         "rich",
-        "sacrebleu",
         "safetensors",
         "scikit-learn",
         "scipy",
@@ -70,6 +69,7 @@ setup(
         "estimate": ["jax-cuda12-pjrt", "jax-cuda12-plugin", "nvidia-cuda-nvcc-cu12"],
         "judge": ["openai"],
         "serve": ["fastapi", "uvicorn"],
+        "speaker": ["sacrebleu"],
         "wandb": ["wandb"],
         "torch": TORCH,
         # py360convert samples with OpenCV where it can.

@@ -116,6 +116,8 @@ def _checked_options(arguments: argparse.Namespace) -> dict[str, Any]:
         raise HalluError("--temperature, --top-p and --seed apply only with --samples")
     if arguments.bleu and (arguments.samples or arguments.output):
         raise HalluError("--bleu measures greedy instructions and writes none; drop --samples and --output")
+    if arguments.bleu:
+        options.require_extra("speaker", "--bleu", "sacrebleu")
     if arguments.rerank and not arguments.samples:
         raise HalluError("--rerank chooses among samples; add --samples N")
     _check_rows_output(arguments.output, arguments.file)

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 from jaxtyping import Int
-from sacrebleu import BLEU
 
 from hallu_jax.errors import HalluError, RowError, or_error
 from hallu_jax.evaluation.metrics import Interval, Rows, bootstrap_intervals
@@ -93,11 +92,15 @@ def bleu_intervals(
 
 def _counts(texts: Sequence[str], references: Sequence[Sequence[str]]) -> Int[np.ndarray, "texts 10"]:
     """Returns the counts that corpus BLEU sums, so that a resample needs no second look at the texts."""
+    from sacrebleu import BLEU
+
     metric = BLEU(lowercase=True, effective_order=True)
     scores = map(metric.sentence_score, texts, references)
     return np.array([[*each.counts, *each.totals, each.sys_len, each.ref_len] for each in scores])
 
 
 def _corpus_bleu(sums: list[int]) -> float:
+    from sacrebleu import BLEU
+
     *grams, length, reference_length = sums
     return BLEU.compute_bleu(grams[:_ORDERS], grams[_ORDERS:], length, reference_length, "exp").score

@@ -1,11 +1,11 @@
 import json
 import re
+import sys
 from functools import partial
 
 import jax
 import numpy as np
 import pytest
-import sacrebleu
 
 import hallu_jax
 from hallu_jax.cli.main import main
@@ -16,7 +16,7 @@ from hallu_jax.navigation.speaker.detector import SpeakerTokenizer
 from hallu_jax.navigation.speaker.train import SpeakerTask
 from hallu_jax.training.loop import train
 from tests.navigation.scenes import BUILDING, CAPTIONS, CONNECTIVITY, PATH, ROUTE, encoded
-from tests.navigation.speakers import cottage_config, tiny_speaker_config
+from tests.navigation.speakers import SCENE_FLAGS, cottage_config, tiny_speaker_config
 from tests.tiny import VOCABULARY, tiny_tokenizer
 
 RIGHT_TURN = Route("cottage", tuple(PATH), 0.0)
@@ -74,6 +74,7 @@ def describe(model, scene_flags, tmp_path):
 
 
 def test_the_trained_speaker_is_better_with_the_right_path(describe, capsys):
+    pytest.importorskip("sacrebleu")
     assert describe(corners(), "--bleu") == 0
     right, _, _, _, _, _, _, least_gain, _ = map(float, re.findall(r"-?\d+\.\d", capsys.readouterr().out))
     assert right > 95
@@ -144,6 +145,8 @@ def test_an_instruction_that_was_cut_off_says_so(describe, capsys):
     ],
 )
 def test_describe_explains_what_it_cannot_do(describe, capsys, flags, message):
+    if "--bleu" in flags:
+        pytest.importorskip("sacrebleu")
     assert describe([ROUTE], *flags) == 2
     assert message in capsys.readouterr().err
 
@@ -171,7 +174,14 @@ def test_word_pieces_are_written_as_sentences():
     assert [VOCABULARY[i] for i in np.flatnonzero(tokenizer.allowed_tokens()[:9])] == ["[SEP]", "the"]
 
 
+def test_bleu_names_its_extra_before_anything_is_read(monkeypatch, capsys):
+    monkeypatch.setitem(sys.modules, "sacrebleu", None)
+    assert main(["describe", "absent.jsonl", "--model", "absent", *map(str, SCENE_FLAGS), "--bleu"]) == 2
+    assert "--bleu needs the extra [speaker]: pip install sacrebleu" in capsys.readouterr().err
+
+
 def test_bleu_is_the_librarys_corpus_bleu():
+    sacrebleu = pytest.importorskip("sacrebleu")
     references = [
         ["Walk to the door and stop.", "Go to the door."],
         ["Turn left at the old sofa.", "Go left."],
