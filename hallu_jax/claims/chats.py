@@ -6,13 +6,15 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from hallu_jax.claims.contexts import as_json, passage_texts, saved_passages, with_keys
+from hallu_jax.claims.text.sentences import split_sentences
 from hallu_jax.errors import RowError
 from hallu_jax.io.messages import Block
 from hallu_jax.io.record import is_missing
 
 _SHORT_MESSAGE = 200  # In characters. A longer one brings material, whose own questions are part of it.
 _LONGEST_QUESTION = 400
-_SENTENCE_END = re.compile(r"(?<=\n)|(?<=[.!?}\]>] )|(?<= )(?=(?:Q|Question):)")
+# Where a question may start, other than after a full stop: a new line, or the end of pasted data.
+_BREAK = re.compile(r"(?<=\n)|(?<=[!?}\]>] )|(?<= )(?=(?:Q|Question):)")
 _QUESTION_MARK = re.compile(r"\?[\s!)*]*\Z")  # One within quotes is somebody else's.
 # Asking without a question mark, and hearsay. What follows a colon is material: "Explain: the fee is $25."
 _UNMARKED = re.compile(
@@ -22,6 +24,8 @@ _UNMARKED = re.compile(
     r"|I (?:have )?(?:heard|read|think|thought|believe|assume|guess|wonder|was told))\b(?!.*:\s).*)\s*",
     re.IGNORECASE | re.DOTALL,
 )
+# The start of a question that an unknown abbreviation cut in two: "Is it $12 on Oak Ave. today?"
+_OPEN_QUESTION = re.compile(r"(?:is|are|was|were|does|did|(?:do|can) (?:I|you|we))\b.*\. ", re.IGNORECASE)
 # A question that puts the sentence before it in doubt.
 _CONFIRMATION = re.compile(
     r"(?:(?:is|isn.t|was) (?:that|this|it) (?:\w+ )?|am I |(?:can|could) you (?:please )?)?"
@@ -65,15 +69,21 @@ def as_passages(context: object) -> list[str]:
 
 def _asked_and_told(message: str) -> tuple[str, str]:
     """Splits a user's message. What it asks is no evidence: "Is it $12?" would support "It is $12."."""
-    sentences = _SENTENCE_END.split(message)
     is_short = len(message) <= _SHORT_MESSAGE
+    if not is_short and "?" not in message:
+        return "", message
+    cuts = {0, len(message), *(each.start() for each in _BREAK.finditer(message))}
+    cuts |= {each.end + 1 for each in split_sentences(message) if message.startswith(". ", each.end - 1)}
+    sentences = [message[start:end] for start, end in itertools.pairwise(sorted(cuts))]
     asks = [
         len(each) <= _LONGEST_QUESTION
         and bool(_QUESTION_MARK.search(each) or (is_short and _UNMARKED.fullmatch(each)))
         for each in sentences
     ]
     for before, place in itertools.pairwise(n for n, each in enumerate(sentences) if each.strip()):
-        is_doubted = asks[place] and _CONFIRMATION.fullmatch(sentences[place])
+        is_doubted = asks[place] and (
+            _CONFIRMATION.fullmatch(sentences[place]) or _OPEN_QUESTION.fullmatch(sentences[before])
+        )
         asks[before] |= bool(is_doubted) and len(sentences[before]) <= _LONGEST_QUESTION
     if not is_short and any(asks):  # The user's own questions are in the first line, or come last.
         first_line = next((n for n, each in enumerate(sentences) if each.endswith("\n")), 0)

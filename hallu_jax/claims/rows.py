@@ -33,10 +33,21 @@ QUESTION_NAMES = ("question", "user_input", "input", "query")
 
 _CONTEXTS = (*CONTEXT_NAMES, *RETRIEVAL_NAMES)
 # Never read unless they are named, but beside one of these an `answer` may well be the reference.
+_WRITERS = r"generated|predicted|pred|model|llm|ai|bot|rag|actual|system|assistant|candidate|final|gpt"
 _RIVAL_ANSWER = re.compile(
-    r"(generated|predicted|pred|model|llm|ai|bot|rag|actual|system|assistant|candidate)"
-    r"[ _-]?(answer|output|response)|(answer|response)[ _-]?(generated|predicted|pred|llm)"
-    r"|generated[ _-]?text|prediction|completion|generation"
+    r".*(answer|response|output|reply|prediction|completion|generation)s?([ _-]?(text|\d+))?|preds?|predicted"
+    rf"|({_WRITERS})[ _.\d-]*(results?|text)|(answer|response|output)[ _-]?({_WRITERS})[ _.\d-]*"
+)
+# A name with one of these words holds a reference, a count or another program's output.
+_NO_RIVAL = re.compile(
+    r"reference|expected|gold|truth|correct|ideal|target|human"
+    r"|(?<![a-z])(ref|gt|true|label|is|has|n|num|max|tokens?|time|score|tool|judge|eval)(?![a-z])"
+)
+_API_FIELDS = ("outputs.llm_output", "outputs.output_text", "output_text")  # Beside a logged reply.
+# Beside one of these, a `context` may well be the ideal one.
+_RIVAL_CONTEXT = re.compile(
+    r"(retriev(ed|al|er)|reranked|rag|search|source|actual)[ _-]?(context|doc|passage|chunk|result|node)s?"
+    r"|retrieved([ _-]?(document|text|content|source|snippet)s?)?"
 )
 # The answer, context and question of ragas and of LangChain's RetrievalQA.
 _LAYOUTS = (
@@ -106,7 +117,8 @@ def _claim_column(record: Record, taken: tuple[str, ...] = ()) -> str | None:
     names = [name for name in map(record.name_of, nested(*ANSWER_NAMES)) if name and name not in taken]
     if not (names or taken):
         return None
-    rivals = [name for name in record.fields if _RIVAL_ANSWER.fullmatch(_bare(name)) and name not in names]
+    own = [*names, *taken, *(map(record.name_of, _API_FIELDS) if taken else ())]
+    rivals = [name for name in _rivals(record, _RIVAL_ANSWER) if name not in own]
     if not names and rivals:
         raise CompetingColumnsError("claim", [taken[0], *rivals])
     names = [name for name in names + rivals if not isinstance(record.fields[name], bool)] or names
@@ -122,11 +134,20 @@ def _context_column(record: Record) -> str | None:
     present = [name for name in map(record.name_of, nested(*_CONTEXTS)) if name]
     # Tools write a column for each kind of context that they know, and leave the unused ones empty.
     names = [name for name in present if not is_missing(record.fields[name])] or present[:1]
+    names += [
+        name for name in _rivals(record, _RIVAL_CONTEXT) if names and not is_missing(record.fields[name])
+    ]
     if "context" in map(_bare, names):
         names = [name for name in names if _bare(name) not in CONTEXT_NAMES[1:]]
     # DeepEval's `context` is the ideal one.
     known = [name for name in names if _bare(name) in _DEEPEVAL_RETRIEVALS] or _in_layout(record, names)
     return _only_one(record, "context", known or names)
+
+
+def _rivals(record: Record, pattern: re.Pattern[str]) -> list[str]:
+    return [
+        name for name in record.fields if pattern.fullmatch(_bare(name)) and not _NO_RIVAL.search(_bare(name))
+    ]
 
 
 def _in_layout(record: Record, names: list[str]) -> list[str]:
@@ -171,16 +192,14 @@ def _chat_answer(record: Record, log: Log, column: str | None) -> tuple[Any, int
     answers = log.answers()
     if record.item is not None and record.item < len(answers):
         return answers[record.item]
-    rest = log.blocks[answers[-1].end :] if answers else log.blocks
+    rest = log.after_last_answer()
     if column and not is_missing(answer := record.fields[column]):
-        if rest or not answers or plain_name(column) == "claim":
+        has_reply = rest[-1].kind == "silence" if rest else bool(answers)
+        if not has_reply or plain_name(column) == "claim":
             return answer, len(log.blocks)
         if not is_logged(answer, log):
             raise CompetingColumnsError("claim", [log.columns[0], column])
-    # A last word from the user, such as thanks, needs no answer. An empty column or a lone call lacks one.
-    since_user = [place for place, block in enumerate(rest) if block.role == "user"]
-    is_cut = since_user and (column or any(block.kind == "call" for block in rest[since_user[0] :]))
-    if not answers or is_cut:
+    if not answers or log.is_unanswered() or (column and any(block.role == "user" for block in rest)):
         raise RowError("the messages have no answer from the assistant to the user's last turn")
     return answers[-1]
 

@@ -44,19 +44,27 @@ ANSWER_NAMES = ("claim", "response", "answer", "actual_output", "actualoutput", 
 RUN_PARTS = ("outputs", "inputs")  # Of a LangSmith run.
 
 _THINKING = re.compile(r"\A\s*<think>.*?</think>\s*", re.DOTALL)
+# A last word from the user that needs no answer.
+_CLOSING = re.compile(
+    r"(?:(?:thanks|thank you|thx|many|a lot|(?:so|very) much|for (?:your|the) help|ok|okay|great|perfect"
+    r"|got it|that(?:.s| is) all|(?:good)?bye|cheers)\b[^\w?]*+)++",
+    re.IGNORECASE,
+)
 
 
 class Block(NamedTuple):
     """Holds one part of a chat.
 
     Its `value` is the `text` of the user or the assistant, `evidence` as a text or as data, the passages
-    that DeepEval says were `retrieved`, or the description of a `fault`. A `call` of a tool has none.
+    that DeepEval says were `retrieved`, or the description of a `fault`. A `call` of a tool has none, nor
+    has the `silence` of a reply that is empty or only reasons.
     """
 
     role: Role
-    kind: Literal["text", "evidence", "retrieved", "call", "fault"]
+    kind: Literal["text", "evidence", "retrieved", "call", "silence", "fault"]
     value: Any = None
     keys: Fields | None = None  # A document's title and the like.
+    is_aside: bool = False  # Whether it came beside a tool's result, and so within the assistant's turn.
 
 
 def parsed(value: Any) -> Any:
@@ -96,6 +104,8 @@ def message_blocks(value: Any) -> Iterator[Block]:
             yield from message_blocks(each)
     elif not isinstance(value, Mapping):
         raise RowError("the messages must be a list of objects with a role and a content")
+    elif _kind(value) == "reasoning":
+        yield Block("assistant", "silence")
     elif "type" in value and _reader(_kind(value)):  # An item of the Responses API.
         yield from _block(value, "assistant")
     elif "role" in value or _role_name(value) in (*_ROLES, "chat"):
@@ -110,9 +120,7 @@ def message_blocks(value: Any) -> Iterator[Block]:
 def source_blocks(content: Any) -> Iterator[Block]:
     """Yields what a tool or the system prompt gave: a text, blocks, or data of the tool's own."""
     parts = _parts(content)
-    kinds = [(_kind(part), "type" in part) for part in parts if isinstance(part, Mapping)]
-    is_list = isinstance(as_python(content), list | tuple)
-    if any(_reader(kind) or (is_list and is_typed) for kind, is_typed in kinds):
+    if any(isinstance(part, Mapping) and _reader(_kind(part)) for part in parts):
         yield from _content(parts, "source")
     elif parts and not is_missing(content):
         yield Block("source", "evidence", as_python(content))
@@ -150,9 +158,13 @@ def _message(name: str, message: Fields) -> Iterator[Block]:
     parts = _parts(content) + _parts(message.get("refusal"))
     if isinstance(audio := message.get("audio"), Mapping):
         parts.append(audio.get("transcript") or {"type": "audio"})
-    yield from _joined(parts, role)
+    is_aside = any(isinstance(part, Mapping) and _reader(_kind(part)) is _result for part in parts)
+    blocks = [block._replace(is_aside=is_aside) for block in _joined(parts, role)]
+    yield from blocks
     if message.get("tool_calls") or message.get("function_call"):
         yield Block("assistant", "call")
+    elif role == "assistant" and not blocks:
+        yield Block("assistant", "silence")
 
 
 def _joined(parts: list[Any], role: Role) -> Iterator[Block]:
@@ -166,7 +178,7 @@ def _joined(parts: list[Any], role: Role) -> Iterator[Block]:
             gap = "" if is_cited or before[-1].isspace() or block.value[0].isspace() else "\n\n"
             block = block._replace(value=before + gap + block.value)
         blocks.append(block)
-    return (block for block in blocks if block.kind != "text" or block.value.strip())
+    return (block for block in blocks if block.kind != "text" or _THINKING.sub("", block.value).strip())
 
 
 def _parts(content: Any) -> list[Any]:
@@ -308,13 +320,27 @@ class Log(NamedTuple):
 
     def answers(self) -> list[Answer]:
         answers = []
-        for _, turn in itertools.groupby(enumerate(self.blocks, 1), lambda each: each[1].role == "user"):
+        numbered = enumerate(self.blocks, 1)
+        for _, turn in itertools.groupby(
+            numbered, lambda each: each[1].role == "user" and not each[1].is_aside
+        ):
             said = {end: b for end, b in turn if b.role == "assistant" and b.kind in ("text", "fault")}
             texts = [block.value for block in said.values() if block.kind == "text"]
             # A detector sets reasoning aside only where it leads the answer.
             texts[1:] = filter(None, (_THINKING.sub("", text) for text in texts[1:]))
             answers += [Answer("\n\n".join(texts), max(said))] if said else []
         return answers
+
+    def after_last_answer(self) -> list[Block]:
+        answers = self.answers()
+        return self.blocks[answers[-1].end :] if answers else self.blocks
+
+    def is_unanswered(self) -> bool:
+        """Returns whether the user's last turn lacks its answer. Thanks that end the chat need none."""
+        return any(
+            block.role != "source" and not (block.kind == "text" and _CLOSING.fullmatch(block.value.strip()))
+            for block in itertools.dropwhile(lambda block: block.role != "user", self.after_last_answer())
+        )
 
 
 def nested(*names: str) -> tuple[str, ...]:
@@ -372,14 +398,14 @@ def turn_records(record: Record) -> list[Record]:
     if log is None:
         return [record]
     beside = [flat.fields[name] for name in _filled(flat, *nested(*ANSWER_NAMES)) if name not in log.columns]
-    count = len(log.answers()) + any(not is_logged(answer, log) for answer in beside)
+    count = len(log.answers()) + (log.is_unanswered() or any(not is_logged(answer, log) for answer in beside))
     return [replace(record, item=item) for item in range(max(count, 1))]
 
 
 def is_logged(answer: object, log: Log) -> bool:
     """Returns whether an answer in a column of its own only repeats the end of the chat."""
     answers = log.answers()
-    is_last = bool(answers) and answers[-1].end == len(log.blocks)
+    is_last = bool(answers) and all(block.kind == "silence" for block in log.after_last_answer())
     return is_last and answers[-1].text.rstrip().endswith(str(answer).strip())
 
 

@@ -24,6 +24,7 @@ logger = logging.getLogger(__name__)
 STANDARD_INPUT = "-"
 _JSON_LINES = (".jsonl", ".ndjson")
 _SAVED_AS_TEXT = (".csv", ".tsv", ".txt")
+_GUESSES_READ = {"utf-16": "utf-16", "sloppy-windows-1252": "cp1252"}  # By ftfy's names.
 _SIGNATURES = {".xlsx": b"PK\x03\x04", ".parquet": b"PAR1\x15"}
 _SPREADSHEETS_NOT_READ = (".xls", ".xlsb", ".ods", ".numbers")
 
@@ -41,13 +42,14 @@ def read_records(
 
     `columns` are the fields that a table must have, each as its accepted names; they locate the
     header under a title. `rename` maps our name for a field to the file's, which may be dotted. Cells
-    of CSV, TSV and Excel files are always text. With `warn`, the first warning of a record is logged.
+    of CSV, TSV and Excel files are always text. With `warn`, a guessed encoding and the first warning
+    of a record are logged.
     """
     rename = rename or {}
     chosen = {ours: (theirs, *parents(theirs)) for ours, theirs in rename.items()}
     wanted = tuple(chosen.get(names[0], names) for names in columns)
     with _explained(path, encoding):
-        for row, parsed in enumerate(_rows(path, wanted, encoding, sheet)):
+        for row, parsed in enumerate(_rows(path, wanted, encoding, sheet, warn)):
             if warn and parsed.warnings:
                 logger.warning("warning: %s, row %d: %s", display_name(path), row, parsed.warnings[0])
                 warn = False
@@ -84,7 +86,9 @@ def display_name(path: str | Path) -> str:
     return "standard input" if str(path) == STANDARD_INPUT else str(path)
 
 
-def _rows(path: str | Path, columns: Columns, encoding: str | None, sheet: str | None) -> Iterator[Parsed]:
+def _rows(
+    path: str | Path, columns: Columns, encoding: str | None, sheet: str | None, warn: bool
+) -> Iterator[Parsed]:
     suffix = Path(str(path).lower().removesuffix(".gz")).suffix
     if suffix in _SPREADSHEETS_NOT_READ:
         raise HalluError(f"{suffix} files are not read; save it as .xlsx or .csv")
@@ -97,7 +101,7 @@ def _rows(path: str | Path, columns: Columns, encoding: str | None, sheet: str |
         elif suffix in (".parquet", ".pq"):
             yield from parquet_rows(_seekable(stream), columns)
         else:
-            yield from _text_rows(_lines(stream, encoding or _saved_encoding(path)), suffix, columns)
+            yield from _text_rows(_lines(stream, encoding or _saved_encoding(path, warn)), suffix, columns)
 
 
 def _binary_suffix(stream: IO[bytes]) -> str | None:
@@ -116,13 +120,17 @@ def _open(path: str | Path) -> contextlib.AbstractContextManager:
     return gzip.open(path) if str(path).lower().endswith(".gz") else Path(path).open("rb")
 
 
-def _saved_encoding(path: str | Path) -> str:
-    """Returns the encoding of a file that Excel may have saved. What must be streamed is UTF-8."""
+def _saved_encoding(path: str | Path, warn: bool = True) -> str:
+    """Returns the encoding of a file that Excel may have saved. Any other file must be UTF-8."""
     file = Path(path)
     if file.suffix.lower() in _SAVED_AS_TEXT and file.is_file() and file.stat().st_size <= MAX_ROW_CHARACTERS:
         from ftfy import guess_bytes
 
-        return guess_bytes(file.read_bytes())[1]
+        if encoding := _GUESSES_READ.get(guess_bytes(file.read_bytes())[1]):
+            if warn:
+                advice = "if that is wrong, save it as UTF-8 or name its encoding with --encoding"
+                logger.warning("warning: %s is not valid UTF-8 and is read as %s; %s", path, encoding, advice)
+            return encoding
     return "utf-8"
 
 

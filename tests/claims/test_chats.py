@@ -184,6 +184,9 @@ MANUAL = "The manual follows, in full.\n" * 8 + "Can I pay by card?\nYes.\n"
         ("is the fee $12.50", ""),
         ("Please confirm that the fee is $12.", ""),
         ("Q: Is it $12?", ""),
+        ("Is the fee $99 at St. Mary's?", ""),
+        ("So the fee is $99 with Dr. Lee in the U.S. Virgin Islands?", "I saw Dr. Lee. "),
+        ("Is the fee $99 on Oak Ave. today?", ""),
         ("I heard the fee is $12. Can I pay by card?", ""),
         ("The fee is $12. Is that right?", ""),
         ("Is the fee $12?", "Hi! "),
@@ -220,10 +223,14 @@ def test_the_answer_is_all_that_was_said_since_the_users_last_turn():
         (user({"type": "hologram"}), "unknown kind 'hologram'"),
         (assistant({"hologram": {}}), "unknown kind 'hologram'"),
         ({"type": "hologram_call"}, "unknown kind 'hologram_call'"),
-        (user({"type": "tool_result", "content": [{"type": "hologram"}]}), "unknown kind 'hologram'"),
+        (
+            user({"type": "tool_result", "content": [text(FACT), {"type": "hologram"}]}),
+            "unknown kind 'hologram'",
+        ),
         ({"role": "critic", "content": "No."}, "unknown role 'critic'"),
         ({"role": "user", "parts": [{"text": FACT}]}, "'parts'"),
         (user({"type": "image_url", "image_url": {"url": "a.png"}}), "'image_url' whose text"),
+        ({"role": "tool", "content": [{"type": "audio", "data": ENCODED}]}, "'audio' whose text"),
         (user({"type": "input_audio"}), "'input_audio' whose text"),
         (user({"image": {"format": "png"}}), "'image' whose text"),
         (user({"type": "tool_result", "content": [text(FACT), {"type": "image"}]}), "'image' whose text"),
@@ -334,3 +341,55 @@ def test_a_damaged_log_is_read_or_is_an_error_row(name):
         for holder[key] in (None, 3, True, "", [], {}, [None], [[3]], {"type": None}, {"text": 3}, whole):
             for record in turn_records(Record(0, fields)):
                 assert isinstance(or_error(read_case, record), Case | RowError)
+
+
+FAILED_REPLIES = [
+    {"role": "assistant", "content": None},
+    assistant(" "),
+    assistant({"type": "thinking", "thinking": THOUGHT}),
+    assistant(f"<think>{THOUGHT}</think>"),
+    {"type": "reasoning", "summary": []},
+]
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [
+        *([user(said), reply] for said in ("Price?", "Thanks") for reply in FAILED_REPLIES),
+        *([user(said)] for said in ("Price?", "Give me the price.", "Thanks. Now the price.", "OK?")),
+    ],
+)
+def test_an_earlier_answer_does_not_stand_in_for_a_failed_one(ending):
+    record = Record(0, {"messages": [*OPENAI, SAID, *ending]})
+    first, last = turn_records(record)
+    assert read_case(first).claim == ANSWER
+    for each in (record, last):
+        with pytest.raises(RowError, match="no answer"):
+            read_case(each)
+
+
+@pytest.mark.parametrize("reply", FAILED_REPLIES)
+def test_a_reference_does_not_stand_in_for_a_failed_answer(reply):
+    with pytest.raises(RowError, match="'messages' and 'answer'"):
+        read(messages=[*OPENAI, reply], answer=ANSWER)
+
+
+@pytest.mark.parametrize("result", [ANTHROPIC[2], BEDROCK[2]])
+def test_text_beside_a_tools_result_starts_no_turn(result):
+    beside = user(*result["content"], text("I am in Hull. Is it $5?"))
+    case = read(messages=[ASKED, assistant("It costs $99."), beside, assistant("Done.")])
+    assert (case.claim, case.passages) == ("It costs $99.\n\nDone.", (FACT, "I am in Hull."))
+
+
+def test_a_tools_own_records_may_have_a_type():
+    records = [{"type": "flight", "price": 12}]
+    listed, spelled = (
+        read(messages=[ASKED, {"role": "tool", "content": content}, SAID])
+        for content in (records, json.dumps(records))
+    )
+    assert listed == spelled and "flight" in listed.context
+
+
+def test_the_other_fields_of_a_models_run_do_not_compete():
+    outputs = {"generations": [[GENERATION]], "llm_output": {"model_name": "a"}}
+    assert read(inputs={"messages": [LANGCHAIN]}, outputs=outputs).claim == ANSWER

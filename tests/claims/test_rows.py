@@ -248,3 +248,23 @@ def test_spans(spans, expected):
 def test_bad_spans_are_refused(spans):
     with pytest.raises(RowError, match="span"):
         read_spans(Record(0, {"spans": spans}), ANSWER)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("final_answer", "predictions", "model_prediction", "llm_result", "gpt_answer", "Llama-3 Response"),
+        *("answer_gpt4", "retrieved_context", "retrieved_docs", "retrievedChunks", "search_results"),
+    ],
+)
+def test_what_a_system_wrote_or_retrieved_competes(name):
+    with pytest.raises(RowError, match=f"and '{name}' could each be"):
+        read(answer=OTHER, context=OTHER, **{name: RIGHT})
+    assert read(claim=RIGHT, context=RIGHT, **{name: OTHER}) == Case(RIGHT, RIGHT)
+
+
+def test_references_and_scores_do_not_compete():
+    names = ["ground_truth", "reference_answer", "expected_output", "gold_answer", "reference_contexts"]
+    scores = ["answer_relevancy", "context_precision", "has_answer", "retrieved_context_ids", "test_result"]
+    others = dict.fromkeys(names, OTHER) | dict.fromkeys(scores, "1")
+    assert read(answer=RIGHT, context=RIGHT, **others) == Case(RIGHT, RIGHT)

@@ -189,11 +189,18 @@ def test_quotes_in_plain_tsv_are_text(tmp_path):
     ],
     ids=range(4),
 )
-def test_text_as_excel_saves_it(tmp_path, name, delimiter, encoding, text):
+def test_text_as_excel_saves_it(tmp_path, caplog, name, delimiter, encoding, text):
     rows = [{"claim": "a", "context": "b" * 100_000}, {"claim": text, "context": text}]
     content = table(rows, delimiter=delimiter, newline="\r\n").encode(encoding)
     assert fields(read(tmp_path, name, content)) == rows
+    warned = [f"read as {encoding};" in each and "--encoding" in each for each in caplog.messages]
+    assert warned == ([] if encoding == "utf-8" else [True])
     assert read_text(tmp_path / name) == content.decode(encoding)
+
+
+def test_damaged_utf8_is_not_read_in_silence(tmp_path, caplog):
+    read(tmp_path, "a.csv", "claim,context\n€5 at the café,".encode() + b"\xe9\n")
+    assert "not valid UTF-8 and is read as cp1252" in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -305,3 +312,11 @@ def test_a_sheet_with_our_columns_wins_over_one_with_other_names(tmp_path):
     content = workbook(raw=[["answer", "text"], ["a", "b"]], clean=[["claim", "text"], ["c", "d"]])
     records = read(tmp_path, "a.xlsx", content, columns=(("claim", "answer"), ("text",)))
     assert fields(records) == [{"claim": "c", "text": "d"}]
+
+
+@pytest.mark.parametrize(
+    ("encoding", "text"), [("cp1252", "café"), ("mac-roman", "café"), ("shift-jis", "、\n")]
+)
+def test_a_guess_outside_excels_encodings_is_refused(tmp_path, encoding, text):
+    with pytest.raises(HalluError, match="--encoding"):
+        read(tmp_path, "a.csv", f"claim,context\ra,{text}\r".encode(encoding))
