@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral, Number
 from typing import Any
 
@@ -253,6 +253,7 @@ def claim_text(record: Record) -> str:
 
 def other_fields(record: Record) -> dict[str, Any]:
     """Returns what a result keeps under `input`: all but the id and the long context."""
+    record = replace(record, fields=record.without(record.name_of(FULL_PROMPT)))
     try:
         return find_parts(record).others
     except RowError:

@@ -133,6 +133,12 @@ def test_tools_layouts_need_no_flags(fields):
     assert ANSWER in kept and "refund" not in kept
 
 
+@pytest.mark.parametrize("context", [{"context": "Long."}, {}])
+def test_a_result_does_not_keep_the_full_prompt(context):
+    kept = {"claim": "Short.", "system": "a"}
+    assert other_fields(Record(0, kept | context | {"full_prompt": "Sum up: Long."})) == kept
+
+
 def test_our_own_names_come_first():
     fields = {
         "claim": "A.",
