@@ -135,6 +135,14 @@ def test_a_published_model_can_ask_for_the_context_as_it_is():
         ("Santiago de Compostela", "The walk ends in Santiago de Compostela, where most people stay.", None),
         ("Ylä-Savon Pallo won.", {"home": "Ylä-Savon Pallo", "away": "Jyväskylän Jalkapalloklubi"}, None),
         ("Yes.", "The fee is 40 euros.", None),
+        ("The CEO is 山田太郎.", "The firm was founded in 1990 and is now led by 山田太郎.", None),
+        ("It has 3 orders.", {"name": "山田太郎", "city": "東京都渋谷区", "orders": 3}, None),
+        (
+            "The species are Escherichia coli, Staphylococcus aureus, Pseudomonas aeruginosa.",
+            "The study found that Pseudomonas aeruginosa grew faster than both other species that were "
+            "tested, which were Escherichia coli and Staphylococcus aureus.",
+            None,
+        ),
     ],
 )
 def test_another_language_is_an_error_row(claim, context, part):

@@ -12,9 +12,10 @@ from tokenizers import Tokenizer
 _SAMPLE_CHARACTERS = 1000
 # How much likelier than English another language must be. Short English text often loses by less.
 _ODDS = 100
-# A word that is neither a name nor part of an identifier or an address. A script without case has no names.
+# A word that is no name, no part of an identifier or an address, and not a field's whole value.
 _COMMON_WORD = regex.compile(
-    r"(?<![\w/.@'\u2019\\-])[\p{Ll}\p{Lo}][\p{Ll}\p{Lo}\p{Lm}\p{M}]*+(?![\w/@-]|\.\w)"
+    r"(?<![\w/.@'\u2019\\-])(?!(?<=: )\p{L}++[;.])"
+    r"[\p{Ll}\p{Lo}][\p{Ll}\p{Lo}\p{Lm}\p{M}]*+(?![\w/@-]|\.\w)"
 )
 _CASELESS = regex.compile(r"\p{Lo}")
 _ENGLISH_ZIPF = 3.3  # Two in a million words. "und" and "ist" are rarer than that in English.
@@ -24,10 +25,10 @@ _COMMONEST_WORDS = 1000
 def foreign_part(claim: str, context: str) -> str | None:
     """Returns "claim" or "context" if that is clearly not in English."""
     starts = {max(len(context) - _SAMPLE_CHARACTERS, 0) * part // 4 for part in (1, 2, 3)}
-    if all(_is_foreign(context[start : start + _SAMPLE_CHARACTERS]) for start in starts):
+    samples = (context[start : start + _SAMPLE_CHARACTERS] for start in starts)
+    if all(_is_foreign(sample, copied_from="") for sample in samples):
         return "context"
-    # A claim that is copied, as a title is, has the context's language.
-    return "claim" if claim.strip(" .") not in context and _is_foreign(claim[:_SAMPLE_CHARACTERS]) else None
+    return "claim" if _is_foreign(claim[:_SAMPLE_CHARACTERS], copied_from=context) else None
 
 
 def is_english_only(tokenizer: Tokenizer) -> bool:
@@ -45,16 +46,20 @@ def is_english_only(tokenizer: Tokenizer) -> bool:
     return share("en") > 0.8 and statistics.median(map(share, ("de", "es", "fr", "it", "pt"))) < 0.6
 
 
-@functools.lru_cache(maxsize=64)
-def _is_foreign(text: str) -> bool:
-    """Returns whether both the identifier and the words say so. Alone, the identifier mistakes tables."""
+def _is_foreign(text: str, *, copied_from: str) -> bool:
+    """Returns whether both the identifier and the words say so. Alone, the identifier mistakes tables.
+
+    A word that is copied from an English text, as a title or a species is, does not count.
+    """
     probabilities = dict(load_identifier().result().rank(text))
     if max(probabilities.values()) <= _ODDS * probabilities["en"]:
         return False
     from wordfreq import zipf_frequency
 
     words = _COMMON_WORD.findall(text)
-    foreign = {word for word in words if zipf_frequency(word, "en") < _ENGLISH_ZIPF}
+    foreign = {
+        word for word in words if zipf_frequency(word, "en") < _ENGLISH_ZIPF and word not in copied_from
+    }
     # Chinese and Japanese have no spaces, so a caseless word counts by its letters.
     count = sum(len(_CASELESS.findall(word)) or 1 for word in foreign)
     return count >= 2 and count >= 0.3 * len(words)

@@ -90,11 +90,13 @@ _UNITS = dict(_units())
 _UNIT = "|".join(
     f"(?i:{re.escape(unit)})" if len(unit) > 3 else re.escape(unit) for unit in sorted(_UNITS, key=len)[::-1]
 )
+_MINUS = re.compile(r"(?<![\w%])[-\u2212]")  # Not the dash of a range.
 _QUANTITY = re.compile(
     r"(?<![\w.,/:$])(?:(?P<currency>US\$|[$\u20ac\u00a3\u00a5]|USD|EUR|GBP|JPY) ?)?"
     r"(?P<number>\d{1,3}(?:,\d{3}){1,5}(?:\.\d{1,9})?|\d{1,18}(?:\.\d{1,9})?"
     rf"|(?<![a-z]-)(?<!ty )(?<!dred )(?<!and )(?i:{'|'.join(_NUMBERS)})"
-    rf"(?:-(?:{'|'.join(_SMALL.split()[1:10])}))?\b)"
+    rf"(?:-(?:{'|'.join(_SMALL.split()[1:10])}))?\b"
+    rf"(?! (?:hundred|dozen|{'|'.join(_NUMBERS)})\b))"  # The start of a longer number is not one itself.
     r"(?P<scale> (?:thousand|million|billion|trillion)|(?(currency)(?i:[kmb]|mn|bn)\b|(?!)))?"
     rf"(?:[ \u00a0-]?(?P<unit>{_UNIT}))?(?![\w/]|[.,:]\d)"
 )
@@ -172,6 +174,8 @@ def _quantities(text: str) -> Iterator[Mention]:
             continue
         amount = Decimal(digits if digits[0].isdigit() else sum(_NUMBERS[word] for word in words))
         amount = amount.scaleb(_SCALES.get((quantity["scale"] or "").strip().lower(), 0))
+        if _MINUS.search(text, max(quantity.start() - 1, 0), quantity.start()):
+            amount = -amount
         kind, size = _UNITS.get(unit) or _UNITS.get(unit.casefold()) or (unit, Decimal(1))
         if currency:
             kind, size = _CURRENCIES.get(currency, currency) + unit, Decimal(1)

@@ -109,6 +109,8 @@ def unmatched(claim, context):
         ("40 euros", "40 dollars", "€40"),
         ("$2.5 million", "$25 million", "$2,500,000"),
         ("$2.5 million", "$2.5 billion", "2500000"),
+        ("-5.0", "5.0", "-5"),
+        ("5.0", "6.0", "3-5"),
         ("59.90", "59.09", "59.9"),
         ("$12.50", "$125", "$12.5"),
         ("5 mg", "5 g", "five milligrams"),
@@ -132,6 +134,9 @@ def test_only_an_equal_value_is_marked_as_in_the_context(same, other, written):
     ("claim", "context", "absent"),
     [
         ("It is 6 am.", "It is 6:00 in the evening.", ["6", "am"]),
+        ("It is 2.0.", "It is two hundred.", ["2.0"]),
+        ("It is 20.", "It is twenty five.", ["20"]),
+        ("It is -5.0.", "It is 5.", ["5.0"]),
         ("It is 5 pounds.", "It is £5.", ["pounds"]),
         ("It is 5 kg.", "It is twenty five kilograms.", ["kg"]),
     ],
