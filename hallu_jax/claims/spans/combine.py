@@ -20,7 +20,7 @@ from hallu_jax.claims.spans.detector import (
     doubtful,
     layer_inputs,
 )
-from hallu_jax.claims.text.lexical import absent_stems, stem, words
+from hallu_jax.claims.text.lexical import absent_stems
 from hallu_jax.errors import HalluError, RowError
 from hallu_jax.evaluation.logistic import Logistic, fit_on_worst_parts
 from hallu_jax.evaluation.metrics import Interval, metric_intervals
@@ -101,7 +101,7 @@ def _read(detector: SpanDetector, name: str, sample: Sequence[tuple[Case, bool]]
 
 
 def _absent_words(case: Case) -> int:
-    return len(absent_stems(case.claim, set(map(stem, words(case.context)))))
+    return len(absent_stems(case.claim, absent_stems(case.context, set())))
 
 
 def fit_layer(sets: Sets) -> Logistic:

@@ -103,6 +103,7 @@ def test_only_a_data_set_of_answers_is_written_as_rows(tmp_path, capsys):
     assert "--jsonl is for data sets of answers" in capsys.readouterr().err
 
 
+@needs_english
 def test_the_written_rows_do_not_replace_the_articles(tmp_path, capsys):
     (tmp_path / "out").mkdir()
     articles = write_lines(tmp_path / "out" / "synthetic_news.jsonl", [{"text": TEXTS[0]}])
