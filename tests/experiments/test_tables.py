@@ -36,7 +36,8 @@ WORDS = {"inputs.caption_encoder": "", "inputs.tokenizer": "", "init_from": "", 
 def tiny_config(name, flags=()):
     """The made-up sets are smaller than a config's slices, and word saliency starts from no encoder."""
     config = load_config(name, flags)
-    config.data.update({split: re.sub(r"\[:\d+\]$", "", config.data[split]) for split in ("train", "dev")})
+    for split in ("train", "dev"):
+        config.data[split] = [re.sub(r"\[:\d+\]$", "", source) for source in config.data[split]]
     config.init_from *= config.task != "word_saliency"
     return config
 

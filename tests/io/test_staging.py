@@ -8,7 +8,8 @@ from hallu_jax.io.staging import staged_folder
 
 # Sends itself a signal just before it renames the folder named last.
 WRITER = """
-import os, pathlib, sys
+import os, pathlib, signal, sys
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job inherits it as ignored.
 from hallu_jax.io.staging import staged_folder
 path, number, renamed = pathlib.Path(sys.argv[1]), int(sys.argv[2]), [sys.argv[3]]
 def stop(event, arguments):

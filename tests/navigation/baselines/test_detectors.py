@@ -65,8 +65,14 @@ def test_random_scores_are_uniform_and_do_not_depend_on_the_order():
     assert np.histogram(forward, bins=4, range=(0, 1))[0].min() > 70
 
 
-@pytest.mark.parametrize("name", ["navigation_t5_cpu", "navigation_lstm_cpu"])
-def test_an_exported_classifier_scores_as_training_did(name, tmp_path):
+@pytest.mark.parametrize(
+    ("name", "origin"),  # The random T5 happens to rank the four labels worse than chance.
+    [
+        ("navigation_t5_cpu", "not fitted: the scores"),
+        ("navigation_lstm_cpu", "fitted for F1 on 4 labels of pairs.json"),
+    ],
+)
+def test_an_exported_classifier_scores_as_training_did(name, origin, tmp_path):
     texts = ["Turn [unused0] right [unused1] at the fridge.", "Turn [unused0] left [unused1] at the fridge."]
     items = [ROUTE | {"path": path, "generated_instrs": texts, "labels": [1, 0]} for path in (PATH, PATH[:2])]
     file = tmp_path / "pairs.json"
@@ -77,7 +83,7 @@ def test_an_exported_classifier_scores_as_training_did(name, tmp_path):
     task.export(params, tmp_path / "model")
 
     detector = hallu_jax.load(tmp_path / "model", **SCENE)
-    assert detector.folder.threshold.origin == "fitted for F1 on 4 labels of pairs.json"
+    assert detector.folder.threshold.origin.startswith(origin)
     too_long, *results = detector.check([ROUTE | {"instruction": "left." * 300}, *items])
     assert "limit is 512" in too_long.error
     expected = expit(-np.ravel(outputs["scores"]))
