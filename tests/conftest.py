@@ -33,7 +33,17 @@ def shared():
     return folder
 
 
+def pytest_collection_modifyitems(config, items):
+    """Leaves out the slow tests, unless they are asked for or their own file is named."""
+    named = {Path(argument.partition("::")[0]).resolve() for argument in config.args}
+    if not config.getoption("--slow"):
+        slow = {item for item in items if item.get_closest_marker("slow") and item.path not in named}
+        config.hook.pytest_deselected(items=list(slow))
+        items[:] = [item for item in items if item not in slow]
+
+
 def pytest_addoption(parser):
+    parser.addoption("--slow", action="store_true", help="also run the tests that are marked slow")
     parser.addoption("--pretrained", action="store_true", help="also test with real weights")
     parser.addoption("--whole-flow", action="store_true", help="train the runs of `reproduce` at a tiny size")
 

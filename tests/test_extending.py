@@ -13,6 +13,8 @@ from hallu_jax.io.model_folder import load_model_folder, save_model_folder
 from tests.test_manual import ROOT, code_blocks, command_lines
 from tests.training.toy import logged
 
+pytestmark = pytest.mark.slow
+
 PAGE = ROOT / "docs/extending.md"
 SHORT = ["--config.num_steps=3", "--config.log_every=1", "--config.num_devices=1"]
 ROW = {"claim": "The east ferry leaves at six.", "context": "The east ferry leaves at seven."}

@@ -23,6 +23,8 @@ from hallu_jax.training.config import load_config
 from tests.tiny import randomised, tiny_component
 from tests.training.toy import ToyConfig, ToyNetwork, ToyTask, assert_same, exported, get_config, logged, run
 
+pytestmark = pytest.mark.slow
+
 EXAMPLES = Path(__file__).parents[1] / "examples"
 ROW = {"claim": "The east ferry leaves at six.", "context": "The east ferry leaves at seven."}
 

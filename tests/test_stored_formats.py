@@ -16,6 +16,8 @@ from hallu_jax.navigation.scene.formats import open_observations
 from hallu_jax.training.datasets import open_split
 from tests.training.toy import run
 
+pytestmark = pytest.mark.slow
+
 STORED = Path(__file__).parent / "fixtures/stored"
 BUILDING = Path(__file__).parents[1] / "examples/building"
 SCENE = {"connectivity": BUILDING / "connectivity", "observations": BUILDING / "captions"}

@@ -25,6 +25,8 @@ from tests.claims.spans.networks import tiny_folder
 from tests.convert.pytorch_models import build, publish
 from tests.navigation.scenes import tiny_config
 
+pytestmark = pytest.mark.slow
+
 OPTIONS = Options(rounds=2, compile_peers=False)
 ENCODER = EncoderConfig(vocab_size=30522, layers=1, block=BlockConfig(width=16, heads=2, mlp_width=32))
 

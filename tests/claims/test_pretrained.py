@@ -7,6 +7,8 @@ from importlib import resources
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 FILLER = "Penguins huddle to keep warm. Quarterly rubber exports fell. The violin has four strings."
 
 

@@ -8,6 +8,8 @@ from hallu_jax.benchmark.made_up import text
 from hallu_jax.cli.main import main
 from tests.training import toy
 
+pytestmark = pytest.mark.slow
+
 TOY = toy.__file__
 
 

@@ -11,6 +11,8 @@ from hallu_jax.evaluation.metrics import LabelledResults, Outcome
 from hallu_jax.evaluation.summary import summarise
 from tests.fakes import ROUTE, SCENE, LeftIsWrong, NewWords, read_rows, run, write_rows
 
+pytestmark = pytest.mark.slow
+
 
 def labelled(*cases, document="doc"):
     """A row for each (number of new words, label). They score 0.1, 0.55, 0.7 and 0.775."""

@@ -6,6 +6,8 @@ import pytest
 
 from hallu_jax.cli.main import COMMANDS, main
 
+pytestmark = pytest.mark.slow
+
 HELP_FOR_ALL = """
 import contextlib, sys
 from hallu_jax.cli.main import COMMANDS, main

@@ -17,6 +17,8 @@ from hallu_jax.models.text import TextConfig
 from hallu_jax.training import hosts
 from hallu_jax.training.optimizer import without
 
+pytestmark = pytest.mark.slow
+
 FULL_SIZE = [
     *("claims_gab", "claims_lab", "claims_gaze", "claims_document", "saliency_gaze", "claims_gaze_fast"),
     *("navigation_paper", "navigation_paper_fast", "navigation_one_pass", "speaker_paper"),

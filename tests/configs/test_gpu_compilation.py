@@ -24,6 +24,8 @@ from hallu_jax.training.optimizer import without
 from tests.tiny import randomised, tiny_component
 from tests.training import toy
 
+pytestmark = pytest.mark.slow
+
 pytest.importorskip("jax_cuda12_plugin", reason="it needs the extra [estimate]")
 
 TINY = "init_from="

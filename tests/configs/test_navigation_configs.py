@@ -14,6 +14,8 @@ from hallu_jax.training.config import load_config
 from hallu_jax.training.loop import train
 from tests.navigation.scenes import BUILDING, CAPTIONS, CONNECTIVITY
 
+pytestmark = pytest.mark.slow
+
 SCORING_PARAMETERS = 235_747_841  # Airbert's 250 million, less its pre-training heads.
 
 

@@ -15,6 +15,8 @@ from hallu_jax.io.model_folder import save_model_folder
 from hallu_jax.models.airbert import FULL_SIZE
 from tests.navigation.scenes import AIRBERT_TINY, CAPTIONS, CONNECTIVITY
 
+pytestmark = pytest.mark.slow
+
 CONFIG = json.loads((AIRBERT_TINY / "config.json").read_text())
 TENSORS = safetensors.numpy.load_file(AIRBERT_TINY / "model.safetensors")
 INPUTS = ("input_ids", "token_type_ids", "text_mask", "region_features", "region_locations", "region_mask")

@@ -16,6 +16,8 @@ from hallu_jax.convert.state_dict import read_tensors
 from hallu_jax.errors import HalluError
 from hallu_jax.io.model_folder import save_model_folder
 
+pytestmark = pytest.mark.slow
+
 GOLDEN = Path(__file__).parents[1] / "fixtures" / "gaze_tiny"
 FILES = {
     "full": GOLDEN / "bert-base-uncased_tsm_True_fix_True.pt",

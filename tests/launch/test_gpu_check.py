@@ -10,6 +10,8 @@ from pathlib import Path
 import jax
 import pytest
 
+pytestmark = pytest.mark.slow
+
 SCRIPT = Path(__file__).parents[2] / "launch" / "gpu_check.py"
 ABSENT = ("tensorflow_datasets", "grain")
 

@@ -10,6 +10,8 @@ from hallu_jax.models.encoder import Encoder
 from tests.navigation.scenes import tiny_config
 from tests.tiny import randomised, tiny_component
 
+pytestmark = pytest.mark.slow
+
 CONFIG = tiny_config(feature_size=4, motion_size=2)
 PARAMS = randomised(Airbert(CONFIG).param_shapes())
 

@@ -14,6 +14,8 @@ from hallu_jax.models.layers import Block, BlockConfig
 from hallu_jax.models.text import TextModel
 from tests.tiny import randomised, tiny_component
 
+pytestmark = pytest.mark.slow
+
 CONFIG = BlockConfig(width=16, heads=2, mlp_width=8)
 
 

@@ -7,6 +7,8 @@ from hallu_jax.inference.model import Model
 from hallu_jax.models.text import TextModel
 from tests.tiny import tiny_component
 
+pytestmark = pytest.mark.slow
+
 FAMILIES = ["bert", "roberta", "mpnet", "deberta", "t5"]
 EXAMPLE = {"input_ids": np.array([5, 9, 20, 11, 30, 6], np.int32)}
 

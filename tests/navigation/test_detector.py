@@ -15,6 +15,8 @@ from hallu_jax.navigation.airbert.detector import AirbertDetector
 from tests.navigation.scenes import BUILDING, CAPTIONS, CONNECTIVITY, PATH, ROUTE, tiny_folder, write_captions
 from tests.tiny import tiny_component
 
+pytestmark = pytest.mark.slow
+
 TEXT = "Go left, left at the couch."
 ROW = {"instruction": TEXT, **ROUTE}
 LEFT, RIGHT = "Go [unused0] left [unused1].", "Go [unused0] right [unused1]."

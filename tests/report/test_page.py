@@ -23,6 +23,8 @@ from tests.navigation.panoramas import compass, equirectangular, save
 from tests.navigation.speakers import SCENE_FLAGS
 from tests.test_stored_formats import STORED
 
+pytestmark = pytest.mark.slow
+
 TRUE, FALSE, WORSE = "The ferry leaves at nine.", "The ferry leaves at noon.", "Tickets cost ten euros."
 PHONE = {"width": 375, "height": 700}
 UNUSED = ("gpu", "quic", "background-networking", "component-update", "sync")

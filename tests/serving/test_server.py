@@ -21,6 +21,8 @@ from hallu_jax.cli.main import main
 from hallu_jax.serving import server
 from tests.fakes import CONTEXT, claims, read_rows, run, write_rows
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[2]
 TOKEN = "made-up-0123456789"
 # A server with room for one waiting row, whose detector waits for a line of input in each batch.

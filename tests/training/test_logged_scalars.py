@@ -3,6 +3,8 @@ import pytest
 from hallu_jax.errors import HalluError
 from tests.training.toy import ToyTask, logged, run
 
+pytestmark = pytest.mark.slow
+
 
 def logging_task(name):
     class Logging(ToyTask):

@@ -24,6 +24,8 @@ from hallu_jax.training.workdir import claim
 from tests.damage import cut_short, zero_weights
 from tests.training.toy import HazardTask, ToyTask, assert_same, exported, get_config, kept, logged, run
 
+pytestmark = pytest.mark.slow
+
 
 def contents(workdir):
     return {path: path.read_bytes() for path in workdir.rglob("*") if path.is_file() and path.name != ".lock"}

@@ -15,6 +15,8 @@ from hallu_jax.training.scoring import score
 from hallu_jax.training.step import Step
 from tests.training.toy import ToyExamples, ToyTask, assert_same, exported, get_config, logged, run
 
+pytestmark = pytest.mark.slow
+
 both_modes = pytest.mark.parametrize("mode", MODES)
 PLAIN = {"dropout": 0.0, "data__dev": "21/1"}
 

@@ -14,6 +14,8 @@ from hallu_jax.errors import HalluError, RunError
 from tests.training import toy
 from tests.training.toy import assert_same, exported, logged, run
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[2]
 # `hallu-jax train`, with the CPU collectives bound to loopback instead of the host's name.
 COMMAND = """

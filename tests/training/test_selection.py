@@ -20,6 +20,8 @@ from hallu_jax.training.scoring import Criterion
 from hallu_jax.training.workdir import claim
 from tests.training.toy import ToyTask, assert_same, exported, get_config, kept, logged, run
 
+pytestmark = pytest.mark.slow
+
 # The development labels are flipped, so the more the model learns, the worse it scores.
 WORSENING = {"data__dev": "100/0/flipped", "num_steps": 40, "eval_every": 5, "checkpoint_every": 20}
 

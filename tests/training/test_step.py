@@ -9,6 +9,8 @@ from hallu_jax.training.step import Step, lower_step
 from tests.tiny import tiny_component
 from tests.training.toy import ToyExamples, ToyTask, assert_same, exported, get_config, logged, run
 
+pytestmark = pytest.mark.slow
+
 PARAMS = {"a": {"kernel": np.ones((2, 2), np.float32), "bias": np.ones(2, np.float32)}}
 CONSTANT = {"optimizer__decay": "constant", "optimizer__warmup_fraction": 0.0}
 

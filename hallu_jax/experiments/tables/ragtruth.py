@@ -40,7 +40,7 @@ logger = logging.getLogger(__name__)
 def shipped(size: str) -> Experiment:
     return Experiment(
         summary="The default claim detector on RAGTruth, with its shipped weights. It has one size.",
-        cost="about 45 minutes on two cores, 37 MB of data and 280 MB of weights",
+        cost="about an hour on two cores, 37 MB of data and 640 MB of weights",
         needs=[RAGTRUTH_TEST],
         tabulate=lambda workspace: _tabulate("default", "default", workspace),
         uses_spacy=False,

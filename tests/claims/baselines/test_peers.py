@@ -15,6 +15,8 @@ from hallu_jax.io.model_folder import save_model_folder
 from tests.convert.pytorch_models import build, publish, torch
 from tests.tiny import VOCABULARY, tiny_tokenizer
 
+pytestmark = pytest.mark.slow
+
 TOKENIZER = tiny_tokenizer()
 CONTEXT = "The museum is closed. The ferry leaves at nine."
 ROW = {"claim": "The ferry leaves at noon. The bridge opened.", "context": CONTEXT}

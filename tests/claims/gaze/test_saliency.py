@@ -21,6 +21,8 @@ from hallu_jax.training.config import load_config
 from hallu_jax.training.loop import train
 from tests.tiny import randomised, tiny_component, tiny_tokenizer
 
+pytestmark = pytest.mark.slow
+
 TOKENIZER = tiny_tokenizer()
 ENCODER = WindowEncoder(TOKENIZER, 32)
 TIMES = {"the": 0.0, "of": 0.1, "ferry": 0.5, "museum,": 0.8, "zygote": 1.0}

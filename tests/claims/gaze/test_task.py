@@ -19,6 +19,8 @@ from hallu_jax.training.config import load_config
 from hallu_jax.training.loop import train
 from tests.tiny import randomised, tiny_component, tiny_tokenizer
 
+pytestmark = pytest.mark.slow
+
 CONTEXT = "The bridge opened at nine. The ferry leaves at noon. The museum is closed."
 ROW = {"claim": "the ferry leaves at nine", "context": CONTEXT, "label": "INCORRECT"}
 

@@ -17,6 +17,8 @@ from hallu_jax.errors import HalluError
 from hallu_jax.io.model_folder import ModelFolder, save_model_folder
 from tests.tiny import tiny_component
 
+pytestmark = pytest.mark.slow
+
 CONTEXT = "Café 😀 news. The ferry leaves at nine.\n\nThe museum is closed. It was opened in 1911."
 ROWS = [
     {

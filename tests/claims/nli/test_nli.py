@@ -13,6 +13,8 @@ from hallu_jax.inference.model import Model
 from hallu_jax.inference.tokens import token_arrays
 from tests.tiny import tiny_component
 
+pytestmark = pytest.mark.slow
+
 LABELS = ("contradiction", "neutral", "entailment")
 PAIRS = [
     ("the river", "a ferry"),

@@ -11,6 +11,8 @@ from hallu_jax.io.model_folder import ModelFolder, load_model_folder, save_model
 from tests.claims.spans.networks import tiny_folder
 from tests.tiny import tiny_component
 
+pytestmark = pytest.mark.slow
+
 CONTEXT = "The ferry leaves at noon. The museum is closed. The river is cold."
 FAITHFUL = ["The ferry leaves at noon.", "The museum is closed. The river is cold. The ferry leaves."]
 WRONG = ["The train stops at nine.", "The museum is open. The hotel is red. The ferry leaves."]

@@ -9,6 +9,8 @@ from hallu_jax.claims.spans.detector import SpanDetector, doubtful, layer_inputs
 from hallu_jax.evaluation.logistic import Logistic
 from tests.claims.spans.networks import tiny_folder
 
+pytestmark = pytest.mark.slow
+
 CONTEXT = "The ferry leaves at nine. The museum is closed."
 LAYER = {"intercept": -0.2, "weights": {"wide": 0.1, "close_per_sentence": 2.0}}
 logits = st.floats(-9, 9)

@@ -21,6 +21,8 @@ from hallu_jax.models.encoder import stacked
 from tests.claims.spans.networks import tiny_folder
 from tests.tiny import tiny_component
 
+pytestmark = pytest.mark.slow
+
 ROW = {"claim": "The ferry leaves at noon.", "context": "The ferry leaves at nine. The museum is closed."}
 
 

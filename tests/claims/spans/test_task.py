@@ -19,6 +19,8 @@ from hallu_jax.training.step import Step
 from tests.claims.spans.networks import tiny_folder
 from tests.tiny import randomised, tiny_component, tiny_tokenizer
 
+pytestmark = pytest.mark.slow
+
 NOUNS = ("ferry", "bridge", "river", "museum")
 ROW = {"claim": "The ferry leaves at nine.", "context": "The ferry leaves at noon."}
 

@@ -27,6 +27,8 @@ from tests.navigation.scenes import (
 )
 from tests.tiny import randomised, tiny_component
 
+pytestmark = pytest.mark.slow
+
 TEXTS = ["Turn [unused0] right [unused1] at the fridge.", "Turn [unused0] left [unused1] at the fridge."]
 ITEM = ROUTE | {"generated_instrs": TEXTS, "labels": [1, 0]}
 

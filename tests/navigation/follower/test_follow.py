@@ -20,6 +20,8 @@ from tests.navigation.scenes import BUILDING
 from tests.navigation.speakers import SCENE, SCENE_FLAGS
 from tests.test_stored_formats import STORED
 
+pytestmark = pytest.mark.slow
+
 START = {"scan": "cottage", "path": ["kitchen_table"], "heading": 0.0}
 TO_FRIDGE, TO_COUCH = (["kitchen_table", end] for end in ("kitchen_fridge", "lounge_couch"))
 LEFT = START | {"path": TO_FRIDGE, "instruction": "Turn left and walk to the fridge."}

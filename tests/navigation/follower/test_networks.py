@@ -20,6 +20,8 @@ from tests.navigation.followers import tiny_follower
 from tests.navigation.scenes import CONNECTIVITY, PATH, write_captions
 from tests.navigation.speakers import SCENE
 
+pytestmark = pytest.mark.slow
+
 ROUTE, IDS = Route("cottage", tuple(PATH), 0.3), np.arange(5, 12)
 
 

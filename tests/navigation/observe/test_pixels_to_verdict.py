@@ -14,6 +14,8 @@ from hallu_jax.cli.main import main
 from tests.navigation import image_models
 from tests.navigation.scenes import BUILDING
 
+pytestmark = pytest.mark.slow
+
 
 def test_the_verdict_on_a_landmark_changes_when_it_is_moved_in_the_pictures(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

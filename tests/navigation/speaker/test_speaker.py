@@ -19,6 +19,8 @@ from tests.navigation.scenes import BUILDING, CAPTIONS, CONNECTIVITY, PATH, ROUT
 from tests.navigation.speakers import SCENE_FLAGS, cottage_config, tiny_speaker_config
 from tests.tiny import VOCABULARY, tiny_tokenizer
 
+pytestmark = pytest.mark.slow
+
 RIGHT_TURN = Route("cottage", tuple(PATH), 0.0)
 
 

@@ -22,6 +22,8 @@ from hallu_jax.training.step import lower_step
 from tests.navigation.followers import tiny_follower
 from tests.navigation.scenes import BUILDING, CAPTIONS, CONNECTIVITY, ROUTE
 
+pytestmark = pytest.mark.slow
+
 TRUE = ROUTE | {"instruction": "Walk to the fridge and turn right. Stop at the couch."}
 WRONG = ROUTE | {"instruction": "Walk to the fridge and turn left. Stop at the couch."}
 TINY = {
