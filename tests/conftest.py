@@ -56,8 +56,23 @@ def online_environment(request):
     return _USER_ENVIRONMENT
 
 
+_SKIPPED_MODULES = []
+
+
+def pytest_collectreport(report):
+    if report.skipped:
+        _SKIPPED_MODULES.append(report.nodeid)
+
+
+def pytest_collection_finish(session):
+    """Workers note the skipped modules themselves, since xdist passes on only one for each reason."""
+    if hasattr(session.config, "cache"):
+        session.config.cache.set("skipped/modules", _SKIPPED_MODULES)
+
+
 def pytest_terminal_summary(terminalreporter, config):
     """Lists the skipped tests and modules, for `pytest @.pytest_cache/d/skipped/tests` to run just those."""
     if hasattr(config, "cache") and not hasattr(config, "workerinput"):
-        skipped = sorted({report.nodeid for report in terminalreporter.stats.get("skipped", [])})
-        (config.cache.mkdir("skipped") / "tests").write_text("".join(f"{each}\n" for each in skipped))
+        skipped = {report.nodeid for report in terminalreporter.stats.get("skipped", [])}
+        skipped |= set(config.cache.get("skipped/modules", []))
+        (config.cache.mkdir("skipped") / "tests").write_text("".join(f"{each}\n" for each in sorted(skipped)))

@@ -119,7 +119,7 @@ def test_verify_fails_on_a_wrong_rule_and_writes_nothing(tmp_path, monkeypatch, 
 
     def swapped(source, target):
         layer, _, name = target.rpartition("/")
-        return dense(source, f"{layer}/{swap.get(name, name)}")
+        return dense(source, f"{layer}/{swap[name]}" if name in swap else target)
 
     monkeypatch.setattr(encoder_tables, "dense", swapped)
     assert main(["convert", str(source), str(tmp_path / "model"), "--verify"]) == 1
