@@ -20,6 +20,8 @@ from hallu_jax.io.model_names import named_model, pretrained
 from tests.convert.pytorch_models import build, publish
 from tests.damage import zero_weights
 
+pytestmark = pytest.mark.slow
+
 STORED = Path(__file__).parents[1] / "fixtures/stored"
 
 

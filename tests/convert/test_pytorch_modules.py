@@ -19,6 +19,8 @@ from hallu_jax.models.span_classifier import SpanClassifier, SpanClassifierConfi
 from tests.convert.pytorch_models import build, publish, torch
 from tests.tiny import randomised, tiny_component
 
+pytestmark = pytest.mark.slow
+
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 GAZE = FIXTURES / "gaze_tiny"
 # Runs each README as it stands, and then again on each of the folder's other examples.
