@@ -17,6 +17,8 @@ from hallu_jax.models.text import Stage, TextModel
 from tests.convert.pytorch_models import build, publish, torch, transformers
 from tests.tiny import randomised, tiny_component
 
+pytestmark = pytest.mark.slow
+
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 IDS = torch.tensor([[5, *range(9, 40), 6]])
 

@@ -8,7 +8,7 @@ from hallu_jax.inference.model import Model
 from tests.convert.pytorch_models import build, publish, torch
 
 lightning = pytest.importorskip("lightning")
-pytestmark = pytest.mark.filterwarnings("ignore")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore")]
 
 IDS = torch.tensor([[5, *range(9, 30), 6]])
 

@@ -15,7 +15,7 @@ from tests.convert.pytorch_models import build, publish, torch, transformers
 from tests.convert.test_names import hub  # noqa: F401
 
 peft = pytest.importorskip("peft")
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::UserWarning")]
 
 IDS = np.array([[5, *range(9, 30), 6]])
 BATCH = {"input_ids": IDS, "attention_mask": np.ones_like(IDS)}

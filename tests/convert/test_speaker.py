@@ -17,6 +17,8 @@ from hallu_jax.results import Span
 from tests.convert.pytorch_models import torch
 from tests.convert.pytorch_speaker import CHECKPOINT, PytorchSpeaker, path_inputs, write_random_speaker
 
+pytestmark = pytest.mark.slow
+
 assert_close = partial(np.testing.assert_allclose, atol=1e-4, rtol=0)
 PATH_INPUTS = ("view_inputs", "action_inputs", "path_lengths")
 

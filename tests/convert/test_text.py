@@ -16,6 +16,8 @@ from hallu_jax.models.encoder import Encoder
 from hallu_jax.models.span_classifier import SpanClassifier, SpanClassifierConfig
 from tests.convert.pytorch_models import build, publish, torch
 
+pytestmark = pytest.mark.slow
+
 NLI = {"id2label": {0: "contradiction", 1: "entailment", 2: "neutral"}}
 
 
