@@ -46,6 +46,7 @@ def is_english_only(tokenizer: Tokenizer) -> bool:
     return share("en") > 0.8 and statistics.median(map(share, ("de", "es", "fr", "it", "pt"))) < 0.6
 
 
+@functools.lru_cache(maxsize=64)  # Rows often share a context.
 def _is_foreign(text: str, *, copied_from: str) -> bool:
     """Returns whether both the identifier and the words say so. Alone, the identifier mistakes tables.
 
