@@ -10,13 +10,14 @@ from jaxtyping import Array, Bool, Float, Int
 
 from hallu_jax.errors import HalluError
 from hallu_jax.models.dropout import Dropout
+from hallu_jax.models.products import product
 
 AttentionKernel = Literal["xla", "cudnn"]
 
 HIDDEN_BIAS = -1e9  # Hides a key. Finite, so that sums with it stay finite.
 _QUERY_CHUNK = 1024
 _CUDNN_HEAD_STEP, _CUDNN_WIDEST_HEAD = 8, 128  # Hopper takes 256, Ampere no more.
-_DISTANCE_CHUNK = 256
+_DISTANCE_BLOCK = 256
 
 
 class Projection(NamedTuple):
@@ -82,14 +83,14 @@ def attend_disentangled(
     def attend_heads(
         query: Array, key: Array, value: Array, to_query: Array, to_key: Array, bias: Array | None
     ) -> Array:
-        scores = jnp.matmul(query, key.mT, preferred_element_type=jnp.float32)
+        scores = product(query, key.mT)
         scores += scores_by_distance(query, to_key) + scores_by_distance(key, to_query).mT
         scores *= scale / 3**0.5
         if bias is not None:
             scores += bias
         scores = jnp.where(key_mask[:, None, :], scores, jnp.finfo(jnp.float32).min)
         weights = jnp.exp(scores - jax.lax.stop_gradient(scores.max(axis=-1, keepdims=True)))
-        total = jnp.matmul(dropout(weights.astype(value.dtype)), value, preferred_element_type=jnp.float32)
+        total = product(dropout(weights.astype(value.dtype)), value)
         return (total / weights.sum(axis=-1, keepdims=True)).astype(value.dtype)
 
     if by_head:
@@ -293,19 +294,36 @@ def scores_by_distance(
     heads, rows, length, width = x.shape
     others = of_distances.shape[1] - length + 1
     # A block of positions reaches only some of the distances.
-    size, blocks = min(length, _DISTANCE_CHUNK), []
-    for start in range(0, length, size):
-        block = x[:, :, start : start + size]
-        reached = of_distances[:, length - start - block.shape[2] : length + others - 1 - start]
-        scores = jnp.matmul(block.reshape(heads, -1, width), reached.mT, preferred_element_type=jnp.float32)
-        blocks.append(_skew(scores.reshape(heads, rows, block.shape[2], -1))[..., :others])
-    return jnp.concatenate(blocks, axis=2)
+    count = max(each for each in range(1, length // _DISTANCE_BLOCK + 2) if length % each == 0)
+    size = length // count
+    reached = [of_distances[:, start : start + others + size - 1] for start in range(0, length, size)]
+    blocks = x.reshape(heads, rows, count, size, width).swapaxes(1, 2).reshape(heads, count, -1, width)
+    scores = product(blocks, jnp.stack(reached[::-1], axis=1).mT)
+    skewed = _skew(scores.reshape(heads, count, rows, size, -1))
+    return skewed.swapaxes(1, 2).reshape(heads, rows, length, others)
 
 
-def _skew(scores: Float[Array, "N B T R"]) -> Float[Array, "N B T _"]:
+@jax.custom_vjp
+def _skew(scores: Float[Array, "*batch T T+S-1"]) -> Float[Array, "*batch T S"]:
     """Returns `scores[i, j - i + T - 1]` at [i, j], by a reshape, which is cheaper than a gather."""
     *leading, length, distances = scores.shape
     if length == 1:
         return scores
     flat = scores.reshape(*leading, -1)[..., length - 1 : -1]
-    return flat.reshape(*leading, length, distances - 1)
+    return flat.reshape(*leading, length, distances - 1)[..., : distances - length + 1]
+
+
+def _skew_gradient(_: None, skewed: Float[Array, "*batch T S"]) -> tuple[Float[Array, "*batch T T+S-1"]]:
+    """Shifts each row back. JAX's own gradient pads the flat array, which takes a CPU ten times as long."""
+    length, others = skewed.shape[-2:]
+
+    def shifted(rows: Array) -> Array:
+        columns = jnp.arange(length + others - 1) + (jnp.arange(len(rows)) % length)[:, None] - (length - 1)
+        taken = jnp.take_along_axis(rows, columns.clip(0, others - 1), 1, mode="promise_in_bounds")
+        return jnp.where((columns >= 0) & (columns < others), taken, 0)
+
+    # The loop keeps XLA from computing each element of `skewed` again inside the gather.
+    return (jax.lax.map(shifted, skewed.reshape(len(skewed), -1, others)).reshape(*skewed.shape[:-1], -1),)
+
+
+_skew.defvjp(lambda scores: (_skew(scores), None), _skew_gradient)

@@ -29,6 +29,7 @@ from hallu_jax.models.attention import (
     window_bias,
 )
 from hallu_jax.models.dropout import Dropout
+from hallu_jax.models.products import product
 
 
 def _gelu(x: Array) -> Array:
@@ -46,9 +47,9 @@ ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
 }
 
 
-def _product_of_matrices(x: Array, kernel: Array, _: Any, **options: Any) -> Array:
+def _product_of_matrices(x: Array, kernel: Array, _: Any, precision: None) -> Array:
     """Multiplies as two matrices. With more axes, XLA copies both operands of the kernel's gradient."""
-    return jnp.dot(x.reshape(-1, len(kernel)), kernel, **options).reshape(*x.shape[:-1], kernel.shape[1])
+    return product(x.reshape(-1, len(kernel)), kernel, x.dtype).reshape(*x.shape[:-1], kernel.shape[1])
 
 
 # The embeddings of relative positions, or a layer's queries and keys for them if those are known already.
