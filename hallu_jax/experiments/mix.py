@@ -24,7 +24,7 @@ SAMPLES = {"factcc": None, "qags": 300, "frank": 200, "defacto": 200, "fool_me_t
 LONG_RECORDS = ("openweather", "owid", "d2t-openweather", "d2t-football")
 REPEATS = {"ragtruth": 2, "llm_records": 2}  # LLMs' own mistakes, with spans, are the scarcest rows.
 # The most rows of sets that would otherwise outnumber those.
-LIMITS = {"infotabs": 2500, "synthetic_news": 3000}
+LIMITS = {"defacto": 2400, "infotabs": 2500, "synthetic_news": 3000}
 FAITHFUL_RAGBENCH_ROWS = 1500
 VERBATIM_ROWS, EMPTY_CONTEXT_ROWS = 500, 300
 WATCHED_ROWS = 50  # Of each development set, in the file that is scored during training.
