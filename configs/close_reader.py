@@ -21,13 +21,14 @@ def answers_close_reader() -> ConfigDict:
     config.data.dev = ["answers/dev.jsonl"]
     config.data.hallucinated_label = ""
     config.data.skip_bad_rows = True
+    config.data.buckets = 8
     config.batch_size = 16
-    config.dropout = 0.0  # No sentence is seen twice.
-    config.num_steps = 1500
+    config.precision = "bfloat16"
+    config.dropout = config.attention_dropout = 0.0  # No sentence is seen twice.
+    config.num_steps = 2_400
     config.log_every = 25
     config.checkpoint_every = 50
-    config.eval_every = 250
-    config.best_metric = "roc_auc"
+    config.eval_every = 600
     config.optimizer.learning_rate = 2e-4
     config.optimizer.warmup_fraction = 0.03
     return config

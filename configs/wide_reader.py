@@ -56,16 +56,16 @@ def answers_default() -> ConfigDict:
     config.data.train = ["answers/train.jsonl"]
     config.data.dev = ["answers/dev.jsonl"]
     config.data.skip_bad_rows = True
-    config.data.buckets = 6
+    config.data.buckets = 12
     config.batch_size = 8
     config.accumulation_steps = 1
+    config.precision = "bfloat16"
     config.dropout = 0.0
-    config.num_steps = 10_000
+    config.num_steps = 8_000  # One and a half epochs.
     config.log_every = 25
     config.checkpoint_every = 100
     config.eval_every = 1000
-    config.best_metric = "roc_auc"
-    config.optimizer.learning_rate = 3.5e-4
+    config.optimizer.learning_rate = 3e-4
     config.optimizer.multipliers = {"marks": 5, "line_starts": 5, "classifier": 3}
     config.optimizer.warmup_fraction = 0.04
     return config
