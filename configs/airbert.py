@@ -95,6 +95,54 @@ def navigation_paper_scratch() -> ConfigDict:
     return config
 
 
+def navigation_pretraining() -> ConfigDict:
+    """Pre-trains Airbert at full size on R2R: masked words, masked regions, and the ranking of paths.
+
+        hallu-jax prepare r2r_buildings --source R2R
+        hallu-jax train navigation_pretraining --workdir runs/pretrained \
+            --config.data.connectivity=connectivity \
+            --config.data.observations=matterport-ResNet-101-faster-rcnn-genome.lmdb
+
+    `--config.init_from=airbert-r2rRSA.bin` trains the authors' checkpoint further. We have not trained it,
+    so its rate and length are untuned.
+    """
+    config = _for_pretraining(navigation_paper())
+    config.init_from = "google-bert/bert-base-uncased"
+    config.num_steps = 20_000
+    config.batch_size = 32  # Instructions, each with all of its paths.
+    config.accumulation_steps = 4
+    config.checkpoint_every = 1_000
+    config.optimizer.update(learning_rate=4e-5, warmup_fraction=0.1, final_fraction=0.0, clip_norm=1.0)
+    return config
+
+
+def navigation_pretraining_cpu() -> ConfigDict:
+    """Pre-trains a small Airbert on two CPU cores, from captions and geometry.
+
+        hallu-jax prepare r2r_buildings --source R2R
+        hallu-jax train navigation_pretraining_cpu --workdir runs/pretrained \
+            --config.data.connectivity=connectivity --config.data.observations=captions
+
+    `navigation_paper_cpu` then starts from it, with `--config.init_from=runs/pretrained/model`.
+    """
+    config = _for_pretraining(navigation_paper_cpu())
+    config.num_steps = 12_000
+    config.data.buckets = 3
+    return config
+
+
+def _for_pretraining(config: ConfigDict) -> ConfigDict:
+    del config.loss, config.data.labels, config.data.synthetic_pairs, config.data.synthesis_seed
+    del config.inputs.span_types
+    config.task = "navigation_pretraining"
+    config.masked_words = config.masked_regions = 0.15  # 0 switches that loss off.
+    config.data.update(train=["r2r_buildings:train"], dev=["r2r_buildings:held_out"])  # Correct instructions.
+    config.data.wrong_paths = 2  # Other instructions' paths in the same building, to rank below the own.
+    config.data.shuffled_paths = 1  # The own path, with its steps in another order. Two zeros stop ranking.
+    config.data.copies = 10  # Of each training instruction, each with wrong and shuffled paths of its own.
+    return config
+
+
 def navigation_paper_cpu() -> ConfigDict:
     """Trains a small Airbert on two CPU cores, from captions and geometry.
 

@@ -62,6 +62,7 @@ TASKS = {
     "word_saliency": "hallu_jax.claims.gaze.train_saliency:WordSaliencyTask",
     "saliency": "hallu_jax.claims.gaze.train_saliency:SaliencyTask",
     "navigation_pairs": "hallu_jax.navigation.airbert.train:AirbertTask",
+    "navigation_pretraining": "hallu_jax.navigation.airbert.pretrain:PretrainingTask",
     "navigation_one_pass": "hallu_jax.navigation.tagger.train:TaggerTask",
     "navigation_speaker": "hallu_jax.navigation.speaker.train:SpeakerTask",
     "navigation_follower": "hallu_jax.navigation.follower.train:FollowerTask",

@@ -30,8 +30,10 @@ from hallu_jax.models.layers import ACTIVATIONS, BlockConfig
 # says whether a word is hallucinated: HEAR's type classifier says whether an error is intrinsic.
 KINDS = {"detector": "navigation_airbert", "type": "airbert_type_classifier", "pretrained": "airbert"}
 
-# The pre-training heads, two layers that the authors build but never call, and a buffer.
-_UNUSED = (r"cls\..*", r".*\.biOutput\.q_dense[12]\..*", r".*\.position_ids")
+_WORDS, _TIED = "bert.embeddings.word_embeddings.weight", "cls.predictions.decoder.weight"
+_REGION_DECODER = "cls.imagePredictions.decoder.weight"
+# A head and two layers that the authors build but never call, a copy of the word embeddings, and a buffer.
+_UNUSED = (r"cls\.bi_seq_relationship\..*", r".*\.biOutput\.q_dense[12]\..*", _TIED, r".*\.position_ids")
 # Switches in the authors' config that change the computation without changing a tensor.
 _REQUIRED = {"with_coattention": True, "in_batch_pairs": False}
 _SIZES = (
@@ -51,10 +53,15 @@ def recognises(names: Collection[str]) -> bool:
 def convert(source: TorchCheckpoint, options: Options) -> Conversion:
     role = options.get("role", "detector", str, KINDS)
     config = FULL_SIZE if source.config is None else airbert_config(source.config)
+    if _REGION_DECODER in source.tensors:
+        config = dataclasses.replace(
+            config, region_targets=len(np.atleast_1d(source.tensors[_REGION_DECODER]))
+        )
+    dropped = _UNUSED if config.region_targets else (*_UNUSED, r"cls\..*")  # One head alone is of no use.
     new = ["score/.*"] if role == "pretrained" else []
     try:
         params, ledger = apply_rules(
-            source.tensors, Airbert(config), airbert_rules(), dropped=_UNUSED, new=new
+            source.tensors, Airbert(config), airbert_rules(), dropped=dropped, new=new
         )
     except HalluError as error:
         if source.config is not None:
@@ -76,10 +83,15 @@ def convert(source: TorchCheckpoint, options: Options) -> Conversion:
 
 def export(component: Component, folder: Path) -> Export:
     config, layout = component.config, "the authors' Airbert"
-    write_torch(reverse_rules(component.params, airbert_rules(), layout), folder / "pytorch_model.bin")
+    tensors = reverse_rules(component.params, airbert_rules(), layout)
+    write_torch(
+        tensors | ({_TIED: tensors[_WORDS]} if config.region_targets else {}), folder / "pytorch_model.bin"
+    )
     write_config(authors_config(config), folder / "config.json")
     write_tokenizer(component.tokenizer, config.text, config.text.max_length, folder)
-    notes = ["The pre-training heads and `q_dense` layers, which no score reads, are left out."]
+    notes = [
+        "The `q_dense` layers and `cls.bi_seq_relationship`, which the authors never call, are left out."
+    ]
     if config.motion_size:
         notes.append("The authors' code would ignore its motion features: run it with modeling.py.")
 
@@ -111,6 +123,7 @@ def authors_config(config: AirbertConfig) -> dict[str, Any]:
         "v_biattention_id": [layers for _, layers in config.schedule],
         "fusion_method": config.fusion,
         **({"motion_size": config.motion_size} if config.motion_size else {}),
+        **({"v_target_size": config.region_targets} if config.region_targets else {}),
     }
 
 
@@ -180,6 +193,12 @@ def airbert_rules() -> list[Rule]:
         *dense(r"bert\.t_pooler\.dense", "text_pooler"),
         *dense(r"bert\.v_pooler\.dense", "vision_pooler"),
         *dense("vil_logit", "score"),
+        *dense(r"cls\.predictions\.transform\.dense", "word_head/transform"),
+        *norm(r"cls\.predictions\.transform\.LayerNorm", "word_head/norm"),
+        Rule(r"cls\.predictions\.bias", "word_head/bias"),
+        *dense(r"cls\.imagePredictions\.transform\.dense", "region_head/transform"),
+        *norm(r"cls\.imagePredictions\.transform\.LayerNorm", "region_head/norm"),
+        *dense(r"cls\.imagePredictions\.decoder", "region_head/decoder"),
     ]
 
 

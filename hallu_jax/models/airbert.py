@@ -16,12 +16,13 @@ from hallu_jax.models.base import Batch, Network, Params
 from hallu_jax.models.dropout import Dropout
 from hallu_jax.models.encoder import Embeddings
 from hallu_jax.models.encoder_config import EncoderConfig
-from hallu_jax.models.layers import BlockConfig, block_class, dense, embed, layer_norm
+from hallu_jax.models.layers import ACTIVATIONS, BlockConfig, block_class, dense, embed, layer_norm
 
 # The columns of `region_locations`. Any further ones describe the move made at that step.
 BOX, ORIENTATION, NEXT_ORIENTATION, STEP = slice(0, 5), slice(5, 9), slice(9, 11), 11
 LOCATION_SIZE = 12
 POOLED_HEAD = ("text_pooler", "vision_pooler", "score")
+PRETRAINING_HEADS = ("word_head", "region_head")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,6 +38,7 @@ class AirbertConfig:
     motion_size: int = 0  # Location columns after the authors' twelve.
     max_steps: int = 32
     fusion: Literal["mul", "sum"] = "mul"
+    region_targets: int = 0  # What pre-training predicts of a masked region. With 0, it has no such heads.
 
     def __post_init__(self) -> None:
         for stream, layers in enumerate((self.text.layers, self.vision_layers)):
@@ -90,6 +92,25 @@ class AirbertOutput:
     sequence_vision: Float[Array, "B R V"]
     embedded_text: Float[Array, "B T D"]
     embedded_vision: Float[Array, "B R V"]
+    word_logits: Float[Array, "_ T W"] | None = None  # Of the rows that `predict` names.
+    region_logits: Float[Array, "_ R region_targets"] | None = None
+
+
+class PredictionHead(nn.Module):
+    """Predicts what was masked, as BERT does: by a transform, and then a linear layer."""
+
+    config: BlockConfig
+    outputs: int
+
+    @nn.compact
+    def __call__(
+        self, x: Float[Array, "B T D"], tied: Float[Array, "outputs D"] | None = None
+    ) -> Float[Array, "B T outputs"]:
+        x = ACTIVATIONS[self.config.activation](dense(self.config.width, name="transform")(x))
+        x = self.config.norm("norm")(x)
+        if tied is None:
+            return dense(self.outputs, name="decoder")(x)
+        return x @ tied.T + self.param("bias", nn.initializers.zeros, (self.outputs,))
 
 
 class RegionEmbeddings(nn.Module):
@@ -128,14 +149,26 @@ class Airbert(Network):
     config_class: ClassVar[type] = AirbertConfig
 
     @nn.compact
-    def __call__(self, batch: Batch, *, train: bool = False, logit_only: bool = False) -> AirbertOutput:
-        """Returns the scores. With `logit_only`, each stream's last block computes only position 0."""
+    def __call__(
+        self, batch: Batch, *, train: bool = False, logit_only: bool = False, predict: slice | None = None
+    ) -> AirbertOutput:
+        """Returns the scores, and runs the pre-training heads on the rows `predict`.
+
+        With `logit_only`, each stream's last block computes only position 0.
+        """
         config: AirbertConfig = self.config
         text, vision, embedded_text, embedded_vision = self._streams(batch, train, logit_only)
         pooled_text = nn.relu(dense(config.co_width, name="text_pooler")(text[:, 0]))
         pooled_vision = nn.relu(dense(config.co_width, name="vision_pooler")(vision[:, 0]))
         fused = pooled_text * pooled_vision if config.fusion == "mul" else pooled_text + pooled_vision
         fused = Dropout(config.text.block.dropout, deterministic=not train)(fused)
+        word_logits = region_logits = None
+        if predict or (config.region_targets and self.is_initializing()):
+            rows, words = predict or slice(None), self.variables["params"]["embeddings"]["words"]["embedding"]
+            word_logits = PredictionHead(config.text.block, len(words), name="word_head")(text[rows], words)
+            region_logits = PredictionHead(config.vision, config.region_targets, name="region_head")(
+                vision[rows]
+            )
         return AirbertOutput(
             logit=dense(1, name="score")(fused)[:, 0],
             pooled_text=pooled_text,
@@ -144,6 +177,8 @@ class Airbert(Network):
             sequence_vision=vision,
             embedded_text=embedded_text.astype(jnp.float32),
             embedded_vision=embedded_vision.astype(jnp.float32),
+            word_logits=word_logits,
+            region_logits=region_logits,
         )
 
     @nn.nowrap

@@ -20,9 +20,9 @@ from hallu_jax.training.optimizer import without
 pytestmark = pytest.mark.slow
 
 FULL_SIZE = [
-    *("claims_gab", "claims_lab", "claims_gaze", "claims_document", "saliency_gaze", "claims_gaze_fast"),
+    *("claims_gab", "claims_gaze", "claims_document", "saliency_gaze", "claims_gaze_fast"),
     *("navigation_paper", "navigation_paper_fast", "navigation_one_pass", "speaker_paper"),
-    *("navigation_paper_cpu", "navigation_lstm", "navigation_t5_small", "navigation_t5_base"),
+    *("navigation_pretraining", "navigation_lstm", "navigation_t5_base"),
 ]
 # Two of Airbert's 30 attentions have a single query, and are folded.
 BY_CUDNN = {"claims_gaze_fast": 24, "navigation_paper_fast": 28}

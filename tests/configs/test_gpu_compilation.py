@@ -33,6 +33,9 @@ FAMILIES = {
     "claims_gaze": [TINY],
     "answers_finetune": [TINY, "adapter_rank=0"],
     "navigation_smoke": [],
+    "navigation_pretraining_cpu": [
+        *("model.text.layers=0", "model.vision.layers=0", "model.co.schedule=0:0", "inputs.caption_encoder=")
+    ],
     "navigation_cpu": ["model.text.layers=0", "model.co.schedule=0:0", "inputs.caption_encoder="],
     "navigation_t5_cpu": ["model.decoder_layers=1", "inputs.caption_encoder="],
     "speaker_cpu": ["model.decoder_layers=1", "inputs.caption_encoder="],

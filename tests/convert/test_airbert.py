@@ -1,3 +1,4 @@
+import functools
 import json
 import shutil
 
@@ -12,7 +13,7 @@ from hallu_jax.convert import airbert
 from hallu_jax.convert.conversion import Options, TorchCheckpoint
 from hallu_jax.errors import HalluError
 from hallu_jax.io.model_folder import save_model_folder
-from hallu_jax.models.airbert import FULL_SIZE
+from hallu_jax.models.airbert import FULL_SIZE, Airbert
 from tests.navigation.scenes import AIRBERT_TINY, CAPTIONS, CONNECTIVITY
 
 pytestmark = pytest.mark.slow
@@ -47,9 +48,42 @@ def test_outputs_match_the_authors_code(conversion, tmp_path):
 
 
 def test_only_what_the_authors_never_use_is_dropped(conversion):
-    unused = {name for name in TENSORS if name.startswith("cls.") or "q_dense" in name}
-    assert set(conversion.ledger.dropped) == unused
+    unused = {name for name in TENSORS if "bi_seq_relationship" in name or "q_dense" in name}
+    assert set(conversion.ledger.dropped) == unused | {"cls.predictions.decoder.weight"}  # A tied copy.
     assert not conversion.ledger.new
+
+
+def test_the_pretraining_heads_compute_what_their_tensors_say(conversion):
+    def head(states, name):
+        weight, bias = (TENSORS[f"cls.{name}.transform.dense.{part}"] for part in ("weight", "bias"))
+        scale, shift = (TENSORS[f"cls.{name}.transform.LayerNorm.{part}"] for part in ("weight", "bias"))
+        inner = jax.nn.standardize(jax.nn.gelu(states @ weight.T + bias, approximate=False), epsilon=1e-12)
+        return (inner * scale + shift) @ TENSORS[f"cls.{name}.decoder.weight"].T
+
+    golden, component = np.load(AIRBERT_TINY / "io.npz"), conversion.folder.components["airbert"]
+    batch = {name: golden[name] for name in INPUTS}
+    run = functools.partial(Airbert(component.config).run, predict=slice(None, None, 2))
+    found = jax.jit(run)(component.params, batch)
+    words = head(golden["sequence_text"][::2], "predictions") + TENSORS["cls.predictions.bias"]
+    regions = head(golden["sequence_vision"][::2], "imagePredictions")
+    np.testing.assert_allclose(found.word_logits, words, atol=1e-3)
+    np.testing.assert_allclose(
+        found.region_logits, regions + TENSORS["cls.imagePredictions.decoder.bias"], atol=1e-3
+    )
+
+
+def test_the_pretraining_heads_are_exported_under_the_authors_names(conversion, tmp_path):
+    torch = pytest.importorskip("torch")
+    airbert.export(conversion.folder.components["airbert"], tmp_path)
+    written = torch.load(tmp_path / "pytorch_model.bin", weights_only=True)
+    assert written.keys() == {name for name in TENSORS if "bi_seq" not in name and "q_dense" not in name}
+    assert all(np.array_equal(tensor, TENSORS[name]) for name, tensor in written.items())
+    assert json.loads((tmp_path / "config.json").read_text())["v_target_size"] == CONFIG["v_target_size"]
+
+
+def test_a_checkpoint_without_the_heads_converts():
+    scoring = {name: tensor for name, tensor in TENSORS.items() if not name.startswith("cls.image")}
+    assert not convert(scoring).folder.components["airbert"].config.region_targets
 
 
 @pytest.mark.parametrize("name", ["pytorch_model.bin", "pretraining_wrapper.bin"])
@@ -94,7 +128,7 @@ def test_the_full_size_config_takes_the_real_keys(shared, monkeypatch):
         {name: np.broadcast_to(np.float32(0), shape) for name, shape in shapes.items()}, None
     ).ledger
     assert len(ledger.used) + len(ledger.dropped) == 540
-    assert sum(np.prod(shapes[name]) for name in ledger.used) == 235_747_841
+    assert sum(np.prod(shapes[name]) for name in ledger.used if not name.startswith("cls.")) == 235_747_841
 
 
 @pytest.mark.parametrize(

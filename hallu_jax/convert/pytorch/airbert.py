@@ -28,7 +28,9 @@ MAX_STEPS = 32
 def load(folder: str | Path) -> nn.Module:
     """Returns the folder's network, in evaluation mode."""
     model = Airbert(json.loads(Path(folder, "config.json").read_bytes()))
-    model.load_state_dict(torch.load(Path(folder, "pytorch_model.bin"), weights_only=True))
+    tensors = torch.load(Path(folder, "pytorch_model.bin"), weights_only=True)
+    # No score reads the pre-training heads.
+    model.load_state_dict({name: each for name, each in tensors.items() if not name.startswith("cls.")})
     return model.eval()
 
 

@@ -15,7 +15,7 @@ from hallu_jax.errors import HalluError
 from hallu_jax.evaluation.metrics import roc_auc
 from hallu_jax.io.model_folder import Component
 from hallu_jax.io.model_names import pretrained
-from hallu_jax.models.airbert import FULL_SIZE, Airbert, AirbertConfig, text_stream_params
+from hallu_jax.models.airbert import FULL_SIZE, PRETRAINING_HEADS, Airbert, AirbertConfig, text_stream_params
 from hallu_jax.models.base import Batch, Params
 from hallu_jax.models.encoder_config import EncoderConfig
 from hallu_jax.models.layers import BlockConfig
@@ -143,22 +143,26 @@ class AirbertTask(ContrastiveTask):
         return self.network.run(params, batch, dropout_key, logit_only=True).logit
 
     def pretrained_params(self) -> Params:
-        config, model = self.config, self.network.config
-        features = self.feature_sample() if config.model.get("whiten_features") else None
-        if config.model.guided_init and not config.init_from:
-            params = guided_params(model, config.seed, self.word_vectors, features)
-            if self.word_vectors:  # Then it has whitened the features itself.
-                return params
-        else:
-            params = super().pretrained_params()
-        if features is None:
+        return initial_params(self)
+
+
+def initial_params(task: NavigationTask) -> Params:
+    """Returns the weights of `init_from`, or those of `model.guided_init` and `model.whiten_features`."""
+    config, model = task.config, task.network.config
+    features = task.feature_sample() if config.model.get("whiten_features") else None
+    params = task.start.params if task.start else {}
+    if config.model.guided_init and not config.init_from:
+        params = guided_params(model, config.seed, task.word_vectors, features)
+        if task.word_vectors:  # Then it has whitened the features itself.
             return params
-        layer = whitening_layer(features, model.vision.width)
-        layer = {name: _WHITENED_DEVIATION * array for name, array in layer.items()}
-        return {**params, "region_embeddings": {**params.get("region_embeddings", {}), "features": layer}}
+    if features is None:
+        return params
+    layer = whitening_layer(features, model.vision.width)
+    layer = {name: _WHITENED_DEVIATION * array for name, array in layer.items()}
+    return {**params, "region_embeddings": {**params.get("region_embeddings", {}), "features": layer}}
 
 
-def starting_point(scene: TrainingScene) -> Component:
+def starting_point(scene: TrainingScene, *, with_heads: bool = False) -> Component:
     """Returns the Airbert to start from. An Airbert in `init_from` sets every size, and a BERT the text's."""
     model, init_from, feature_size = scene.config.model, scene.config.init_from, scene.feature_size
     if not init_from:
@@ -166,6 +170,11 @@ def starting_point(scene: TrainingScene) -> Component:
         return Component("airbert", _described(model, text, feature_size), {})
     source = pretrained(init_from)
     if isinstance(source.config, AirbertConfig):
+        if not with_heads:
+            params = {name: part for name, part in source.params.items() if name not in PRETRAINING_HEADS}
+            source = Component(
+                "airbert", dataclasses.replace(source.config, region_targets=0), params, source.tokenizer
+            )
         return _from_airbert(source, scene)
     if source.architecture != "text" or source.config.encoder.family != "bert":
         raise HalluError(f"init_from must be an Airbert or a BERT, and {init_from} is neither")

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from hallu_jax.models.base import Batch
 from hallu_jax.navigation.graph import Geometry, Route, wrap_angle
 from hallu_jax.navigation.inputs.paths import PathEncoder, motion_features, pool_directions
-from hallu_jax.navigation.scene.observations import Panorama
+from hallu_jax.navigation.scene.observations import TEXT_KINDS, Panorama
 
 _MIN_PADDED_STEPS = 7  # R2R's longest path, and so what the authors' batches are padded to.
 _CPU_BATCH_SIZE, _ACCELERATOR_BATCH_SIZE = 32, 256
@@ -78,7 +78,7 @@ class StepEncoder(PathEncoder):
 
     def _pooled(self, panoramas: Sequence[Panorama], geometry: Geometry) -> tuple[np.ndarray, np.ndarray]:
         """Returns pooled views and actions. The last action holds what lies ahead, where the walker stops."""
-        scale = _CAPTION_SCALE if self.observations.kind == "captions" else 1.0
+        scale = _CAPTION_SCALE if self.observations.kind in TEXT_KINDS else 1.0
         views, ahead = [], []
         for seen, facing, heading in zip(panoramas, geometry.headings, geometry.next_headings, strict=True):
             around = pool_directions(seen, facing, _DIRECTIONS)

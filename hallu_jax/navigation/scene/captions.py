@@ -4,6 +4,7 @@
 heading 360 i / N degrees, one caption to a line; a line may start with `down:`, `middle:` or `top:`.
 """
 
+import abc
 import contextlib
 import functools
 import hashlib
@@ -14,6 +15,7 @@ import re
 import zlib
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any, ClassVar
 
 import jax
 import numpy as np
@@ -84,49 +86,48 @@ def unit_rows(vectors: Float[np.ndarray, "*batch E"]) -> Float[np.ndarray, "*bat
     return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)
 
 
-class Captions(Observations):
-    """Gives each sector the normalised mean of its captions' vectors. A building is embedded on first use."""
+class TextObservations(Observations):
+    """Reads a folder of `<scan>.json`, whose texts become features. A building is embedded on first use."""
 
-    kind = "captions"
+    layout: ClassVar[Any]  # The type of a file's content.
 
     def __init__(self, path: Path, encoder: HashedWords | SentenceVectors) -> None:
         super().__init__(path)
         self._encoder = encoder
         self._files = {file.stem: file for file in sorted(path.glob("*.json"))}
-        self._texts: dict[str, dict[str, list[str]]] = {}
+        self._stored: dict[str, dict[str, list[Any]]] = {}
         self._vectors: dict[str, dict[str, np.ndarray]] = {}
-        self._embedded: dict[str, np.ndarray] = {}  # Buildings share many captions.
+        self._embedded: dict[str, np.ndarray] = {}  # Buildings share many texts.
         # One sound file is enough: a damaged one spoils only its building.
-        if all(isinstance(or_error(self.texts, scan), RowError) for scan in self._files):
-            raise HalluError(f"no file in {path} holds captions: {or_error(self.texts, min(self._files))}")
+        if all(isinstance(or_error(self.stored, scan), RowError) for scan in self._files):
+            raise HalluError(
+                f"no file in {path} holds {self.kind}: {or_error(self.stored, min(self._files))}"
+            )
 
     @property
     def feature_size(self) -> int:
         return self._encoder.size
 
-    def has(self, scan: str, viewpoint: str) -> bool:
-        return any(sector.strip() for sector in self.texts(scan).get(viewpoint, ()))
-
-    def content(self, scan: str, viewpoint: str) -> list[str]:
-        return self.texts(scan)[viewpoint]
-
-    def texts(self, scan: str) -> dict[str, list[str]]:
+    def stored(self, scan: str) -> dict[str, list[Any]]:
         if scan not in self._files:
             return {}
-        if scan not in self._texts:
-            complaint = "does not map viewpoints to lists of captions"
-            self._texts[scan] = read_json(self._files[scan], dict[str, list[str]], complaint)
-        return self._texts[scan]
+        if scan not in self._stored:
+            complaint = f"does not map viewpoints to lists of {self.kind}"
+            self._stored[scan] = read_json(self._files[scan], self.layout, complaint)
+        return self._stored[scan]
 
-    def _read(self, scan: str, viewpoint: str) -> Panorama:
+    @abc.abstractmethod
+    def _texts(self, scan: str, viewpoint: str) -> list[str]:
+        """Returns a text for each row of the viewpoint's features."""
+
+    def _features(self, scan: str, viewpoint: str) -> Float[np.ndarray, "K E"]:
+        """Returns the normalised mean of the vectors of each text's lines."""
         if scan not in self._vectors:
-            texts = self.texts(scan)
-            vectors = self._cached_vectors(scan, [sector for sectors in texts.values() for sector in sectors])
-            ends = np.cumsum([len(sectors) for sectors in texts.values()])
+            texts = {each: self._texts(scan, each) for each in self.stored(scan)}
+            vectors = self._cached_vectors(scan, [text for each in texts.values() for text in each])
+            ends = np.cumsum([len(each) for each in texts.values()])
             self._vectors[scan] = dict(zip(texts, np.split(vectors, ends[:-1]), strict=True))
-        features = self._vectors[scan][viewpoint]
-        headings = np.linspace(0, 2 * np.pi, len(features), endpoint=False)
-        return Panorama(features, headings, np.zeros_like(headings))
+        return self._vectors[scan][viewpoint]
 
     def _cached_vectors(self, scan: str, sectors: list[str]) -> Float[np.ndarray, "sectors E"]:
         if self._encoder.fingerprint is None:
@@ -135,7 +136,7 @@ class Captions(Observations):
         cached = cache_file("captions", CACHE_VERSION, f"{digest}.npy")
         with contextlib.suppress(EOFError, OSError, ValueError):  # Absent or damaged: make it again.
             return np.load(cached).reshape(len(sectors), self.feature_size)
-        logger.info("Embedding the captions of %s; later runs read them from the cache", scan)
+        logger.info("Embedding the %s of %s; later runs read them from the cache", self.kind, scan)
         vectors = self._embed(sectors)
         np.save(content := io.BytesIO(), vectors)
         write_cached(cached, content.getvalue())
@@ -149,6 +150,26 @@ class Captions(Observations):
         for vector, group in zip(vectors, captions, strict=True):
             vector += sum(self._embedded[caption] for caption in group)
         return unit_rows(vectors)
+
+
+class Captions(TextObservations):
+    """Gives each sector the vector of its captions."""
+
+    kind = "captions"
+    layout = dict[str, list[str]]
+
+    def has(self, scan: str, viewpoint: str) -> bool:
+        return any(sector.strip() for sector in self.stored(scan).get(viewpoint, ()))
+
+    def content(self, scan: str, viewpoint: str) -> list[str]:
+        return self.stored(scan)[viewpoint]
+
+    _texts = content
+
+    def _read(self, scan: str, viewpoint: str) -> Panorama:
+        features = self._features(scan, viewpoint)
+        headings = np.linspace(0, 2 * np.pi, len(features), endpoint=False)
+        return Panorama(features, headings, np.zeros_like(headings))
 
 
 def _captions(sector: str) -> list[str]:

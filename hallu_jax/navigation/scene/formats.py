@@ -29,6 +29,7 @@ from hallu_jax.io.output import writing
 from hallu_jax.io.staging import staged_folder
 from hallu_jax.navigation.scene.captions import Captions, HashedWords, SentenceVectors
 from hallu_jax.navigation.scene.files import first_problem
+from hallu_jax.navigation.scene.objects import Objects, holds_objects
 from hallu_jax.navigation.scene.observations import (
     DESCRIPTIONS,
     Observations,
@@ -82,7 +83,8 @@ def _recognise(path: Path, caption_encoder: Component | None) -> Observations:
         return MappedRegions(path)
     if path.is_dir():
         if any(path.glob("*.json")):
-            return Captions(path, SentenceVectors(caption_encoder) if caption_encoder else HashedWords())
+            reader = Objects if any(map(holds_objects, path.glob("*.json"))) else Captions
+            return reader(path, SentenceVectors(caption_encoder) if caption_encoder else HashedWords())
     elif path.suffix in (".mdb", ".lmdb"):
         return RegionStore(path.parent if path.name == "data.mdb" else path)
     elif h5py.is_hdf5(path):
@@ -117,9 +119,12 @@ class FeatureTable(Observations):
     def _parse(self, fields: list[bytes]) -> Panorama: ...
 
     def _read(self, scan: str, viewpoint: str) -> Panorama:
+        return self._parse(self._line(scan, viewpoint))
+
+    def _line(self, scan: str, viewpoint: str) -> list[bytes]:
         with self.path.open("rb") as file:
             file.seek(self._offsets[f"{scan}\t{viewpoint}"])
-            return self._parse(_fields(file.readline()))
+            return _fields(file.readline())
 
     @functools.cached_property
     def _offsets(self) -> dict[str, int]:
@@ -195,10 +200,35 @@ class ViewArchive(Observations):
             return np.asarray(entry, np.float32)
 
 
-class RegionStore(Observations):
-    """Reads region features in LMDB, as one pickled record for each viewpoint."""
+class DetectedRegions(Observations):
+    """Reads region features from the authors' records, which also hold the detector's classes."""
 
     kind = "regions"
+
+    @abc.abstractmethod
+    def viewpoints(self) -> list[tuple[str, str]]: ...
+
+    @abc.abstractmethod
+    def _columns(self, scan: str, viewpoint: str) -> Mapping[str, Any]:
+        """Returns the viewpoint's record, by the names of `REGION_COLUMNS`."""
+
+    @functools.cached_property
+    def class_count(self) -> int:
+        return self.classes(*self.viewpoints()[0]).shape[1]
+
+    def classes(self, scan: str, viewpoint: str) -> Float[np.ndarray, "K C"]:
+        try:
+            record = self._columns(scan, viewpoint)
+            regions = len(decode_floats(record["featureHeading"]))
+            return decode_floats(record.get("cls_prob", "")).reshape(regions, -1)
+        except (KeyError, TypeError, ValueError) as error:
+            raise HalluError(
+                f"the classes of viewpoint {viewpoint!r} in {self.path} are unusable: {error}"
+            ) from error
+
+
+class RegionStore(DetectedRegions):
+    """Reads region features in LMDB, as one pickled record for each viewpoint."""
 
     def has(self, scan: str, viewpoint: str) -> bool:
         return self._record(scan, viewpoint, copy=False) is not None
@@ -217,7 +247,10 @@ class RegionStore(Observations):
         return [key.partition("-")[::2] for key in keys if key != "keys"]
 
     def _read(self, scan: str, viewpoint: str) -> Panorama:
-        return _panorama(load_plain_pickle(self._record(scan, viewpoint, copy=True)))
+        return _panorama(self._columns(scan, viewpoint))
+
+    def _columns(self, scan: str, viewpoint: str) -> Mapping[str, Any]:
+        return load_plain_pickle(self._record(scan, viewpoint, copy=True))
 
     def _record(self, scan: str, viewpoint: str, *, copy: bool) -> Any:
         """Returns a viewpoint's record. Without `copy` its pages are not read, so use only its presence."""
@@ -234,10 +267,11 @@ class RegionStore(Observations):
             raise HalluError(f"the LMDB store {self.path} is damaged: {error}") from error
 
 
-class RegionTable(FeatureTable):
+class RegionTable(FeatureTable, DetectedRegions):
     """Reads region features as tab-separated `REGION_COLUMNS`."""
 
-    kind = "regions"
+    def _columns(self, scan: str, viewpoint: str) -> Mapping[str, Any]:
+        return dict(zip(REGION_COLUMNS, self._line(scan, viewpoint), strict=False))
 
     def _parse(self, fields: list[bytes]) -> Panorama:
         return _panorama(dict(zip(REGION_COLUMNS, fields, strict=False)))
@@ -339,7 +373,7 @@ class MappedRegions(Observations):
 
 def write_mapped(source: Observations, path: Path) -> MappedRegions:
     """Writes region features as a prepared folder, whole or not at all. It replaces only an earlier one."""
-    if not isinstance(source, RegionStore | RegionTable):
+    if not isinstance(source, DetectedRegions):
         raise HalluError(f"{source.path} is not an LMDB store or a TSV file of region features")
     path = path.resolve()  # A link may lead to a larger disk.
     ours = {path / INDEX, path / _FEATURES, path / _PLACES, origin_file(path, folder=True)}
@@ -350,7 +384,7 @@ def write_mapped(source: Observations, path: Path) -> MappedRegions:
     return MappedRegions(path)
 
 
-def _write_files(source: RegionStore | RegionTable, folder: Path) -> None:
+def _write_files(source: DetectedRegions, folder: Path) -> None:
     counts: dict[str, int] = {}
     with (folder / _FEATURES).open("wb") as features, (folder / _PLACES).open("wb") as places:
         for scan, viewpoint in source.viewpoints():

@@ -18,7 +18,8 @@ from hallu_jax.navigation.scene.files import first_problem
 
 VERSION = 1
 
-Kind = Literal["regions", "views", "captions"]
+Kind = Literal["regions", "views", "captions", "objects"]
+TEXT_KINDS = ("captions", "objects")  # A sentence encoder makes their features.
 
 WHOLE_VIEW = (0.0, 0.0, 1.0, 1.0, 1.0)
 
@@ -26,6 +27,7 @@ DESCRIPTIONS: dict[Kind, str] = {
     "regions": "region features (LMDB, TSV or a prepared folder)",
     "views": "36-view features (TSV or HDF5)",
     "captions": "captions (a folder of <scan>.json files)",
+    "objects": "named objects (a folder of <scan>.json files)",
 }
 
 logger = logging.getLogger(__name__)
@@ -105,9 +107,18 @@ class Observations(abc.ABC):
     @abc.abstractmethod
     def _read(self, scan: str, viewpoint: str) -> Panorama: ...
 
+    @property
+    def class_count(self) -> int:
+        """Returns how many classes the detector that found the regions has, or 0 if that is not stored."""
+        return 0
+
+    def classes(self, scan: str, viewpoint: str) -> Float[np.ndarray, "K C"]:
+        """Returns each region's distribution over those classes."""
+        raise NotImplementedError
+
     def check(self, scan: str, viewpoint: str) -> None:
         if not self.has(scan, viewpoint):
-            what = "captions" if self.kind == "captions" else "features"
+            what = self.kind if self.kind in TEXT_KINDS else "features"
             raise RowError(f"no {what} for viewpoint {viewpoint!r} of building {scan!r} in {self.path}")
 
     def content(self, scan: str, viewpoint: str) -> object:

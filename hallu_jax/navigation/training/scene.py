@@ -21,7 +21,7 @@ from hallu_jax.navigation.graph import Buildings
 from hallu_jax.navigation.rows import MARKER_PATTERN, MARKERS
 from hallu_jax.navigation.scene.files import first_problem
 from hallu_jax.navigation.scene.formats import open_observations
-from hallu_jax.navigation.scene.observations import Observations
+from hallu_jax.navigation.scene.observations import TEXT_KINDS, Observations
 from hallu_jax.navigation.settings import ObservationSettings
 from hallu_jax.navigation.synthesis.pair_rows import ROUTE_COLUMNS
 from hallu_jax.training.sources import Source, open_source
@@ -82,7 +82,7 @@ class TrainingScene:
     def caption_encoder(self) -> Component | None:
         """Returns the encoder of captions. Without one, they are read as bags of words."""
         name = self.config.inputs.caption_encoder
-        if not name or open_observations(self.config.data.observations).kind != "captions":
+        if not name or open_observations(self.config.data.observations).kind not in TEXT_KINDS:
             return None
         encoder = pretrained(name)
         if encoder.architecture != "text" or encoder.tokenizer is None:

@@ -111,7 +111,7 @@ def test_captions_describe_their_sector_and_level(observe, pictures, tmp_path, m
     assert "1 observed, 3 kept" in observe(blip, "captions")[1]
     expected = ["down: wall\nmiddle: wall\ntop: wall"] * 8
     expected[3] = "down: wall\nmiddle: wall\ntop: red"
-    assert open_observations(tmp_path / "captions").texts("cottage") == before | {PATH[0]: expected}
+    assert open_observations(tmp_path / "captions").stored("cottage") == before | {PATH[0]: expected}
 
 
 def test_a_bad_picture_is_named_and_costs_only_its_viewpoint(observe, pictures, tmp_path, vit):

@@ -1,0 +1,59 @@
+import json
+
+import numpy as np
+import pytest
+
+from hallu_jax.errors import HalluError, RowError
+from hallu_jax.navigation.scene.captions import HashedWords
+from hallu_jax.navigation.scene.formats import open_observations
+
+LAMP = {"heading": -90, "distance": 1}
+SECTORS = [{}, {"chair _1": {"heading": 45, "distance": 3}, "lamp": LAMP}, {"lamp": LAMP}]
+
+
+@pytest.fixture(params=[None, 4])
+def folder(request, tmp_path):
+    content = json.dumps({"hall": [{}, {}], "study": SECTORS}, indent=request.param)
+    (tmp_path / "cottage.json").write_text(content, encoding="utf-8-sig")
+    return tmp_path
+
+
+def add_rooms(folder, study=1):
+    (folder / "house_pano_info.json").write_text(json.dumps({"cottage": {"hall": 2, "study": study}}))
+    (folder / "region_label.txt").write_text("a,bathroom\r\no,office\r\n-,no-label\r\n")
+
+
+def test_each_object_is_one_region_and_the_nearest_comes_first(folder):
+    seen = open_observations(folder)
+    panorama = seen.panorama("cottage", "study")
+    assert seen.kind == "objects"
+    np.testing.assert_allclose(panorama.features[4:], HashedWords().embed(["lamp", "chair"]))
+    np.testing.assert_allclose(panorama.headings[4:], [-np.pi / 2, np.pi / 4])
+    np.testing.assert_allclose(panorama.boxes[4:, 4], [1 / 4, 1 / 16])
+
+
+def test_a_viewpoint_with_no_objects_is_still_seen(folder):
+    assert not open_observations(folder).panorama("cottage", "hall").features.any()
+    with pytest.raises(RowError, match="no objects for viewpoint 'attic'"):
+        open_observations(folder).panorama("cottage", "attic")
+
+
+def test_the_room_lies_all_around(folder):
+    add_rooms(folder)
+    seen = open_observations(folder)
+    np.testing.assert_allclose(
+        seen.panorama("cottage", "study").features[:4], HashedWords().embed(["office"] * 4)
+    )
+    assert not seen.panorama("cottage", "hall").features.any()
+
+
+def test_a_room_without_a_name_is_an_error(folder):
+    add_rooms(folder, study=3)
+    with pytest.raises(RowError, match="a line for each room"):
+        open_observations(folder).panorama("cottage", "study")
+
+
+def test_an_object_without_a_heading_is_named(tmp_path):
+    (tmp_path / "cottage.json").write_text(json.dumps({"study": [{"lamp": {"distance": 1}}]}))
+    with pytest.raises(HalluError, match=r"lamp\.heading"):
+        open_observations(tmp_path)
