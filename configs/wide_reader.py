@@ -58,7 +58,7 @@ def answers_default() -> ConfigDict:
     config.data.skip_bad_rows = True
     config.data.buckets = 12
     config.batch_size = 8
-    config.accumulation_steps = 1
+    config.accumulation_steps = 2
     config.precision = "bfloat16"
     config.dropout = 0.0
     config.num_steps = 8_000  # One and a half epochs.
