@@ -44,7 +44,7 @@ def load(
     """Returns the detector of a model folder, built-in name, hub name or PyTorch checkpoint, or the default.
 
     A navigation model also needs the buildings' graphs and what is seen at each viewpoint.
-    A `precision` of bfloat16 or int8 rounds the main network's products, for speed.
+    A `precision` of bfloat16 or int8 rounds the scoring networks' products, for speed.
     """
     from hallu_jax.inference.model import at_precision
 

@@ -4,7 +4,7 @@ import contextlib
 import math
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple, TypeVar
 
@@ -100,38 +100,35 @@ def run_bucketed(
     return _run_plans(run, examples, plans, pad_id)
 
 
-def run_in_fixed_shapes(
-    run: Callable[[Batch], Any], examples: Sequence[Tokens], *, pad_id: int, shapes: Mapping[int, int]
-) -> list[Any]:
-    """Runs as `run_bucketed` does, but every batch is among `every_shape(shapes)`."""
+class FixedShapes:
+    """Runs as `run_bucketed` does, in shapes that no job changes, so that all can be compiled beforehand."""
 
-    def shape(longest: int, waiting: int) -> tuple[int, int]:
-        length = min(each for each in shapes if each >= longest)
-        return shapes[length] if waiting > shapes[length] // 8 else _few_rows(shapes[length]), length
+    def __init__(self, run: Callable[[Batch], Any], *, pad_id: int, max_length: int) -> None:
+        self._run, self._pad_id, self._on_cpu = run, pad_id, jax.default_backend() == "cpu"
+        self._lengths = [*(each for each in _FIXED_LENGTHS if each < max_length), max_length]
 
-    plans = _plan([len(example["input_ids"]) for example in examples], shape)
-    at_once = _CPU_BATCHES_AT_ONCE if jax.default_backend() == "cpu" and len(plans) > 1 else 1
-    return _run_plans(run, examples, plans, pad_id, at_once)
+    def __call__(self, examples: Sequence[Tokens], batch_size: int | None = None) -> list[Any]:
+        batch_size = batch_size and min(batch_size, next_power_of_two(len(examples)))
 
+        def shape(longest: int, waiting: int) -> tuple[int, int]:
+            length = min(each for each in self._lengths if each >= longest)
+            full, few = self._rows(length, batch_size)
+            return full if waiting > full // 8 else few, length
 
-def fixed_shapes(max_length: int, batch_size: int | None = None) -> dict[int, int]:
-    """Returns the rows for each length.
+        plans = _plan([len(example["input_ids"]) for example in examples], shape)
+        at_once = _CPU_BATCHES_AT_ONCE if self._on_cpu and len(plans) > 1 else 1
+        return _run_plans(self._run, examples, plans, self._pad_id, at_once)
 
-    They do not depend on the job, so that all can be compiled beforehand.
-    """
-    lengths = [*(each for each in _FIXED_LENGTHS if each < max_length), max_length]
-    tokens = _FIXED_CPU_BATCH_TOKENS if jax.default_backend() == "cpu" else ACCELERATOR_BATCH_TOKENS
-    return {length: batch_size or max(tokens // length, 1) for length in lengths}
+    def warm_up(self, example: Tokens) -> None:
+        """Runs a short example in every shape that is used without a `batch_size`."""
+        plans = [_Planned([0], rows, each) for each in self._lengths for rows in set(self._rows(each))]
+        _run_plans(self._run, [example], plans, self._pad_id)
 
-
-def every_shape(shapes: Mapping[int, int]) -> list[tuple[int, int]]:
-    """Returns each length and number of rows that `run_in_fixed_shapes` can run, given these `shapes`."""
-    return [(length, rows) for length, full in shapes.items() for rows in sorted({_few_rows(full), full})]
-
-
-def _few_rows(full: int) -> int:
-    """Returns the rows of a batch for a small job or a job's end. A CPU's batches are small already."""
-    return full if jax.default_backend() == "cpu" else max(full // _FULL_TO_FEW, 1)
+    def _rows(self, length: int, batch_size: int | None = None) -> tuple[int, int]:
+        """Returns the rows of a full batch, and of one for a small job or a job's end."""
+        tokens = _FIXED_CPU_BATCH_TOKENS if self._on_cpu else ACCELERATOR_BATCH_TOKENS
+        full = batch_size or max(tokens // length, 1)
+        return full, full if self._on_cpu else max(full // _FULL_TO_FEW, 1)  # A CPU's are small already.
 
 
 def run_by_shape(

@@ -26,7 +26,8 @@ BATCHES_ON_ONE_DEVICE = 32
 _TRIAL_SHAPE = (512, 512)
 _TRIALS = 10
 _CLEAR_GAIN = 1.25  # Linear layers are only part of the work.
-_NLI = "nli"  # The component that does the work of a model whose main network only weighs its outputs.
+# These components score too, though another comes first in their folders.
+_ALSO_SCORING = ("nli", "close_reader")
 
 logger = logging.getLogger(__name__)
 
@@ -102,22 +103,22 @@ def _as_array(value: Any) -> Any:
 
 
 def at_precision(folder: ModelFolder, precision: str) -> ModelFolder:
-    """Returns the model with its scoring network at this precision.
+    """Returns the model with its scoring networks at this precision.
 
-    An encoder beside that network is not rounded, since its vectors may be cached.
+    An encoder beside them is not rounded, since its vectors may be cached.
     """
     if precision == "float32":
         return folder
-    name = _NLI if _NLI in folder.components else next(iter(folder.components), "")
-    if not (name and rounding.has_blocks(folder.components[name].params)):
+    scoring = {*itertools.islice(folder.components, 1), *_ALSO_SCORING} & folder.components.keys()
+    if not (names := [name for name in scoring if rounding.has_blocks(folder.components[name].params)]):
         logger.warning(
             "warning: this model has no Transformer block to round, so %s changes nothing", precision
         )
         return folder
     if jax.default_backend() == "cpu" and speed_up(precision) < _CLEAR_GAIN:
         logger.warning("warning: on this processor %s is little faster than float32, or slower", precision)
-    rounded = dataclasses.replace(folder.components[name], precision=precision)
-    return dataclasses.replace(folder, components={**folder.components, name: rounded})
+    rounded = {name: dataclasses.replace(folder.components[name], precision=precision) for name in names}
+    return dataclasses.replace(folder, components={**folder.components, **rounded})
 
 
 @functools.cache

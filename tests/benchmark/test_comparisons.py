@@ -103,10 +103,12 @@ def test_the_default_is_timed_beside_each_peer_at_each_precision(tmp_path):
     file.write_text(
         "claim,context\n" + "".join(f"It is at {n}.,The ferry leaves at nine.\n" for n in range(4))
     )
-    exact, rounded = answers.answers(dataclasses.replace(OPTIONS, file=file), tmp_path, tiny_folder())
+    folder = tiny_folder(layer={"intercept": 0, "weights": {"wide": 0.1, "close_per_sentence": 1}})
+    exact, rounded = answers.answers(dataclasses.replace(OPTIONS, file=file), tmp_path, folder)
     assert_reported([exact, rounded], tmp_path, answers_check=(False, True), answers_check_int8=(False, True))
-    assert {peer["against"] for peer in exact["peers"]} == {"PyTorch", "ONNX Runtime"}
-    assert rounded["against"] == "ONNX Runtime, dynamic int8"
+    peers = {name + way for name in ("PyTorch", "ONNX Runtime") for way in ("", ", two batches at once")}
+    assert {peer["against"] for peer in exact["peers"]} == peers
+    assert rounded["against"].startswith("ONNX Runtime, dynamic int8")
     assert 0 < rounded["parity_difference"] < 0.1
 
 

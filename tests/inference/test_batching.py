@@ -8,13 +8,7 @@ from hypothesis import strategies as st
 from tokenizers import Tokenizer, models, pre_tokenizers
 
 from hallu_jax.errors import HalluError, RowError, RunError
-from hallu_jax.inference.batching import (
-    every_shape,
-    fixed_shapes,
-    run_bucketed,
-    run_by_shape,
-    run_in_fixed_shapes,
-)
+from hallu_jax.inference.batching import FixedShapes, run_bucketed, run_by_shape
 from hallu_jax.inference.embedding import SentenceEncoder
 from hallu_jax.inference.model import Model
 from hallu_jax.inference.tokens import TextTokenizer
@@ -115,10 +109,11 @@ def test_on_a_gpu_a_small_job_gets_small_batches_of_shapes_known_beforehand(leng
 
     ran, examples = [], [{"input_ids": np.arange(length) + index} for index, length in enumerate(lengths)]
     with mock.patch("jax.default_backend", lambda: "gpu"):
-        shapes = fixed_shapes(512)
-        results = run_in_fixed_shapes(run, examples, pad_id=7, shapes=shapes)
-        assert [result["total"] for result in results] == [each["input_ids"].sum() for each in examples]
-        assert set(ran) <= set(every_shape(shapes))
-        ran.clear()
-        run_in_fixed_shapes(run, examples[:1], pad_id=7, shapes=shapes)
+        runner = FixedShapes(run, pad_id=7, max_length=512)
+    runner.warm_up({"input_ids": np.arange(1)})
+    warmed = set(ran)
+    assert [each["total"] for each in runner(examples)] == [each["input_ids"].sum() for each in examples]
+    assert set(ran) == warmed
+    ran.clear()
+    runner(examples[:1])
     assert sum(length * rows for length, rows in ran) <= 512

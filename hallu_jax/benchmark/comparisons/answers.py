@@ -1,4 +1,4 @@
-"""Times the default detector, from text to scores, against the same pipeline on each peer's network."""
+"""Times the default detector, from text to scores, against the same pipeline on each peer's networks."""
 
 import functools
 import logging
@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 from torch import Tensor
+from transformers import AutoModelForSequenceClassification
 from transformers.utils import logging as transformers_logging
 
 from hallu_jax.benchmark.comparisons import pytorch
@@ -24,12 +24,12 @@ from hallu_jax.benchmark.comparisons.contest import (
 from hallu_jax.benchmark.made_up import text
 from hallu_jax.benchmark.plan import Options
 from hallu_jax.benchmark.timing import alternate, timed
-from hallu_jax.claims.spans.detector import CLASSIFIER, Logits, SpanDetector, answer_logits, shipped_folder
-from hallu_jax.claims.spans.windows import Window
+from hallu_jax.claims.spans.detector import CLASSIFIER, CLOSE_READER, SpanDetector, shipped_folder
 from hallu_jax.convert.export import export_component
 from hallu_jax.convert.pytorch import span_classifier
 from hallu_jax.inference.model import at_precision
-from hallu_jax.io.model_folder import Component, ModelFolder
+from hallu_jax.inference.tokens import Tokens
+from hallu_jax.io.model_folder import ModelFolder
 
 ROUNDS, ROWS_PER_ROUND = 4, 6
 ONNX, ONNX_INT8 = "ONNX Runtime", "ONNX Runtime, dynamic int8"
@@ -37,7 +37,11 @@ OUR_INT8, OUR_BFLOAT16 = "Our int8", "Our bfloat16"
 
 logger = logging.getLogger(__name__)
 
-INPUTS = ("input_ids", "attention_mask", "marks", "line_starts", "word_features")
+# What each reader is given.
+INPUTS = {
+    CLASSIFIER: ("input_ids", "attention_mask", "marks", "line_starts", "word_features"),
+    CLOSE_READER: ("input_ids", "attention_mask"),
+}
 Run = Callable[[dict[str, Tensor]], Tensor]
 
 
@@ -55,8 +59,8 @@ def answers(options: Options, scratch: Path, folder: ModelFolder | None = None) 
         name: SpanDetector(at_precision(folder, precision))
         for name, precision in ((OUR_INT8, "int8"), (OUR_BFLOAT16, "bfloat16"))
     }
-    model = exported(folder.component(CLASSIFIER), scratch).to(pytorch.device())
-    peers, not_run = _peers(model, folder, scratch)
+    models = _exported(folder, scratch)
+    peers, not_run = _peers(models, folder, scratch)
     detectors |= peers
     scores: dict[str, dict[int, list[float]]] = {name: {} for name in detectors}
 
@@ -68,7 +72,8 @@ def answers(options: Options, scratch: Path, folder: ModelFolder | None = None) 
     score("PyTorch", 0)
     if options.compile_peers:
         trial = functools.partial(score, "PyTorch", 0)
-        choice = pytorch.compile_if_faster(model.backbone.encoder.layer, trial, rounds=2, dynamic=True)
+        layers = [*models[CLASSIFIER].backbone.encoder.layer, *models[CLOSE_READER].base_model.encoder.layer]
+        choice = pytorch.compile_if_faster(layers, trial, rounds=2, dynamic=True)
     with pytorch.stance(choice):
         first = {name: sum(timed(score, name, index) for index in range(len(parts))) for name in detectors}
         seconds = alternate({name: functools.partial(score, name) for name in detectors}, len(parts))
@@ -78,9 +83,11 @@ def answers(options: Options, scratch: Path, folder: ModelFolder | None = None) 
 
     def peer(name: str, tolerance: float) -> Peer:
         difference = agreement(name, flat[name], flat[OURS], tolerance)
-        return Peer(name, seconds[name], False, difference, choice if name == "PyTorch" else {})
+        return Peer(name, seconds[name], False, difference, choice if name.startswith("PyTorch") else {})
 
-    exact = [peer(name, TOLERANCE) for name in sorted(peers.keys() - {ONNX_INT8}, key=_total(seconds))]
+    fastest_first = sorted(peers, key=lambda name: sum(seconds[name]))
+    quantised = [name for name in fastest_first if name.startswith(ONNX_INT8)]
+    exact = [peer(name, TOLERANCE) for name in fastest_first if name not in quantised]
     figures = entry(
         "answers_check",
         work,
@@ -90,8 +97,8 @@ def answers(options: Options, scratch: Path, folder: ModelFolder | None = None) 
         first_pass_seconds=first[OURS],
     )
     # Rounded scores are not held to agree. How far each side's are from float32's is reported.
-    others = [peer(name, np.inf) for name in (ONNX_INT8, OUR_BFLOAT16) if name in detectors]
-    others.insert(ONNX_INT8 in detectors, Peer("Our float32", seconds[OURS], True, 0.0))
+    others = [peer(name, np.inf) for name in (*quantised, OUR_BFLOAT16)]
+    others.insert(len(quantised), Peer("Our float32", seconds[OURS], True, 0.0))
     rounded = entry(
         "answers_check_int8",
         work,
@@ -103,45 +110,62 @@ def answers(options: Options, scratch: Path, folder: ModelFolder | None = None) 
     return [figures | {"not_run": not_run}, rounded]
 
 
+def _exported(folder: ModelFolder, scratch: Path) -> dict[str, Any]:
+    """Returns both readers as `export` gives them to PyTorch."""
+    loaders = {
+        CLASSIFIER: span_classifier.load,
+        CLOSE_READER: AutoModelForSequenceClassification.from_pretrained,
+    }
+    for name in loaders:
+        export_component(folder.component(name), scratch / name)
+    return {name: load(scratch / name).to(pytorch.device()) for name, load in loaders.items()}
+
+
 def _peers(
-    model: torch.nn.Module, folder: ModelFolder, scratch: Path
+    models: Mapping[str, Any], folder: ModelFolder, scratch: Path
 ) -> tuple[dict[str, SpanDetector], dict[str, str]]:
     """Returns the peers that can run here, and why the others cannot."""
-    peers: dict[str, SpanDetector] = {"PyTorch": PeerDetector(folder, lambda batch: model(**batch)["logits"])}
+    # Each makes the function that runs a reader, from that reader's name and the batches that run at once.
+    runtimes: dict[str, Callable[[str, int], Run]] = {
+        "PyTorch": lambda name, _: lambda batch: models[name](**batch)["logits"]
+    }
+    on_cpu = pytorch.device().type == "cpu"
     if reason := pytorch.why_no_onnx():
         logger.warning("%s is left out: %s", ONNX, reason)
-        return peers, {ONNX: reason}
-    example = folder.component(CLASSIFIER).network().example_batch()
-    batch = {name: np.resize(example[name], (2, 8, *example[name].shape[2:])) for name in INPUTS}
-    path = pytorch.export_onnx(model, batch, scratch, any_shape=True)
-    peers[ONNX] = PeerDetector(folder, pytorch.onnx_session(path))
-    if pytorch.device().type == "cpu":  # Its dynamic quantisation is for no other device.
-        peers[ONNX_INT8] = PeerDetector(folder, pytorch.onnx_session(pytorch.quantised_onnx(path)))
-    return peers, {}
+    else:
+        example = folder.component(CLASSIFIER).network().example_batch()
+        example = {key: np.resize(each, (2, 8, *each.shape[2:])) for key, each in example.items()}
+        paths = {
+            name: pytorch.export_onnx(
+                models[name], {k: example[k] for k in keys}, scratch / name, any_shape=True
+            )
+            for name, keys in INPUTS.items()
+        }
+        runtimes[ONNX] = lambda name, at_once: pytorch.onnx_session(paths[name], at_once)
+        if on_cpu:  # Its dynamic quantisation is for no other device.
+            rounded = {name: pytorch.quantised_onnx(path) for name, path in paths.items()}
+            runtimes[ONNX_INT8] = lambda name, at_once: pytorch.onnx_session(rounded[name], at_once)
+    variants = {"": 1, ", two batches at once": 2} if on_cpu else {"": 1}
+    peers = {
+        name + suffix: _on_runtime(folder, runtime, at_once)
+        for name, runtime in runtimes.items()
+        for suffix, at_once in variants.items()
+    }
+    return peers, {ONNX: reason} if reason else {}
 
 
-def _total(seconds: Mapping[str, Sequence[float]]) -> Callable[[str], float]:
-    return lambda name: sum(seconds[name])
+def _on_runtime(folder: ModelFolder, runtime: Callable[[str, int], Run], at_once: int) -> SpanDetector:
+    """Returns the default detector, with both readers run by a peer in length-sorted batches."""
+    runs = {name: runtime(name, at_once) for name in INPUTS}
 
-
-def exported(classifier: Component, scratch: Path) -> torch.nn.Module:
-    """Returns the wide reader as `export` gives it to PyTorch."""
-    export_component(classifier, scratch / "classifier")
-    return span_classifier.load(scratch / "classifier")
-
-
-class PeerDetector(SpanDetector):
-    """The default detector, with its windows read by `run` in length-sorted batches."""
-
-    def __init__(self, folder: ModelFolder, run: Run) -> None:
-        super().__init__(folder)
-        self._peer = run
-
-    def read(self, windows: Sequence[Window], batch_size: int | None) -> list[Logits]:
-        examples = [{name: each for name, each in w.inputs.items() if name in INPUTS} for w in windows]
-        outputs = pytorch.run_sorted(
-            lambda batch: (self._peer(batch),), examples, self._config.encoder.pad_id
-        )
+    def logits(name: str, examples: Sequence[Tokens]) -> list[np.ndarray]:
+        given = [{key: each for key, each in example.items() if key in INPUTS[name]} for example in examples]
+        pad_id = folder.component(name).config.encoder.pad_id
         return [
-            answer_logits(window, logits, None) for window, (logits,) in zip(windows, outputs, strict=True)
+            row for (row,) in pytorch.run_sorted(lambda batch: (runs[name](batch),), given, pad_id, at_once)
         ]
+
+    detector: Any = SpanDetector(folder)
+    detector.run = lambda windows, _: [(row, None) for row in logits(CLASSIFIER, windows)]
+    detector.close_reader.run = lambda pairs, _: logits(CLOSE_READER, pairs)
+    return detector

@@ -3,7 +3,9 @@
 import importlib.util
 import logging
 import warnings
+from collections import ChainMap
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -97,22 +99,37 @@ def stance(choice: Mapping[str, Any]) -> Any:
     return torch.compiler.set_stance("default" if choice.get("compiled") else "force_eager")
 
 
-@torch.no_grad()
 def run_sorted(
-    run: Callable[[dict[str, Tensor]], tuple[Tensor, ...]], examples: Sequence[Tokens], pad_id: int
+    run: Callable[[dict[str, Tensor]], tuple[Tensor, ...]],
+    examples: Sequence[Tokens],
+    pad_id: int,
+    at_once: int = 1,
 ) -> list[Any]:
-    """Runs the examples from the longest down, each batch padded only to its own longest row."""
-    order = sorted(range(len(examples)), key=lambda index: -len(examples[index]["input_ids"]))
-    results: list[Any] = [None] * len(examples)
-    while order:
-        length = len(examples[order[0]]["input_ids"])
-        rows = usual_rows(length)  # Larger batches are no faster, and have more padding.
-        indices, order = order[:rows], order[rows:]
-        batch = pad_batch([examples[index] for index in indices], len(indices), length, pad_id)
-        outputs = [each.cpu().numpy() for each in run(tensors(batch))]
-        for index, row in zip(indices, zip(*outputs, strict=True), strict=True):
-            results[index] = row
-    return results
+    """Runs the examples from the longest down, each batch padded only to its own longest row.
+
+    With several batches `at_once`, each gets its share of the cores.
+    """
+    waiting, batches = sorted(range(len(examples)), key=lambda index: -len(examples[index]["input_ids"])), []
+    while waiting:
+        rows = usual_rows(len(examples[waiting[0]]["input_ids"]))  # Larger batches are no faster.
+        batches.append(waiting[:rows])
+        del waiting[:rows]
+
+    @torch.no_grad()
+    def run_one(indices: list[int]) -> dict[int, Any]:
+        chosen = [examples[index] for index in indices]
+        outputs = run(tensors(pad_batch(chosen, len(chosen), len(chosen[0]["input_ids"]), pad_id)))
+        return dict(zip(indices, zip(*(each.cpu().numpy() for each in outputs), strict=True), strict=True))
+
+    threads = torch.get_num_threads()
+    if at_once > 1 and len(batches) > 1:
+        share = (max(threads // at_once, 1),)
+        with ThreadPoolExecutor(at_once, initializer=torch.set_num_threads, initargs=share) as pool:
+            results = ChainMap(*pool.map(run_one, batches))
+        torch.set_num_threads(threads)
+    else:
+        results = ChainMap(*map(run_one, batches))
+    return [results[index] for index in range(len(examples))]
 
 
 def why_no_onnx() -> str | None:
@@ -149,11 +166,11 @@ def quantised_onnx(path: Path) -> Path:
     return output
 
 
-def onnx_session(path: Path) -> Callable[[Mapping[str, torch.Tensor]], torch.Tensor]:
+def onnx_session(path: Path, at_once: int = 1) -> Callable[[Mapping[str, torch.Tensor]], torch.Tensor]:
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = torch.get_num_threads()
+    options.intra_op_num_threads = max(torch.get_num_threads() // at_once, 1)
     # Between calls its threads would otherwise spin, on the cores that the next contestant needs.
     options.add_session_config_entry("session.force_spinning_stop", "1")
     runtime = onnxruntime.InferenceSession(path, options, providers=[_provider()])

@@ -3,7 +3,6 @@
 import dataclasses
 from collections.abc import Sequence
 
-import jax
 import numpy as np
 from jaxtyping import Bool, Float
 
@@ -11,13 +10,7 @@ from hallu_jax.claims.evidence import Search
 from hallu_jax.claims.nli.model import class_names, log_odds, unsupported_classes
 from hallu_jax.claims.spans.windows import SearchedCase
 from hallu_jax.claims.text.lexical import terms, words
-from hallu_jax.inference.batching import (
-    every_shape,
-    fixed_shapes,
-    next_power_of_two,
-    pad_batch,
-    run_in_fixed_shapes,
-)
+from hallu_jax.inference.batching import FixedShapes
 from hallu_jax.inference.model import Model
 from hallu_jax.inference.tokens import TextTokenizer, Tokens, token_arrays
 from hallu_jax.io.model_folder import Component
@@ -52,23 +45,12 @@ class CloseReader:
     """Gives the log-odds that a sentence's passages do not entail it."""
 
     def __init__(self, reader: Component) -> None:
-        self.encoder, self._pad_id = PairEncoder(reader), reader.config.encoder.pad_id
-        self._unsupported = not_entailed(reader)
-        self._run = Model(with_stacked_layers(reader)).compiled(lambda output: output.logits)
+        self.encoder, self._unsupported = PairEncoder(reader), not_entailed(reader)
+        run = Model(with_stacked_layers(reader)).compiled(lambda output: output.logits)
+        self.run = FixedShapes(run, pad_id=reader.config.encoder.pad_id, max_length=self.encoder.max_length)
 
     def read(self, pairs: Sequence[Tokens], batch_size: int | None) -> Float[np.ndarray, "pairs"]:
-        if not pairs:
-            return np.zeros(0)
-        shapes = fixed_shapes(
-            self.encoder.max_length, batch_size and min(batch_size, next_power_of_two(len(pairs)))
-        )
-        logits = run_in_fixed_shapes(self._run, pairs, pad_id=self._pad_id, shapes=shapes)
-        return log_odds(np.array(logits), self._unsupported)
-
-    def warm_up(self) -> None:
-        pair = dict.fromkeys(("input_ids", "token_type_ids"), np.zeros(1, np.int32))
-        for length, count in every_shape(fixed_shapes(self.encoder.max_length)):
-            jax.block_until_ready(self._run(pad_batch([pair], count, length, self._pad_id)))
+        return log_odds(np.array(self.run(pairs, batch_size)), self._unsupported) if pairs else np.zeros(0)
 
 
 def not_entailed(reader: Component) -> Bool[np.ndarray, "C"]:

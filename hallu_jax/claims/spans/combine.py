@@ -3,6 +3,7 @@
 import dataclasses
 import logging
 import random
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -107,11 +108,8 @@ def _absent_words(case: Case) -> int:
 def fit_layer(sets: Sets) -> Logistic:
     """Returns the layer under which each set, and each of its two classes, counts equally."""
     answers = [answer for each in sets.values() for answer in each]
-    weights = [
-        1 / sum(other.hallucinated == answer.hallucinated for other in each)
-        for each in sets.values()
-        for answer in each
-    ]
+    counts = Counter((name, answer.hallucinated) for name, each in sets.items() for answer in each)
+    weights = [1 / counts[name, answer.hallucinated] for name, each in sets.items() for answer in each]
     inputs = [layer_inputs(each.wide, each.close) for each in answers]
     return fit_on_worst_parts(
         {name: np.concatenate([each[name] for each in inputs]) for name in inputs[0]},

@@ -23,14 +23,7 @@ from hallu_jax.claims.spans.windows import AnswerEncoder, EncodedAnswer, Window
 from hallu_jax.claims.text.tokens import Indices
 from hallu_jax.errors import RowError
 from hallu_jax.evaluation.logistic import Logistic
-from hallu_jax.inference.batching import (
-    every_shape,
-    fixed_shapes,
-    next_power_of_two,
-    pad_batch,
-    run_in_fixed_shapes,
-    usual_rows,
-)
+from hallu_jax.inference.batching import FixedShapes, usual_rows
 from hallu_jax.inference.model import Model, scoring_devices
 from hallu_jax.io.model_folder import ADAPTER_FILE, Component, ModelFolder, Threshold
 from hallu_jax.io.model_names import pretrained
@@ -110,10 +103,11 @@ class SpanDetector(ClaimDetector):
         super().__init__(folder)
         self._settings = folder.settings_as(SpanSettings)
         model = Model(with_stacked_layers(folder.component(CLASSIFIER)))
-        self._config, self._run = model.config, model.compiled(lambda each: (each.logits, each.aside_logits))
+        run = model.compiled(lambda each: (each.logits, each.aside_logits))
+        self.run = FixedShapes(run, pad_id=model.config.encoder.pad_id, max_length=model.config.max_length)
         self._selector = EvidenceSelector(self._settings.evidence, folder.components)
         self._encoder = AnswerEncoder(model.tokenizer, model.config.max_length, self._selector)
-        self._close_reader = CloseReader(reader) if (reader := folder.components.get(CLOSE_READER)) else None
+        self.close_reader = CloseReader(reader) if (reader := folder.components.get(CLOSE_READER)) else None
         batches = _BATCHES_PER_CHUNK * len(scoring_devices())
         self.chunk_characters = batches * usual_rows(1) * _CHARACTERS_PER_TOKEN
 
@@ -121,11 +115,11 @@ class SpanDetector(ClaimDetector):
         super().warm_up([each.fields for each in as_records(rows)] or [_ANY_ROW])
         with self._scoring:
             (answer,) = self._encoder.encode([Case(**_ANY_ROW)])
-            for length, count in every_shape(fixed_shapes(self._config.max_length)):
-                batch = pad_batch([answer.windows[0].inputs], count, length, self._config.encoder.pad_id)
-                jax.block_until_ready(self._run(batch))
-            if self._close_reader:
-                self._close_reader.warm_up()
+            self.run.warm_up(answer.windows[0].inputs)
+            if self.close_reader:
+                self.close_reader.run.warm_up(
+                    dict.fromkeys(("input_ids", "token_type_ids"), np.zeros(1, np.int32))
+                )
 
     def assess(self, cases: Sequence[Case], batch_size: int | None) -> list[Assessment]:
         readings = self.skim(cases, batch_size)
@@ -135,36 +129,24 @@ class SpanDetector(ClaimDetector):
     def skim(self, cases: Sequence[Case], batch_size: int | None) -> list[Reading]:
         """Runs the wide reader over every token of each answer."""
         answers = list(self._encoder.encode(cases, batch_size))
-        outputs = iter(self.read([window for answer in answers for window in answer.windows], batch_size))
-        return [_reading(answer, outputs) for answer in answers]
-
-    def read(self, windows: Sequence[Window], batch_size: int | None) -> list[Logits]:
-        """Returns the logits of each window's part of its answer."""
-        outputs = run_in_fixed_shapes(
-            self._run,
-            [window.inputs for window in windows],
-            pad_id=self._config.encoder.pad_id,
-            shapes=fixed_shapes(
-                self._config.max_length, batch_size and min(batch_size, next_power_of_two(len(windows)))
-            ),
-        )
-        return [answer_logits(window, *output) for window, output in zip(windows, outputs, strict=True)]
+        windows = [window for answer in answers for window in answer.windows]
+        outputs = self.run([window.inputs for window in windows], batch_size)
+        logits = (_answer_logits(window, *output) for window, output in zip(windows, outputs, strict=True))
+        return [_reading(answer, logits) for answer in answers]
 
     def read_closely(
         self, readings: Sequence[Reading], layer: Logistic | None, batch_size: int | None
     ) -> None:
         """Fills in `close` for the sentences that are `doubtful` under this layer."""
-        if self._close_reader is None:
+        if self.close_reader is None:
             return
         places, pairs = [], []
         for reading in readings:
             for index in np.flatnonzero(doubtful(reading.wide, layer)).tolist():
-                if pair := self._close_reader.encoder.encode(reading.encoded.searched, index):
+                if pair := self.close_reader.encoder.encode(reading.encoded.searched, index):
                     places.append((reading, index))
                     pairs.append(pair)
-        for (reading, index), log_odds in zip(
-            places, self._close_reader.read(pairs, batch_size), strict=True
-        ):
+        for (reading, index), log_odds in zip(places, self.close_reader.read(pairs, batch_size), strict=True):
             reading.close[index] = log_odds
             if np.isnan(log_odds):  # It must not pass for a sentence that was not read.
                 reading.wide[index] = np.nan
@@ -194,7 +176,7 @@ class SpanDetector(ClaimDetector):
         return findings
 
 
-def answer_logits(
+def _answer_logits(
     window: Window, logits: Float[np.ndarray, "T"], asides: Float[np.ndarray, "T"] | None
 ) -> Logits:
     """Returns both heads' logits of the answer's tokens. Without the second head, every token asserts."""

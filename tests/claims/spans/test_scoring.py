@@ -134,6 +134,11 @@ def test_results_and_a_fitted_threshold_name_only_a_precision_that_was_used(
     )
 
 
+def test_both_readers_are_rounded():
+    folder = at_precision(tiny_folder(layer={"intercept": 0, "weights": {"close_per_sentence": 1}}), "int8")
+    assert [each.precision for each in folder.components.values()] == ["int8", "int8"]
+
+
 def test_the_inference_model_of_summac_is_rounded():
     conv = {"conv": {"kernel": np.zeros((5, 1), np.float32), "bias": np.zeros(1, np.float32)}}
     folder = at_precision(summac_folder(conv, tiny_component("deberta"), None), "int8")
