@@ -83,23 +83,18 @@ class PreparedCase:
         spans = map(self._in_original, self._blanked)
         return [Sentence(span.start, span.end, span.text, 0.0, False, checkable=False) for span in spans]
 
-    def restore(self, findings: Sequence[Finding]) -> list[Finding]:
-        """Returns the findings with offsets into the user's texts. An empty context supports no claim."""
-        restored = []
-        for finding in findings:
-            checkable = finding.checkable and not _is_aside(finding.span)
-            evidence = finding.evidence if self.has_context else ()
-            restored.append(
-                Finding(
-                    self._in_original(finding.span),
-                    1.0 if checkable and not self.has_context else finding.p_hallucinated,
-                    tuple(part for span in evidence for part in self._layout.evidence(span)),
-                    tuple(map(self._in_original, finding.words)),
-                    tuple(map(self._in_original, finding.suspects)),
-                    checkable,
-                )
-            )
-        return restored
+    def restore(self, finding: Finding) -> Finding:
+        """Returns the finding with offsets into the user's texts. An empty context supports no claim."""
+        checkable = finding.checkable and not _is_aside(finding.span)
+        evidence = finding.evidence if self.has_context else ()
+        return Finding(
+            self._in_original(finding.span),
+            1.0 if checkable and not self.has_context else finding.p_hallucinated,
+            tuple(part for span in evidence for part in self._layout.evidence(span)),
+            tuple(map(self._in_original, finding.words)),
+            tuple(map(self._in_original, finding.suspects)),
+            checkable,
+        )
 
     def _in_original(self, span: AnySpan) -> AnySpan:
         start, end = span.start + self.offset, span.end + self.offset
@@ -121,6 +116,7 @@ class ClaimDetector(Detector):
     reads_whole_answers: ClassVar[bool] = False
     # Whether it gets the user's own context and passages, as a published model does, and not our layout.
     reads_raw_context = False
+    nan_error: ClassVar[str] = "the model's score is not a number"  # Of a row with a finding that is NaN.
 
     def __init__(self, folder: ModelFolder) -> None:
         super().__init__(folder)
@@ -161,7 +157,7 @@ class ClaimDetector(Detector):
                 text=claim_text(record),
             )
             if isinstance(each, RowError):
-                yield _failed(row, each)
+                yield _failed(row, str(each))
             elif self._needs_model(each):
                 yield self._scored(row, each, assessments[each.case])
             else:
@@ -195,12 +191,12 @@ class ClaimDetector(Detector):
 
     def _scored(self, row: Result, prepared: PreparedCase, assessment: Assessment) -> Result:
         if isinstance(assessment, RowError):
-            return _failed(row, assessment)
+            return _failed(row, str(assessment))
         if any(math.isnan(finding.p_hallucinated) for finding in assessment):
-            return _failed(row, RowError("the model's score is not a number"))  # It would pass any threshold.
+            return _failed(row, self.nan_error)  # It would pass any threshold.
         if prepared.has_claim and not assessment:
-            return _failed(row, RowError("the model scored no part of the claim"))
-        findings, case = prepared.restore(assessment), prepared.original
+            return _failed(row, "the model scored no part of the claim")
+        findings, case = [prepared.restore(each) for each in assessment], prepared.original
         scores = [finding.p_hallucinated for finding in findings]
         score = float(self._aggregate(scores)) if scores else 0.0
         sentences = [_sentence(finding, row.threshold) for finding in findings] + prepared.spared()
@@ -217,8 +213,8 @@ class ClaimDetector(Detector):
         )
 
 
-def _failed(row: Result, error: RowError) -> Result:
-    return dataclasses.replace(row, status="error", error=str(error), sentences=())
+def _failed(row: Result, error: str) -> Result:
+    return dataclasses.replace(row, status="error", error=error, sentences=())
 
 
 def _words(findings: Sequence[Finding], threshold: float) -> tuple[Word, ...]:

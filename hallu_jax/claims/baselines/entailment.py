@@ -5,17 +5,15 @@ from dataclasses import asdict, dataclass
 from functools import cache
 from typing import Literal
 
-import numpy as np
 from pydantic import PositiveInt
 from scipy.special import expit
 
 from hallu_jax.claims.baselines.prompts import PromptTokenizer
 from hallu_jax.claims.detector import Assessment, ClaimDetector, Finding
 from hallu_jax.claims.evidence import EvidenceSelector, EvidenceSettings, evidence_parts
-from hallu_jax.claims.nli.model import UNREADABLE, NliInput, NliModel, WindowOutput, nli_pair
+from hallu_jax.claims.nli.model import UNREADABLE, NliInput, NliModel, NliWindow, nli_pair
 from hallu_jax.claims.rows import Case
 from hallu_jax.claims.text.sentences import split_passages, split_statements, whole
-from hallu_jax.errors import RowError
 from hallu_jax.io.model_folder import Component, ModelFolder, Threshold
 from hallu_jax.io.model_names import pretrained
 from hallu_jax.results import Span
@@ -43,6 +41,8 @@ class NliSettings:
 class NliDetector(ClaimDetector):
     """Scores a claim by one minus the probability of entailment, given the most supportive premise."""
 
+    nan_error = UNREADABLE
+
     def __init__(self, folder: ModelFolder) -> None:
         super().__init__(folder)
         self._settings = settings = folder.settings_as(NliSettings)
@@ -59,20 +59,18 @@ class NliDetector(ClaimDetector):
         split = split_statements if self._settings.claim == "sentences" else lambda text: [whole(text)]
         statements = [(case, span) for case in cases for span in split(case.claim)]
         premises = self._premises(statements, batch_size)
+        # A template's maker gives the model the text as it is.
+        as_is = bool(self._settings.template)
         pairs = [
-            # A template's maker gives the model the text as it is.
-            (premise.text, span.text) if self._settings.template else nli_pair([premise], span)
+            [(premise.text, span.text) if as_is else nli_pair([premise], span) for premise in offered]
             for (_, span), offered in zip(statements, premises, strict=True)
-            for premise in offered
         ]
-        ends = np.cumsum([len(offered) for offered in premises])
-        not_entailed = np.split(self._nli.read(pairs, batch_size)[0].not_entailed, ends[:-1])
+        not_entailed = self._nli.not_entailed(pairs, batch_size)
         findings: dict[Case, list[Finding]] = {case: [] for case in cases}
         for (case, span), offered, logits in zip(statements, premises, not_entailed, strict=True):
             evidence = () if self._settings.premise == "document" else (offered[logits.argmin()],)
             findings[case].append(Finding(span, expit(logits.min()), evidence))
-        unread = {case for case in cases if np.isnan([each.p_hallucinated for each in findings[case]]).any()}
-        return [RowError(UNREADABLE) if case in unread else findings[case] for case in cases]
+        return [findings[case] for case in cases]
 
     def _premises(self, statements: Sequence[tuple[Case, Span]], batch_size: int | None) -> list[list[Span]]:
         contexts = [case.context for case, _ in statements]
@@ -92,18 +90,10 @@ class TemplateModel(NliModel):
         super().__init__(component, supported_label, max_length)
         self._template, self._prompts = template, PromptTokenizer(component.tokenizer)
 
-    def _read_windows(
-        self, pairs: Sequence[NliInput], batch_size: int | None, per_token: bool
-    ) -> Iterator[tuple[NliInput, WindowOutput]]:
-        prompts = {pair: self._prompts.encode(self._template, pair[0], claim=pair[1]) for pair in pairs}
-        windows = [
-            (pair, prompt.window(kept))
-            for pair, prompt in prompts.items()
-            for kept in prompt.windows(self._max_length)
-        ]
-        outputs = self._logits_and_features([tokens for _, tokens in windows], batch_size, False)
-        for (pair, _), scores in zip(windows, self._scores(outputs), strict=True):
-            yield pair, WindowOutput(scores, None)
+    def _windows(self, pairs: Sequence[NliInput]) -> Iterator[NliWindow]:
+        for pair in pairs:
+            prompt = self._prompts.encode(self._template, pair[0], claim=pair[1])
+            yield from ((pair, prompt.window(kept), ()) for kept in prompt.windows(self._max_length))
 
 
 def nli_document() -> ModelFolder:

@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from hallu_jax.claims.detector import Assessment, ClaimDetector, Finding
 from hallu_jax.claims.rows import Case
@@ -27,7 +27,6 @@ _AT_ONCE = "Reply with one word: yes or no."
 _REASONED = "Think step by step. End with a line that says 'Verdict: yes' or 'Verdict: no'."
 _YES_OR_NO = r"(yes|no)(?=[^\w\s/]|\s*$)"  # Not "no idea", "yes or no" or "yes/no".
 
-T = TypeVar("T")
 RETRIES, TIMEOUT_SECONDS = 5, 300.0
 # HTTP statuses that one row can cause, as by its length. Every later row would meet any other failure too.
 _ROW_STATUSES = (400, 408, 413, 422, 504)
@@ -92,7 +91,7 @@ class Endpoint:
         )
         self._takes_temperature = True
 
-    def ask(self, prompt: str, read: Callable[[str], T]) -> T:
+    def ask(self, prompt: str, read: Callable[[str], bool]) -> bool:
         """Returns the reply as `read` understands it. Replies are cached, unless `read` refuses them."""
         request = json.dumps([self._url, self._model, prompt]).encode()
         kept = cache_dir("replies") / f"{hashlib.sha256(request).hexdigest()}.txt"
@@ -159,16 +158,12 @@ def _text(content: Any) -> str:
     return "".join(part["text"] for part in content or () if part["type"] == "text")
 
 
-def zero_shot() -> ModelFolder:
-    return _folder(chain_of_thought=False)
-
-
-def chain_of_thought() -> ModelFolder:
-    return _folder(chain_of_thought=True)
-
-
 def _folder(*, chain_of_thought: bool) -> ModelFolder:
     if not (model := os.environ.get("HALLU_JAX_JUDGE_MODEL")):
         raise HalluError("an LLM judge needs HALLU_JAX_JUDGE_MODEL, a model of the server at OPENAI_BASE_URL")
     settings = JudgeSettings(model=model, chain_of_thought=chain_of_thought)
     return ModelFolder(KIND, {}, asdict(settings), Threshold(0.5, "the judge's scores are 0 or 1"))
+
+
+zero_shot = partial(_folder, chain_of_thought=False)
+chain_of_thought = partial(_folder, chain_of_thought=True)

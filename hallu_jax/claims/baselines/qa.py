@@ -18,7 +18,6 @@ from hallu_jax.claims.rows import Case
 from hallu_jax.claims.text.lexical import restore_case, words
 from hallu_jax.claims.text.sentences import split_statements
 from hallu_jax.convert.checkpoint import convert_checkpoint
-from hallu_jax.errors import RowError
 from hallu_jax.inference.batching import run_bucketed
 from hallu_jax.inference.model import Model
 from hallu_jax.inference.spacy_model import load_english
@@ -31,7 +30,6 @@ KIND, GENERATOR = "claim_qa", "generator"
 QUESTION_TOKENS, ANSWER_TOKENS = 32, 16
 _ARTICLES = ("a", "an", "the")
 MAX_PROMPT_TOKENS = 1024
-_TOO_LONG = f"a sentence of the claim, or its evidence, makes a prompt of over {MAX_PROMPT_TOKENS} tokens"
 PROMPTS_AT_ONCE = 32  # A decoding step reads every weight for one token of each row.
 TEXT_TO_TEXT = "google/flan-t5-small@0fc9ddf78a1e988dac52e2dac162b0ede4fd74ab"
 THRESHOLD = Threshold(0.69, "fitted for balanced accuracy on 120 claims of FactCC val")
@@ -59,6 +57,8 @@ class _Sentence(NamedTuple):
 class QaDetector(ClaimDetector):
     """Scores a sentence by one minus the mean F1 between its own answers and the context's."""
 
+    nan_error = f"a sentence of the claim, or its evidence, makes a prompt of over {MAX_PROMPT_TOKENS} tokens"
+
     def __init__(self, folder: ModelFolder) -> None:
         super().__init__(folder)
         self._settings = folder.settings_as(QaSettings)
@@ -75,8 +75,7 @@ class QaDetector(ClaimDetector):
         findings: dict[Case, list[Finding]] = {case: [] for case in cases}
         for each in sentences:
             findings[each.case].append(Finding(each.span, 1 - fmean(overlaps[each]), each.evidence))
-        unread = {each.case for each in sentences if np.isnan(overlaps[each]).any()}
-        return [RowError(_TOO_LONG) if case in unread else findings[case] for case in cases]
+        return [findings[case] for case in cases]
 
     def _sentences(self, cases: Sequence[Case]) -> list[_Sentence]:
         spans = [(case, span) for case in cases for span in split_statements(case.claim)]

@@ -16,7 +16,7 @@ from hallu_jax.claims.rows import Case
 from hallu_jax.claims.text.sentences import split_statements, whole
 from hallu_jax.claims.text.tokens import mean_by_word, word_of_piece
 from hallu_jax.convert.conversion import Options
-from hallu_jax.errors import RowError
+from hallu_jax.errors import RowError, or_error
 from hallu_jax.inference.batching import run_bucketed
 from hallu_jax.inference.model import Model
 from hallu_jax.inference.tokens import TextTokenizer, Tokens
@@ -124,7 +124,7 @@ class ClassifierDetector(ClaimDetector):
         self._encoder = WindowEncoder(model.tokenizer, model.config.max_length)
 
     def assess(self, cases: Sequence[Case], batch_size: int | None) -> list[Assessment]:
-        encoded = [self._encode(pairs) for pairs in self._finder.find(cases)]
+        encoded = [or_error(self._encode, pairs) for pairs in self._finder.find(cases)]
         readable = [parts for parts in encoded if not isinstance(parts, RowError)]
         tokens = [window.tokens for parts in readable for _, windows in parts for window in windows]
         pad_id, max_length = self._config.encoder.pad_id, self._config.max_length
@@ -138,11 +138,8 @@ class ClassifierDetector(ClaimDetector):
             for parts in encoded
         ]
 
-    def _encode(self, pairs: Sequence[EvidencePair]) -> list[tuple[EvidencePair, list[Window]]] | RowError:
-        try:
-            return [(pair, self._encoder.pair(pair.evidence.text, pair.statement.text)) for pair in pairs]
-        except RowError as error:
-            return error
+    def _encode(self, pairs: Sequence[EvidencePair]) -> list[tuple[EvidencePair, list[Window]]]:
+        return [(pair, self._encoder.pair(pair.evidence.text, pair.statement.text)) for pair in pairs]
 
 
 def _finding(pair: EvidencePair, windows: Sequence[Window], outputs: Sequence[_Output]) -> Finding:

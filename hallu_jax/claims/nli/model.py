@@ -1,7 +1,8 @@
 """Runs a natural-language inference (NLI) model on pairs of a premise and a statement."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import groupby
 from typing import Any, NamedTuple
 
 import jax
@@ -47,11 +48,8 @@ class TokenFeatures(NamedTuple):
     values: Float[np.ndarray, "tokens features"]
 
 
-class WindowOutput(NamedTuple):
-    """Holds what the model gives for one window of a premise."""
-
-    scores: tuple[float, float]  # As in `NliScores`.
-    features: TokenFeatures | None
+# One input of the model: the pair that it is a part of, its tokens and, for token features, their offsets.
+NliWindow = tuple[NliInput, Tokens, Sequence[tuple[int, int]]]
 
 
 class NliModel:
@@ -72,38 +70,29 @@ class NliModel:
         self, pairs: Sequence[NliInput], batch_size: int | None = None, *, per_token: bool = False
     ) -> tuple[NliScores, list[TokenFeatures | None]]:
         """Returns each pair's scores and token features, from its premise's most supportive window."""
-        best: dict[NliInput, WindowOutput] = {}
-        for group in _groups(dict.fromkeys(pairs)):
-            for pair, window in self._read_windows(group, batch_size, per_token):
-                best[pair] = min(best.get(pair, window), window, key=lambda each: each.scores)
-        chosen = [best.get(pair, WindowOutput((np.nan, np.nan), None)) for pair in pairs]
-        scores = np.array([window.scores for window in chosen]).reshape(-1, 2)
-        return NliScores(*scores.T), [window.features for window in chosen]
+        best: dict[NliInput, tuple[float, float]] = {}  # As in `NliScores`.
+        features: dict[NliInput, TokenFeatures] = {}
+        for group in _groups(list(dict.fromkeys(pairs))):
+            if not (windows := list(self._windows(group))):
+                continue
+            outputs = self._logits_and_features([tokens for _, tokens, _ in windows], batch_size, per_token)
+            logits = np.array([each for each, _ in outputs])
+            odds = zip(log_odds(logits, self._unsupported), log_odds(logits, self._contradicted), strict=True)
+            for (pair, tokens, offsets), (_, values), scores in zip(windows, outputs, odds, strict=True):
+                if pair not in best or scores < best[pair]:
+                    best[pair] = scores
+                    if per_token:
+                        kept = np.flatnonzero(tokens["sides"] == STATEMENT)
+                        features[pair] = TokenFeatures(np.array(offsets)[kept], values[kept].astype(float))
+        table = np.array([best.get(pair, (np.nan, np.nan)) for pair in pairs]).reshape(-1, 2)
+        return NliScores(*table.T), [features.get(pair) for pair in pairs]
 
-    def _read_windows(
-        self, pairs: Sequence[NliInput], batch_size: int | None, per_token: bool
-    ) -> Iterator[tuple[NliInput, WindowOutput]]:
-        windows = [
-            (pair, window)
-            for pair, whole in zip(pairs, self._tokenizer.encode(pairs), strict=True)
-            for window in self._windows(pair, whole)
-        ]
-        inputs = [token_arrays(window) | {"sides": _sides(window)} for _, window in windows]
-        outputs = self._logits_and_features(inputs, batch_size, per_token)
-        scores = self._scores(outputs)
-        for (pair, window), tokens, (_, values), score in zip(windows, inputs, outputs, scores, strict=True):
-            kept = np.flatnonzero(tokens["sides"] == STATEMENT)
-            offsets = np.array(window.offsets)[kept]
-            features = TokenFeatures(offsets, values[kept].astype(float)) if per_token else None
-            yield pair, WindowOutput(score, features)
-
-    def _scores(self, outputs: Sequence[Any]) -> list[tuple[float, float]]:
-        if not outputs:
-            return []
-        logits = np.array([each for each, _ in outputs])
-        return list(
-            zip(log_odds(logits, self._unsupported), log_odds(logits, self._contradicted), strict=True)
-        )
+    def not_entailed(
+        self, statements: Sequence[Sequence[NliInput]], batch_size: int | None
+    ) -> list[Float[np.ndarray, "premises"]]:
+        """Returns the log-odds for each statement, which is given as a pair with each of its premises."""
+        scores, _ = self.read([pair for pairs in statements for pair in pairs], batch_size)
+        return np.split(scores.not_entailed, np.cumsum([len(pairs) for pairs in statements[:-1]], dtype=int))
 
     def _logits_and_features(
         self, inputs: Sequence[Tokens], batch_size: int | None, per_token: bool
@@ -125,13 +114,15 @@ class NliModel:
             return outputs.logits, None
         return outputs.logits, token_features(self._model.config, params, batch, outputs, self._contradicted)
 
-    def _windows(self, pair: NliInput, whole: Encoding) -> list[Encoding]:
+    def _windows(self, pairs: Sequence[NliInput]) -> Iterator[NliWindow]:
         limit = self._max_length
-        if len(whole) <= limit:
-            return [whole]
-        if whole.sequence_ids.count(1) > limit * 3 // 4:  # Too little room would be left for a premise.
-            return []
-        return self._tokenizer.windows(pair[0], limit, second=pair[1], overlap=WINDOW_OVERLAP)
+        for pair, whole in zip(pairs, self._tokenizer.encode(pairs), strict=True):
+            windows = [whole]
+            if len(whole) > limit:
+                if whole.sequence_ids.count(1) > limit * 3 // 4:  # That leaves too little for a premise.
+                    continue
+                windows = self._tokenizer.windows(pair[0], limit, second=pair[1], overlap=WINDOW_OVERLAP)
+            yield from ((pair, token_arrays(w) | {"sides": _sides(w)}, w.offsets) for w in windows)
 
 
 def _sides(window: Encoding) -> Int[np.ndarray, "T"]:
@@ -139,17 +130,10 @@ def _sides(window: Encoding) -> Int[np.ndarray, "T"]:
     return np.array([side[sequence] for sequence in window.sequence_ids], np.int32)
 
 
-def _groups(pairs: Iterable[NliInput]) -> Iterator[list[NliInput]]:
-    group: list[NliInput] = []
-    characters = 0
-    for pair in pairs:
-        group.append(pair)
-        characters += sum(map(len, pair))
-        if characters >= GROUP_CHARACTERS:
-            yield group
-            group, characters = [], 0
-    if group:
-        yield group
+def _groups(pairs: Sequence[NliInput]) -> Iterator[list[NliInput]]:
+    starts = np.cumsum([0, *(len(premise) + len(statement) for premise, statement in pairs)])
+    for _, indices in groupby(range(len(pairs)), lambda index: starts[index] // GROUP_CHARACTERS):
+        yield [pairs[index] for index in indices]
 
 
 def premise_text(passages: Sequence[Span]) -> str:

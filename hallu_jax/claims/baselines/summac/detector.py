@@ -48,18 +48,14 @@ class Column(NamedTuple):
 def read_columns(
     nli: NliModel, cases: Sequence[Case], batch_size: int | None = None
 ) -> list[list[Column] | RowError]:
-    passages_of = cache(split_passages)
+    passages = cache(split_passages)
     sentences = [(case, span) for case in dict.fromkeys(cases) for span in split_statements(case.claim)]
-    pairs = [nli_pair([passage], span) for case, span in sentences for passage in passages_of(case.context)]
-    entailment = expit(-nli.read(pairs, batch_size)[0].not_entailed)
+    pairs = [[nli_pair([each], span) for each in passages(case.context)] for case, span in sentences]
     columns: dict[Case, list[Column]] = {case: [] for case in cases}
-    unread, start = set(), 0
-    for case, span in sentences:
-        passages = passages_of(case.context)
-        scores, start = entailment[start : start + len(passages)], start + len(passages)
-        if np.isnan(scores).any():
-            unread.add(case)
-        columns[case].append(Column(span, scores, passages[scores.argmax()]))
+    for (case, span), logits in zip(sentences, nli.not_entailed(pairs, batch_size), strict=True):
+        entailment = expit(-logits)
+        columns[case].append(Column(span, entailment, passages(case.context)[entailment.argmax()]))
+    unread = {case for case in columns if any(np.isnan(each.entailment).any() for each in columns[case])}
     return [RowError(UNREADABLE) if case in unread else columns[case] for case in cases]
 
 
