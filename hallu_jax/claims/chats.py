@@ -3,7 +3,6 @@
 import itertools
 import re
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from hallu_jax.claims.contexts import as_json, passage_texts, saved_passages, with_keys
 from hallu_jax.claims.text.sentences import split_sentences
@@ -34,15 +33,8 @@ _CONFIRMATION = re.compile(
 )
 
 
-class ChatEvidence(NamedTuple):
-    """Holds the evidence in a chat, and the user's last question."""
-
-    passages: list[str]
-    question: str
-
-
-def read_given(blocks: Sequence[Block]) -> ChatEvidence:
-    """Returns what the blocks give the assistant. Its own words and calls are no evidence."""
+def read_given(blocks: Sequence[Block]) -> tuple[list[str], str]:
+    """Returns the evidence and the user's last question. The assistant's words and calls are no evidence."""
     passages, question = [], ""
     for block in blocks:
         if block.kind == "fault":
@@ -57,7 +49,7 @@ def read_given(blocks: Sequence[Block]) -> ChatEvidence:
             passages.append(with_keys(block.value, block.keys or {}))
         elif block.kind == "evidence":
             passages += as_passages(block.value)
-    return ChatEvidence([passage for passage in passages if passage.strip()], question)
+    return [passage for passage in passages if passage.strip()], question
 
 
 def as_passages(context: object) -> list[str]:

@@ -168,21 +168,20 @@ def _bare(name: object) -> str:
 def _chat_parts(record: Record, log: Log) -> Parts:
     column = _claim_column(record, tuple(log.columns))
     answer, end = _chat_answer(record, log, column)
-    given = read_given(log.blocks[:end])
+    passages, asked = read_given(log.blocks[:end])
     own = _context_column(record)
     context = None if own is None else record.fields[own]
-    is_ideal = _bare(own) == "context" and any(
-        block.kind == "retrieved" for block in log.blocks
-    )  # DeepEval's.
+    # In DeepEval's logs, the `context` beside what was retrieved is the ideal one.
+    is_ideal = _bare(own) == "context" and any(block.kind == "retrieved" for block in log.blocks)
     if is_ideal and "context" not in record.chosen:
         context = None
-    if given.passages or is_missing(context):
-        context = [*as_passages(context), *given.passages]
+    if passages or is_missing(context):
+        context = [*as_passages(context), *passages]
     question = record.get(
         *(name for name in nested(*QUESTION_NAMES) if record.name_of(name) not in log.columns)
     )
     if not isinstance(question, str) or is_missing(question) or record.item is not None:
-        question = given.question or question
+        question = asked or question
     others = record.without(record.name_of("id"), record.name_of("question"), own, column, *log.columns)
     return Parts(answer, context, question, others | {"question": question or "", "claim": answer})
 

@@ -8,7 +8,6 @@ from typing import Any
 
 import tensorflow_datasets as tfds
 
-from hallu_jax.io.output import write_whole
 from hallu_jax.io.record import spelled_value
 from hallu_jax.training.datasets import DatasetBuilder, Row, open_split
 
@@ -34,10 +33,6 @@ def jsonl_text(spec: str, data_dir: Path) -> str:
     """Returns the prepared split `NAME:SPLIT` as the rows that it was made from, in JSON Lines."""
     rows = map(_row, open_split(spec, data_dir))
     return "".join(f"{json.dumps(row, ensure_ascii=False)}\n" for row in rows)
-
-
-def write_jsonl(spec: str, data_dir: Path, path: Path) -> None:
-    write_whole(path, jsonl_text(spec, data_dir))
 
 
 def _row(example: Row) -> dict[str, Any]:

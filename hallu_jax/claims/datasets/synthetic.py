@@ -47,48 +47,48 @@ class SyntheticClaims(DatasetBuilder):
             raise HalluError("pairs must be at least 1, and dev_fraction at least 0 and below 1")
         if not 1 <= options["opening"] <= MAX_OPENING:
             raise HalluError(f"opening must be from 1 to {MAX_OPENING:,} characters")
-        articles = list(_read_articles(source).items())
+        articles = _read_articles(source)
         Random(options["seed"]).shuffle(articles)
         held_out = round(len(articles) * options["dev_fraction"])
         return {"train": self._examples(articles[held_out:]), "dev": self._examples(articles[:held_out])}
 
-    def _examples(self, articles: list[tuple[str, str]]) -> Iterator[Row]:
+    def _examples(self, articles: list[NewsArticle]) -> Iterator[Row]:
         """Yields pairs in random order, so that the start of a split is a fair sample of it."""
-        pairs: list[tuple[str, str, list[Claim]]] = []
-        for done, ((text, name), claims) in enumerate(zip(articles, self._claims(articles), strict=True), 1):
-            pairs += [(name, text, claims[at : at + 2]) for at in range(0, len(claims), 2)]
+        options, translator = self.options, self.options["back_translation"]
+        generated = generate(
+            (article.text for article in articles),
+            pairs=options["pairs"],
+            seed=options["seed"],
+            opening=options["opening"],
+            paraphrase=load_paraphraser(translator) if translator else None,
+        )
+        pairs: list[tuple[NewsArticle, list[Claim]]] = []
+        for done, (article, claims) in enumerate(zip(articles, generated, strict=True), 1):
+            pairs += [(article, claims[at : at + 2]) for at in range(0, len(claims), 2)]
             if done % LOG_EVERY == 0 or done == len(articles):
                 logger.info("Made %d claims from %d of %d articles", 2 * len(pairs), done, len(articles))
-        Random(self.options["seed"]).shuffle(pairs)
-        for name, text, pair in pairs:
+        Random(options["seed"]).shuffle(pairs)
+        for article, pair in pairs:
             for claim in pair:
                 yield claim_example(
-                    name,
+                    article.id,
                     claim.text,
-                    text,
+                    article.text,
                     hallucinated=claim.hallucinated,
                     operation=claim.operation,
                     source=claim.source,
                     changed=claim.changed or UNKNOWN,
                 )
 
-    def _claims(self, articles: list[tuple[str, str]]) -> Iterator[list[Claim]]:
-        translator = self.options["back_translation"]
-        return generate(
-            (text for text, _ in articles),
-            pairs=self.options["pairs"],
-            seed=self.options["seed"],
-            opening=self.options["opening"],
-            paraphrase=load_paraphraser(translator) if translator else None,
-        )
 
-
-def _read_articles(path: Path) -> dict[str, str]:
-    """Returns each distinct article, with its id: a repeated one must not land in both splits."""
-    articles: dict[str, str] = {}
+def _read_articles(path: Path, *, highlights: bool = False) -> list[NewsArticle]:
+    """Returns each distinct article once: a repeated one must not land in both splits."""
+    articles: dict[str, NewsArticle] = {}
     for row in checked_records(path, [CONTEXT_NAMES]):
-        articles.setdefault(detokenise(row.text(*CONTEXT_NAMES)), str(row.record.get("id") or row.record.row))
-    return articles
+        text, name = detokenise(row.text(*CONTEXT_NAMES)), str(row.record.get("id") or row.record.row)
+        written = detokenise(row.text("highlights")) if highlights and row.has("highlights") else ""
+        articles.setdefault(text, NewsArticle(name, text, written))
+    return list(articles.values())
 
 
 class SyntheticNews(AnswerBuilder):
@@ -102,11 +102,4 @@ class SyntheticNews(AnswerBuilder):
     defaults: ClassVar[Mapping[str, Any]] = {"seed": 0}
 
     def rows(self, source: Path) -> Mapping[str, Iterable[Row]]:
-        articles: dict[str, NewsArticle] = {}
-        for row in checked_records(source, [CONTEXT_NAMES]):
-            text = detokenise(row.text(*CONTEXT_NAMES))
-            highlights = detokenise(row.text("highlights")) if row.has("highlights") else ""
-            articles.setdefault(
-                text, NewsArticle(str(row.record.get("id") or row.record.row), text, highlights)
-            )
-        return {"train": news_answers(list(articles.values()), seed=self.options["seed"])}
+        return {"train": news_answers(_read_articles(source, highlights=True), seed=self.options["seed"])}

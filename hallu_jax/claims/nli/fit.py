@@ -67,8 +67,8 @@ class SentenceRegression:
         self._labels = np.array([claim.hallucinated for claim in self._claims])
         self._documents = np.array([zlib.crc32(claim.case.context.encode()) for claim in self._claims])
         self._first_sentences = np.cumsum([0, *map(len, sentences[:-1])])
-        self._names = list(sentences[0][0].features)
-        self._features = np.array([[*each.features.values()] for of_claim in sentences for each in of_claim])
+        table = np.array([[*each.features.values()] for of_claim in sentences for each in of_claim])
+        self._features = columns(list(sentences[0][0].features), table)
         self._weights = np.zeros(len(names))
         for name in sets:
             for label in (False, True):
@@ -78,8 +78,7 @@ class SentenceRegression:
     def fit(self, included: Bool[np.ndarray, "claims"] | bool = True) -> tuple[Logistic, float]:
         """Returns the model and its threshold."""
         weights = self._weights * included
-        features = columns(self._names, self._features)
-        model = fit_on_worst_parts(features, self._first_sentences, self._labels, weights)
+        model = fit_on_worst_parts(self._features, self._first_sentences, self._labels, weights)
         false_alarms, hits, thresholds = roc_curve(
             self._labels, self._scores(model), sample_weight=weights, drop_intermediate=False
         )
@@ -115,10 +114,7 @@ class SentenceRegression:
         return metric_intervals(labels=labels, scores=scores[rows], threshold=0.5, groups=groups)[metric]
 
     def _scores(self, model: Logistic) -> Float[np.ndarray, "claims"]:
-        return expit(self._worst(model.log_odds(columns(self._names, self._features))))
-
-    def _worst(self, logits: Float[np.ndarray, "sentences"]) -> Float[np.ndarray, "claims"]:
-        return np.maximum.reduceat(logits, self._first_sentences)
+        return expit(np.maximum.reduceat(model.log_odds(self._features), self._first_sentences))
 
 
 def fit_words(detector: SupportDetector, sets: Mapping[str, Sequence[LabelledWords]]) -> WordModel:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from random import Random
@@ -61,7 +61,6 @@ _HEADINGS = ("Here is a summary of the article:\n\n", "Summary: ", "Sure! Here's
 _REQUESTS = ("Summarize the article.", "Summarize the following news in a few sentences.", "What happened?")
 OPEN, CLOSE = "\ue000", "\ue001"  # Private-use characters.
 
-Context = str | Sequence[Any] | Mapping[str, Any]
 AnswerRow = dict[str, Any]
 
 
@@ -241,7 +240,7 @@ def unmarked(text: str) -> str:
     return text.replace(OPEN, "").replace(CLOSE, "")
 
 
-def answer_row(marked: str, context: Context, question: str | None, group: str, task: str) -> AnswerRow:
+def answer_row(marked: str, context: str, question: str | None, group: str, task: str) -> AnswerRow:
     """Returns the row of a marked answer, which is hallucinated if it has a mark."""
     spans = []
     for found in re.finditer(f"{OPEN}(.*?){CLOSE}", marked, re.DOTALL):

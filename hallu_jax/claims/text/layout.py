@@ -16,24 +16,25 @@ class Layout:
 
     def __init__(self, case: Case, *, raw: bool = False) -> None:
         self._case, keep_images = case, IMAGE_NAME.search(case.claim) is not None
-        self._rewritten = (
-            Rewritten(case.context) if raw else _laid_out(case.context, case.passages, keep_images)
-        )
-        self.text = self._rewritten.text
+        self._stages = [Rewritten(case.context)] if raw else _stages(case.context, case.passages, keep_images)
+        self.text = self._stages[-1].text
 
     def evidence(self, span: Span) -> Iterator[Evidence]:
         """Yields a span of `text` as parts of the user's context, one for each passage that it touches."""
         context, passages = self._case.context, self._case.passages
-        if bounds := self._rewritten.to_original(span.start, span.end):
-            for index, (first, last) in enumerate(_passage_bounds(context, passages)):
-                if (start := max(bounds[0], first)) < (end := min(bounds[1], last)):
-                    yield Evidence(
-                        start - first, end - first, context[start:end], index if passages else None
-                    )
+        bounds = span.start, span.end
+        for stage in reversed(self._stages):
+            if not (earlier := stage.to_source(*bounds)):
+                return
+            bounds = earlier
+        for index, (first, last) in enumerate(_passage_bounds(context, passages)):
+            if (start := max(bounds[0], first)) < (end := min(bounds[1], last)):
+                yield Evidence(start - first, end - first, context[start:end], index if passages else None)
 
 
 @functools.lru_cache(maxsize=4)  # Rows that share a context tend to be neighbours.
-def _laid_out(context: str, passages: tuple[str, ...], keep_images: bool) -> Rewritten:
+def _stages(context: str, passages: tuple[str, ...], keep_images: bool) -> list[Rewritten]:
+    """Returns the context with its records and tables as sentences, and then with its dates in words."""
     context = context.translate(UNBROKEN)
     edits: list[Edit] = []
     seen: set[str] = set()
@@ -45,7 +46,7 @@ def _laid_out(context: str, passages: tuple[str, ...], keep_images: bool) -> Rew
             edits += record_edits(context, start, end, keep_images=keep_images)
             edits += table_edits(context, start, end)
     structured = Rewritten(context, edits)
-    return Rewritten(structured, date_edits(structured.text))
+    return [structured, Rewritten(structured.text, date_edits(structured.text))]
 
 
 def _passage_bounds(context: str, passages: tuple[str, ...]) -> Iterator[Bounds]:

@@ -25,17 +25,12 @@ class Edit(NamedTuple):
 
 
 class Rewritten:
-    """Holds a text after edits. `source` is the original, or an earlier rewriting of it.
+    """Holds a text after edits. Of two edits that overlap, the one that starts first is made."""
 
-    Of two edits that overlap, the one that starts first is made.
-    """
-
-    def __init__(self, source: "str | Rewritten", edits: Iterable[Edit] = ()) -> None:
-        self._earlier = source if isinstance(source, Rewritten) else None
-        self._source: str = source.text if isinstance(source, Rewritten) else source
-        self._pieces = apply_edits(self._source, edits, 0, len(self._source))
+    def __init__(self, source: str, edits: Iterable[Edit] = ()) -> None:
+        self._source, self._pieces = source, apply_edits(source, edits, 0, len(source))
         self._starts = [0, *accumulate(len(piece.text) for piece in self._pieces)]
-        self.text: str = "".join(piece.text for piece in self._pieces)
+        self.text = "".join(piece.text for piece in self._pieces)
 
     def to_source(self, start: int, end: int) -> Bounds | None:
         """Returns the offsets in the text before these edits, or None for what was only inserted."""
@@ -49,10 +44,6 @@ class Rewritten:
             elif piece.start < piece.end:
                 found.append((piece.start, piece.end))
         return (found[0][0], found[-1][1]) if found else None
-
-    def to_original(self, start: int, end: int) -> Bounds | None:
-        bounds = self.to_source(start, end)
-        return self._earlier.to_original(*bounds) if bounds and self._earlier else bounds
 
     def _is_copy(self, piece: Piece) -> bool:
         return len(piece.text) == piece.end - piece.start and self._source.startswith(piece.text, piece.start)

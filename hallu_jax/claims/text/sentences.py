@@ -44,30 +44,24 @@ def split_sentences(text: str) -> list[Span]:
 
 def split_passages(context: str) -> list[Span]:
     """Returns the candidates for evidence. A long sentence's windows overlap, so no short fact is cut."""
-    return [
-        window
-        for sentence in split_sentences(context)
-        for window in _windows(sentence, MAX_PASSAGE_WORDS, WINDOW_WORDS, WINDOW_WORDS // 2)
-    ]
+    return list(_windows(context, MAX_PASSAGE_WORDS, step=WINDOW_WORDS // 2))
 
 
 def split_statements(claim: str) -> list[Span]:
     """Returns the parts of a claim that are scored one by one."""
-    return [
-        window
-        for sentence in split_sentences(claim)
-        for window in _windows(sentence, MAX_STATEMENT_WORDS, WINDOW_WORDS, WINDOW_WORDS)
-    ]
+    return list(_windows(claim, MAX_STATEMENT_WORDS, step=WINDOW_WORDS))
 
 
-def _windows(sentence: Span, limit: int, size: int, step: int) -> Iterator[Span]:
-    words = [match.span() for match in _WORD.finditer(sentence.text)]
-    if len(words) <= limit:
-        yield sentence
-        return
-    for first in [*range(0, len(words) - size, step), len(words) - size]:
-        start, end = words[first][0], words[first + size - 1][1]
-        yield Span(sentence.start + start, sentence.start + end, sentence.text[start:end])
+def _windows(text: str, limit: int, step: int) -> Iterator[Span]:
+    """Yields each sentence or, if it has more than `limit` words, its windows."""
+    for sentence in split_sentences(text):
+        words = [match.span() for match in _WORD.finditer(text, sentence.start, sentence.end)]
+        if len(words) <= limit:
+            yield sentence
+            continue
+        for first in [*range(0, len(words) - WINDOW_WORDS, step), len(words) - WINDOW_WORDS]:
+            start, end = words[first][0], words[first + WINDOW_WORDS - 1][1]
+            yield Span(start, end, text[start:end])
 
 
 def _sentence_bounds(text: str) -> Iterator[tuple[int, int]]:

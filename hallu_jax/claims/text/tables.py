@@ -54,11 +54,6 @@ def row_pieces(header: Sequence[str], cells: Sequence[Sequence[Piece]]) -> list[
     return as_sentence(pieces)
 
 
-def can_repeat(header: Sequence[str]) -> bool:
-    """Returns whether a header's names are short enough to go into every row."""
-    return all(len(name) <= _REPEATED_CHARACTERS for name in header)
-
-
 def as_sentence(pieces: list[Piece]) -> list[Piece]:
     return pieces if not pieces or pieces[-1].text.endswith((".", "!", "?")) else [*pieces, Piece(".")]
 
@@ -71,7 +66,8 @@ def _table_at(text: str, lines: list[Bounds], first: int) -> tuple[list[str], li
         header = [text[a:b] for a, b in cell_bounds(text, *lines[first], delimiter)]
         # Lines of prose may have as many commas as each other, so a table must show more than that.
         is_tight = f"{delimiter} " not in line
-        if not (can_repeat(header) if is_ruled else _are_column_names(header) and (is_tight or first == 0)):
+        can_repeat = all(len(name) <= _REPEATED_CHARACTERS for name in header)  # Each goes into every row.
+        if not (can_repeat if is_ruled else _are_column_names(header) and (is_tight or first == 0)):
             continue
         rows, last = [], first + is_ruled
         while last + 1 < len(lines) and text[lines[last][1] : lines[last + 1][0]] in ("\n", "\r\n"):

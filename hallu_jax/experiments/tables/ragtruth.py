@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from hallu_jax import api
-from hallu_jax.claims.datasets.answers import write_jsonl
+from hallu_jax.claims.datasets.answers import jsonl_text
 from hallu_jax.claims.rows import COLUMNS
 from hallu_jax.claims.spans.combine import combine
 from hallu_jax.claims.train import starting_point
@@ -18,6 +18,7 @@ from hallu_jax.experiments.plan import Experiment, FileIn, Prepared, Training, W
 from hallu_jax.experiments.sources import ARTICLES, GECO, PROVO
 from hallu_jax.io.model_folder import save_model_folder
 from hallu_jax.io.model_names import named_model
+from hallu_jax.io.output import write_whole
 from hallu_jax.io.rows import read_records
 from hallu_jax.io.staging import staged_folder
 
@@ -67,7 +68,7 @@ def retrained(size: str) -> Experiment:
 def _write_mix(destination: Path, sets: Mapping[str, Path]) -> None:
     with staged_folder(destination) as folder:
         news = folder / f"{NEWS.name}.jsonl"
-        write_jsonl(f"{NEWS.name}:train", sets[NEWS.name].parent, news)
+        write_whole(news, jsonl_text(f"{NEWS.name}:train", sets[NEWS.name].parent))
         write_mix({**sets, NEWS.name: news}, [sets[name] for name in MIX_TESTS], folder)
 
 

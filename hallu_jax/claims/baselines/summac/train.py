@@ -111,8 +111,6 @@ class SummacTask(ClaimTask):
 
 def _prepare(record: Record, label: Label) -> tuple[int, Case, bool] | None:
     prepared = PreparedCase(read_case(record), whole=False)
-    return (
-        (record.row, prepared.case, label.hallucinated)
-        if prepared.has_claim and prepared.has_context
-        else None
-    )
+    if prepared.has_claim and prepared.has_context:
+        return record.row, prepared.case, label.hallucinated
+    return None
