@@ -77,16 +77,13 @@ def _show(
     detector: Detector,
     pictures: Pictures | None,
 ) -> None:
-    from hallu_jax.evaluation.comparison import compare, evaluation_document, pool, pooled_document
+    from hallu_jax.evaluation.comparison import compare, evaluation_document
     from hallu_jax.report import tables
 
     evaluation = models[0]
-    pooled = pool(models, against) if max(len(models), len(against)) > 1 else None
-    comparison = compare(evaluation, against[0], by_subset=True) if against and not pooled else None
+    comparison = compare(models, against, by_subset=True) if against or len(models) > 1 else None
     if arguments.output:
-        document = (
-            pooled_document(name, pooled) if pooled else evaluation_document(name, evaluation, comparison)
-        )
+        document = evaluation_document(name, evaluation, comparison)
         write_whole(arguments.output, to_json(document, indent=1) + "\n")
     if arguments.report:
         from hallu_jax.report.page import write_evaluation_report
@@ -94,7 +91,7 @@ def _show(
         write_evaluation_report(
             arguments.report,
             evaluation,
-            pooled or comparison,
+            comparison,
             detector,
             name=name,
             group_by=arguments.group_by,
@@ -102,13 +99,13 @@ def _show(
         )
     lines = [line for each in models for line in tables.evaluation_lines(each)]
     other_lines = [line for each in against for line in ("", "Against:", *tables.evaluation_lines(each))]
-    if pooled:
-        tables.show(lines + other_lines, tables.pooled_tables(pooled))
+    if comparison and comparison.is_pooled:
+        tables.show(lines + other_lines, tables.comparison_tables(comparison))
         return
     overall = tables.metrics_table("All", evaluation.overall, evaluation.model)
     tables.show(lines, [tables.confusion_table(evaluation), overall, *tables.subset_tables(evaluation)])
     if comparison:
-        shown = tables.comparison_tables(evaluation, comparison)
+        shown = tables.comparison_tables(comparison)
         shown += [tables.disagreements_table(evaluation, comparison)] if comparison.disagreements else []
         tables.show(other_lines, shown)
 

@@ -1,7 +1,7 @@
 """Compares and pools models on the same labels, and builds the JSON that `evaluate --output` writes."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,46 +14,60 @@ FORMAT_VERSION = 1
 
 @dataclass(frozen=True, kw_only=True)
 class Comparison:
-    """Holds a model beside another, on the labels that both scored."""
+    """Holds the figures of `models` beside those of any others, on the labels that all of them scored.
 
-    against: Evaluation
+    Each model is at its own threshold.
+    """
+
+    models: Sequence[Evaluation]
+    against: Sequence[Evaluation]
     count: int
-    model_metrics: dict[str, Interval]
-    against_metrics: dict[str, Interval]
-    difference: dict[str, Interval]  # The model minus the other, on the same resamples.
-    only_model_right: int
-    only_against_right: int
-    mcnemar_p: float
-    disagreements: list[tuple[Outcome, Outcome]]
-    subsets: dict[str, "Comparison"] = field(default_factory=dict)
+    mean: dict[str, Interval]  # Its interval is over groups of labels, and leaves out the models' spread.
+    each: dict[str, list[float]]
+    against_mean: dict[str, Interval]  # Like the next two, it is empty if there is no other side.
+    difference: dict[str, Interval]  # The mean minus that of the other side, on the same resamples.
+    disagreements: list[tuple[Outcome, Outcome]]  # Between the first models of the two sides.
+    subsets: dict[str, "Comparison"]
+
+    @property
+    def is_pooled(self) -> bool:
+        return max(len(self.models), len(self.against)) > 1
+
+    def standard_deviation(self, metric: str) -> float:
+        """Returns the standard deviation between the models, which is NaN for one."""
+        return float(np.std(self.each[metric], ddof=1)) if len(self.models) > 1 else np.nan
+
+    def wins(self) -> tuple[int, int]:
+        """Counts the disagreements in which the model is right, and those in which the other is."""
+        won = sum(self.models[0].is_right(ours) for ours, _ in self.disagreements)
+        return won, len(self.disagreements) - won
 
 
-def compare(model: Evaluation, against: Evaluation, *, by_subset: bool = False) -> Comparison:
-    outcomes = common_outcomes([model.judged.outcomes, against.judged.outcomes])
+def compare(
+    models: Sequence[Evaluation], against: Sequence[Evaluation], *, by_subset: bool = False
+) -> Comparison:
+    outcomes = common_outcomes([each.judged.outcomes for each in (*models, *against)])
+    ours = Runs(outcomes[: len(models)], [each.threshold for each in models])
+    theirs = Runs(outcomes[len(models) :], [each.threshold for each in against])
+
+    def compared(first: Runs, second: Runs) -> Comparison:
+        mean = first.mean()
+        pairs = zip(first.outcomes[0], second.outcomes[0], strict=True) if against else ()
+        return Comparison(
+            models=models,
+            against=against,
+            count=len(first.outcomes[0]),
+            mean=mean,
+            each={name: first.each(name) for name in mean},
+            against_mean=second.mean() if against else {},
+            difference=first.mean(minus=second) if against else {},
+            disagreements=[(a, b) for a, b in pairs if models[0].is_right(a) != against[0].is_right(b)],
+            subsets={},
+        )
+
     names = sorted({outcome.subset for outcome in outcomes[0] if by_subset and outcome.subset is not None})
-    subsets = {
-        name: _compared(model, against, [[o for o in run if o.subset == name] for run in outcomes])
-        for name in names
-    }
-    return replace(_compared(model, against, outcomes), subsets=subsets)
-
-
-def _compared(model: Evaluation, against: Evaluation, outcomes: Sequence[Sequence[Outcome]]) -> Comparison:
-    first, second = Runs(outcomes[:1], [model.threshold]), Runs(outcomes[1:], [against.threshold])
-    pairs = list(zip(*outcomes, strict=True))
-    disagreements = [pair for pair in pairs if model.is_right(pair[0]) != against.is_right(pair[1])]
-    wins = sum(model.is_right(ours) for ours, _ in disagreements)
-    return Comparison(
-        against=against,
-        count=len(pairs),
-        model_metrics=first.mean(),
-        against_metrics=second.mean(),
-        difference=first.mean(minus=second),
-        only_model_right=wins,
-        only_against_right=len(disagreements) - wins,
-        mcnemar_p=mcnemar(wins, len(disagreements) - wins),
-        disagreements=disagreements,
-    )
+    subsets = {name: compared(ours.subset(name), theirs.subset(name)) for name in names}
+    return replace(compared(ours, theirs), subsets=subsets)
 
 
 def mcnemar(only_first_right: int, only_second_right: int) -> float:
@@ -64,57 +78,18 @@ def mcnemar(only_first_right: int, only_second_right: int) -> float:
     return float(binomtest(only_first_right, discordant).pvalue) if discordant else 1.0
 
 
-@dataclass(frozen=True, kw_only=True)
-class PooledFigures:
-    """Holds metrics on the labels that every model scored, each model at its own threshold."""
-
-    count: int
-    mean: dict[str, Interval]  # Its interval is over groups of labels, and leaves out the models' spread.
-    standard_deviation: dict[str, float]  # Between the models; NaN for one.
-    each: dict[str, list[float]]
-    against_mean: dict[str, Interval] | None
-    difference: dict[str, Interval] | None  # The mean minus that of the other side, on the same resamples.
-
-
-@dataclass(frozen=True, kw_only=True)
-class Pooled:
-    """Holds the pooled figures of `models`, and the models of the side that they are compared with."""
-
-    models: Sequence[Evaluation]
-    against: Sequence[Evaluation]
-    overall: PooledFigures
-    subsets: dict[str, PooledFigures]
-
-
-def pool(models: Sequence[Evaluation], against: Sequence[Evaluation] = ()) -> Pooled:
-    outcomes = common_outcomes([each.judged.outcomes for each in (*models, *against)])
-    ours = Runs(outcomes[: len(models)], [each.threshold for each in models])
-    theirs = Runs(outcomes[len(models) :], [each.threshold for each in against])
-    names = sorted({outcome.subset for outcome in outcomes[0] if outcome.subset is not None})
-    subsets = {name: _pooled(ours.subset(name), theirs.subset(name)) for name in names}
-    return Pooled(models=models, against=against, overall=_pooled(ours, theirs), subsets=subsets)
-
-
-def _pooled(ours: Runs, theirs: Runs) -> PooledFigures:
-    mean = ours.mean()
-    each = {name: ours.each(name) for name in mean}
-    return PooledFigures(
-        count=len(ours.outcomes[0]),
-        mean=mean,
-        standard_deviation={
-            name: float(np.std(values, ddof=1)) if len(values) > 1 else np.nan
-            for name, values in each.items()
-        },
-        each=each,
-        against_mean=theirs.mean() if theirs.outcomes else None,
-        difference=ours.mean(minus=theirs) if theirs.outcomes else None,
-    )
-
-
 def evaluation_document(file: str, evaluation: Evaluation, comparison: Comparison | None) -> dict[str, Any]:
+    """Returns the first model's figures, and then either all the models under `pooled` or the other one."""
     document = {"format_version": FORMAT_VERSION, "file": file, **_model_json(evaluation)}
-    if comparison is not None:
-        document["against"] = _model_json(comparison.against)
+    if comparison and comparison.is_pooled:
+        document["pooled"] = {
+            **_pooled_figures_json(comparison),
+            "subsets": {name: _pooled_figures_json(each) for name, each in comparison.subsets.items()},
+            "models": [_model_json(each) for each in comparison.models],
+            "against": [_model_json(each) for each in comparison.against],
+        }
+    elif comparison:
+        document["against"] = _model_json(comparison.against[0])
         document["comparison"] = {
             **_paired_figures_json(comparison),
             "subsets": {name: _paired_figures_json(each) for name, each in comparison.subsets.items()},
@@ -126,36 +101,25 @@ def evaluation_document(file: str, evaluation: Evaluation, comparison: Compariso
     return document
 
 
-def pooled_document(file: str, pooled: Pooled) -> dict[str, Any]:
-    """Returns the first model's document, and all the models under `pooled`."""
-    return evaluation_document(file, pooled.models[0], None) | {
-        "pooled": {
-            **_pooled_figures_json(pooled.overall),
-            "subsets": {name: _pooled_figures_json(figures) for name, figures in pooled.subsets.items()},
-            "models": [_model_json(evaluation) for evaluation in pooled.models],
-            "against": [_model_json(evaluation) for evaluation in pooled.against],
-        }
-    }
-
-
 def _paired_figures_json(comparison: Comparison) -> dict[str, Any]:
+    won, lost = comparison.wins()
     return {
         "count": comparison.count,
-        "only_model_right": comparison.only_model_right,
-        "only_against_right": comparison.only_against_right,
-        "mcnemar_p": comparison.mcnemar_p,
+        "only_model_right": won,
+        "only_against_right": lost,
+        "mcnemar_p": mcnemar(won, lost),
         "difference": _metrics_json(comparison.difference),
     }
 
 
-def _pooled_figures_json(figures: PooledFigures) -> dict[str, Any]:
+def _pooled_figures_json(comparison: Comparison) -> dict[str, Any]:
     return {
-        "count": figures.count,
-        **_metrics_json(figures.mean),
-        "standard_deviation": figures.standard_deviation,
-        "each": figures.each,
-        "against_mean": figures.against_mean and _metrics_json(figures.against_mean),
-        "difference": figures.difference and _metrics_json(figures.difference),
+        "count": comparison.count,
+        **_metrics_json(comparison.mean),
+        "standard_deviation": {name: comparison.standard_deviation(name) for name in comparison.mean},
+        "each": comparison.each,
+        "against_mean": _metrics_json(comparison.against_mean) if comparison.against else None,
+        "difference": _metrics_json(comparison.difference) if comparison.against else None,
     }
 
 

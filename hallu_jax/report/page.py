@@ -18,7 +18,7 @@ from matplotlib.ticker import MaxNLocator
 
 from hallu_jax.claims.rows import read_spans
 from hallu_jax.errors import RowError
-from hallu_jax.evaluation.comparison import Comparison, Pooled
+from hallu_jax.evaluation.comparison import Comparison
 from hallu_jax.evaluation.metrics import Outcome
 from hallu_jax.evaluation.summary import Evaluation
 from hallu_jax.inference.detector import Detector
@@ -31,6 +31,8 @@ from hallu_jax.results import Evidence, Result, phrases
 
 if TYPE_CHECKING:
     from hallu_jax.navigation.observe.pictures import Pictures
+
+Scores = Mapping[str, Sequence[float]]  # By the name of their series in the histogram.
 
 
 def write_check_report(
@@ -45,21 +47,14 @@ def write_check_report(
     pictures: "Pictures | None" = None,
 ) -> None:
     scores = [result.p_hallucinated for result in results if result.p_hallucinated is not None]
-    _write_report(
-        path,
-        name=Path(name).name,
-        facts=facts,
-        tally=tally,
-        histogram=score_histogram({"Scored rows": scores}, threshold),
-        data=page_rows(results, detector, group_by=tally.column, pictures=pictures)
-        | {"threshold": threshold},
-    )
+    rows = page_rows(results, detector, group_by=tally.column, pictures=pictures)
+    _write_report(path, name, tally, rows, {"Scored rows": scores}, threshold, facts=facts)
 
 
 def write_evaluation_report(
     path: Path,
     evaluation: Evaluation,
-    comparison: Comparison | Pooled | None,
+    comparison: Comparison | None,
     detector: Detector,
     *,
     name: str,
@@ -75,26 +70,19 @@ def write_evaluation_report(
         "Labelled faithful": [outcome.score for outcome in outcomes if not outcome.hallucinated],
         "Labelled hallucinated": [outcome.score for outcome in outcomes if outcome.hallucinated],
     }
-    sides: list[Sequence[Evaluation]] = [[evaluation]]
-    compared = []
-    if isinstance(comparison, Pooled):
-        sides, compared = [comparison.models, comparison.against], tables.pooled_tables(comparison)
-    elif comparison:
-        sides, compared = (
-            [[evaluation], [comparison.against]],
-            tables.comparison_tables(evaluation, comparison),
-        )
+    sides = [comparison.models, comparison.against] if comparison else [[evaluation]]
     others = [each for side in sides for each in side][1:]
     rows = page_rows(
         results, detector, group_by=group_by, outcomes=outcomes, others=others, pictures=pictures
     )
     _write_report(
         path,
-        name=Path(name).name,
+        name,
+        tally,
+        rows,
+        scores,
+        evaluation.threshold,
         facts=tables.evaluation_lines(evaluation),
-        tally=tally,
-        histogram=score_histogram(scores, evaluation.threshold),
-        data=rows | {"threshold": evaluation.threshold},
         figures=[
             tables.metrics_table("All", evaluation.overall, evaluation.model),
             tables.confusion_table(evaluation),
@@ -103,7 +91,7 @@ def write_evaluation_report(
         subsets=tables.subset_tables(evaluation),
         curves=curves([(tables.side_name(side), side) for side in sides if side]),
         model=evaluation.model,
-        compared=compared,
+        compared=tables.comparison_tables(comparison) if comparison else [],
         other_facts=[*map(tables.evaluation_lines, others)],
     )
 
@@ -125,18 +113,22 @@ def write_page(path: Path, template: str, **values: Any) -> None:
     write_whole(path, environment.get_template(template).render(**values))
 
 
-def _write_report(path: Path, *, tally: Tally, data: dict[str, Any], **values: Any) -> None:
+def _write_report(
+    path: Path, name: str, tally: Tally, data: dict[str, Any], scores: Scores, threshold: float, **values: Any
+) -> None:
     write_page(
         path,
         "report.html",
+        name=Path(name).name,
         tally=tally,
+        histogram=score_histogram(scores, threshold),
         rates=tables.rates_table(tally) if tally.by_value else None,
         warnings=tables.warning_lines(tally),
         has_sentences=any(row["sentences"] for row in data["rows"]),
         has_words=any("p_hallucinated" in word for row in data["rows"] for word in row["words"]),
         has_spans=any(row.get("spans") for row in data["rows"]),
         has_abstentions=any(row["abstained"] for row in data["rows"]),
-        data=data,
+        data=data | {"threshold": threshold},
         **values,
     )
 
@@ -297,7 +289,7 @@ class Plot:
     url: str
 
 
-def score_histogram(series: Mapping[str, Sequence[float]], threshold: float) -> Plot:
+def score_histogram(series: Scores, threshold: float) -> Plot:
     axes = _axes("p_hallucinated", "Count", size=(5.6, 2.6))
     for (name, scores), style in zip(series.items(), _BARS, strict=False):
         axes.hist(scores, bins=20, range=(0, 1), label=name, **style)

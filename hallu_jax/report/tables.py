@@ -8,7 +8,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table as RichTable
 
-from hallu_jax.evaluation.comparison import Comparison, Pooled, PooledFigures
+from hallu_jax.evaluation.comparison import Comparison, mcnemar
 from hallu_jax.evaluation.metrics import TITLES, Interval, rate_interval
 from hallu_jax.evaluation.summary import Evaluation, Figures
 from hallu_jax.io.output import as_text
@@ -92,10 +92,9 @@ def metrics_table(name: str, figures: Figures, model: str = "Model") -> Table:
 
 def subset_tables(evaluation: Evaluation) -> list[Table]:
     """Returns a table for each subset that is smaller than the whole file."""
-    subsets = evaluation.subsets.items()
     return [
         metrics_table(name, figures, evaluation.model)
-        for name, figures in subsets
+        for name, figures in evaluation.subsets.items()
         if figures.count < evaluation.overall.count
     ]
 
@@ -105,52 +104,50 @@ def side_name(models: Sequence[Evaluation]) -> str:
     return models[0].model + (f" and {len(models) - 1} more" if len(models) > 1 else "")
 
 
-def pooled_tables(pooled: Pooled) -> list[Table]:
-    subsets = [(name, each) for name, each in pooled.subsets.items() if each.count < pooled.overall.count]
-    return [_pooled_table(pooled, *named) for named in [("All", pooled.overall), *subsets]]
+def comparison_tables(comparison: Comparison) -> list[Table]:
+    """Returns the models' metrics with their difference, for all the labels and then for each subset."""
+    table = _pooled_table if comparison.is_pooled else _paired_table
+    subsets = [
+        table(name, each) for name, each in comparison.subsets.items() if each.count < comparison.count
+    ]
+    return [table("All", comparison), *subsets]
 
 
-def _pooled_table(pooled: Pooled, name: str, figures: PooledFigures) -> Table:
+def _pooled_table(name: str, pooled: Comparison) -> Table:
     header = ["Metric", "Mean [95% interval]", "SD", "Each model"]
     rows = [
         [
             TITLES[metric],
             str(mean),
-            str(Interval(figures.standard_deviation[metric])),
-            ", ".join(str(Interval(value)) for value in figures.each[metric]),
+            str(Interval(pooled.standard_deviation(metric))),
+            ", ".join(str(Interval(value)) for value in pooled.each[metric]),
         ]
-        for metric, mean in figures.mean.items()
+        for metric, mean in pooled.mean.items()
     ]
     note = (
         f"The mean is of {', '.join(each.model for each in pooled.models)}, and SD is the standard deviation "
         "between them. Intervals resample groups of labels."
     )
-    if figures.against_mean and figures.difference:
+    if pooled.against:
         header += ["Paired difference", f"Against: {side_name(pooled.against)}"]
-        for row, metric in zip(rows, figures.mean, strict=True):
-            row += [f"{figures.difference[metric]:+.3f}", str(figures.against_mean[metric])]
+        for row, metric in zip(rows, pooled.mean, strict=True):
+            row += [f"{pooled.difference[metric]:+.3f}", str(pooled.against_mean[metric])]
         note += (
             f" The difference is that mean minus the mean of {', '.join(e.model for e in pooled.against)}."
         )
-    return Table(f"{name}: {figures.count:,} labels that every model scored", header, rows, note)
+    return Table(f"{name}: {pooled.count:,} labels that every model scored", header, rows, note)
 
 
-def comparison_tables(evaluation: Evaluation, comparison: Comparison) -> list[Table]:
-    """Returns both models' metrics with their difference, for all the labels and then for each subset."""
-    subsets = [(name, each) for name, each in comparison.subsets.items() if each.count < comparison.count]
-    return [_comparison_table(evaluation.model, *named) for named in [("All", comparison), *subsets]]
-
-
-def _comparison_table(model: str, name: str, comparison: Comparison) -> Table:
-    other, sides = comparison.against.model, (comparison.model_metrics, comparison.against_metrics)
+def _paired_table(name: str, comparison: Comparison) -> Table:
+    model, other = comparison.models[0].model, comparison.against[0].model
     rows = [
-        [TITLES[metric], *(str(side[metric]) for side in sides), f"{difference:+.3f}"]
-        for metric, difference in comparison.difference.items()
+        [TITLES[metric], str(comparison.mean[metric]), str(comparison.against_mean[metric]), f"{gap:+.3f}"]
+        for metric, gap in comparison.difference.items()
     ]
+    won, lost = comparison.wins()
     note = (
-        f"Of {comparison.count:,} labels that both scored, only {model} is right on "
-        f"{comparison.only_model_right:,} and only {other} on {comparison.only_against_right:,}. "
-        f"McNemar's exact test: p = {comparison.mcnemar_p:.3g}."
+        f"Of {comparison.count:,} labels that both scored, only {model} is right on {won:,} and only "
+        f"{other} on {lost:,}. McNemar's exact test: p = {mcnemar(won, lost):.3g}."
     )
     return Table(
         f"{name}: {model} against {other}", ["Metric", model, other, "Paired difference"], rows, note
@@ -159,7 +156,7 @@ def _comparison_table(model: str, name: str, comparison: Comparison) -> Table:
 
 def disagreements_table(evaluation: Evaluation, comparison: Comparison) -> Table:
     texts = {(result.row, result.item): result.text for result in evaluation.judged.results}
-    names = [evaluation.model, comparison.against.model]
+    names = [evaluation.model, comparison.against[0].model]
     rows = [
         [
             f"{ours.row}" + ("" if ours.item is None else f".{ours.item}"),

@@ -226,8 +226,8 @@ def test_a_comparison_uses_only_what_both_models_scored():
         outcomes = [Outcome(row=row, score=s, hallucinated=row % 2 == 1, group=str(row)) for row, s in scores]
         return summarise(LabelledResults([], outcomes), model="", threshold=0.5, threshold_origin="")
 
-    comparison = compare(evaluation(enumerate([0, 1, 1, 0])), evaluation(enumerate([0, 1])))
-    assert comparison.model_metrics["f1"].value == comparison.against_metrics["f1"].value == 1
+    comparison = compare([evaluation(enumerate([0, 1, 1, 0]))], [evaluation(enumerate([0, 1]))])
+    assert comparison.mean["f1"].value == comparison.against_mean["f1"].value == 1
 
 
 def test_navigation_words_by_type(evaluate):

@@ -195,7 +195,7 @@ def _cells(metrics: Mapping[str, Interval], names: Sequence[str] = (*METRICS, "r
 
 
 def _gain(model: Evaluation, against: Evaluation, metric: str = "f1") -> Cell:
-    return None if model is against else percent(compare(model, against).difference[metric], "+.1f")
+    return None if model is against else percent(compare([model], [against]).difference[metric], "+.1f")
 
 
 def _published(table: str, row: str) -> Cell:
