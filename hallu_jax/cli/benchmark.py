@@ -60,7 +60,7 @@ def add_benchmark_arguments(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(overrides=[])
 
 
-def run_benchmark(arguments: argparse.Namespace) -> int:
+def run_benchmark(arguments: argparse.Namespace) -> None:
     # Before JAX is imported, and for the processes that measure. PyTorch needs room on a GPU too.
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     if arguments.devices:
@@ -94,7 +94,6 @@ def run_benchmark(arguments: argparse.Namespace) -> int:
         logger.info("Wrote %s%s", output, f" and {plot}" if write_plot(results, plot) else "")
     if results["failures"]:
         raise RunError(f"not measured: {'; '.join(each['name'] for each in results['failures'])}")
-    return 0
 
 
 def _fixed_jobs(names: list[str], arguments: argparse.Namespace) -> list[Job]:

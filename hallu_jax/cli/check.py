@@ -14,11 +14,15 @@ from hallu_jax.cli import options
 from hallu_jax.cli.process import spare_spacy_pytorch
 from hallu_jax.errors import HalluError, RunError
 from hallu_jax.io.output import check_output, encoded, writing
+from hallu_jax.io.progress import progress
 from hallu_jax.io.record import Record
+from hallu_jax.io.result_file import FORMATS, JsonLines
+from hallu_jax.io.rows import read_text
+from hallu_jax.report import terminal
+from hallu_jax.results import Result
 
 if TYPE_CHECKING:
     from hallu_jax.report.tables import Rate, Tally
-    from hallu_jax.results import Result
 
 logger = logging.getLogger(__name__)
 
@@ -83,7 +87,7 @@ def run_check(arguments: argparse.Namespace) -> int:
         (record for record in records if record.row % shards == first),
         threshold=threshold,
         batch_size=arguments.batch_size,
-        output=None if arguments.output == options.STANDARD_OUTPUT else arguments.output,
+        output=options.output_file(arguments),
         resume=arguments.resume,
         every_turn=arguments.every_turn,
     )
@@ -118,25 +122,19 @@ def run_check(arguments: argparse.Namespace) -> int:
 
 
 def _check_flags(arguments: argparse.Namespace) -> None:
-    from hallu_jax.io.result_file import FORMATS
-
     has_context = arguments.context is not None or arguments.context_file is not None
     if bool(arguments.file) == (arguments.claim is not None) or has_context == bool(arguments.file):
         raise HalluError("give either FILE, or --claim with --context or --context-file")
     if arguments.file and arguments.question is not None:
         raise HalluError("--question goes with --claim; for a file, there is --question-column")
-    inputs = [arguments.file, arguments.context_file]
-    if arguments.output not in (None, options.STANDARD_OUTPUT):
-        check_output(arguments.output, flag="--output", suffixes=list(FORMATS), inputs=inputs)
-    elif arguments.resume:
+    output, inputs = options.output_file(arguments), [arguments.file, arguments.context_file]
+    if arguments.resume and not output:
         raise HalluError("--resume needs the --output file of the interrupted run")
-    if arguments.report:
-        check_output(arguments.report, flag="--report", suffixes=[".html", ".htm"], inputs=inputs)
+    check_output(output, flag="--output", suffixes=list(FORMATS), inputs=inputs)
+    check_output(arguments.report, flag="--report", suffixes=[".html", ".htm"], inputs=inputs)
 
 
 def _one_case(arguments: argparse.Namespace) -> Iterator[Record]:
-    from hallu_jax.io.rows import read_text
-
     path = arguments.context_file
     context = read_text(path, encoding=arguments.encoding) if path else arguments.context
     question = {"question": arguments.question} if arguments.question else {}
@@ -144,10 +142,6 @@ def _one_case(arguments: argparse.Namespace) -> Iterator[Record]:
 
 
 def _shown(results: Iterator[Result], total: int | None, arguments: argparse.Namespace) -> Iterator[Result]:
-    from hallu_jax.io.progress import progress
-    from hallu_jax.io.result_file import JsonLines
-    from hallu_jax.report import terminal
-
     view, log = terminal.plain_console(), terminal.plain_console(stderr=True)
     if view.is_terminal and log.is_terminal:
         view = log  # Only the console that draws the bar can print above it.
@@ -178,15 +172,14 @@ def _printing() -> Iterator[None]:
 
 
 def _print_summary(tally: Tally, threshold: float, arguments: argparse.Namespace) -> None:
-    from hallu_jax.report import tables, terminal
-    from hallu_jax.report.tables import NO_VALUE
+    from hallu_jax.report import tables
 
     console = terminal.plain_console(stderr=arguments.output is not None)
     with _printing():
         console.print(tables.closing_count(tally.overall, threshold), soft_wrap=True)
         for line in tables.warning_lines(tally):
             console.print(f"warning: {terminal.printable(line)}", style="yellow", soft_wrap=True)
-        if list(tally.by_value) == [NO_VALUE]:  # A pipe's columns cannot be checked beforehand.
+        if list(tally.by_value) == [tables.NO_VALUE]:  # A pipe's columns cannot be checked beforehand.
             logger.warning("warning: no row has a value in the --group-by column %r", tally.column)
         elif tally.by_value:
             tables.rates_table(tally).print(console)

@@ -28,7 +28,7 @@ def add_convert_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--verify", action="store_true", help="compare each layer with PyTorch")
 
 
-def run_convert(arguments: argparse.Namespace) -> int:
+def run_convert(arguments: argparse.Namespace) -> None:
     from hallu_jax.api import convert_model
     from hallu_jax.io.model_folder import check_destination, save_model_folder
 
@@ -57,7 +57,6 @@ def run_convert(arguments: argparse.Namespace) -> int:
         print("Not verified: transformers does not have this architecture.")
     save_model_folder(conversion.folder, arguments.destination)
     print(f"Wrote {arguments.destination} (kind: {conversion.folder.kind})")
-    return 0
 
 
 def _report_differences(differences: Mapping[str, float]) -> None:
@@ -84,7 +83,7 @@ def add_export_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def run_export(arguments: argparse.Namespace) -> int:
+def run_export(arguments: argparse.Namespace) -> None:
     from hallu_jax.convert.export import export_model
 
     export = export_model(arguments.model, arguments.destination, component=arguments.component)
@@ -95,4 +94,3 @@ def run_export(arguments: argparse.Namespace) -> int:
         print(note)
     if export.settings:
         print("To convert it back, pass --set", *(f"{key}={value}" for key, value in export.settings.items()))
-    return 0

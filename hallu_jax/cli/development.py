@@ -32,7 +32,7 @@ def add_refit_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def run_refit(arguments: argparse.Namespace) -> int:
+def run_refit(arguments: argparse.Namespace) -> None:
     from hallu_jax.claims.nli.detector import support_folder
     from hallu_jax.claims.nli.development_sets import held_out_documents, read_set, read_word_set
     from hallu_jax.claims.nli.fit import FOLDS, refit
@@ -69,7 +69,6 @@ def run_refit(arguments: argparse.Namespace) -> int:
         rows = [[name, *map(str, row.values())] for name, row in figures.items()]
         title = f"{FOLDS}-fold cross-validation by document, with 95% intervals"
         Table(title, ["set", *next(iter(figures.values()))], rows).print()
-    return 0
 
 
 def parse_sets(arguments: Sequence[str]) -> list[tuple[str, str, int | None]]:
@@ -91,7 +90,7 @@ def add_words_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_model_options(parser, scene=False)
 
 
-def run_words(arguments: argparse.Namespace) -> int:
+def run_words(arguments: argparse.Namespace) -> None:
     from hallu_jax.claims.nli.development_sets import held_out_documents, read_word_set
     from hallu_jax.claims.nli.word_figures import METRICS, word_figures
     from hallu_jax.report.tables import Table
@@ -108,7 +107,6 @@ def run_words(arguments: argparse.Namespace) -> int:
         title = f"{name}: {len(claims):,} claims on {documents:,} documents, with 95% intervals"
         rows = [[method, *map(str, row.values())] for method, row in figures.items()]
         Table(title, ["", *METRICS], rows).print()
-    return 0
 
 
 def add_combine_arguments(parser: argparse.ArgumentParser) -> None:
@@ -129,7 +127,7 @@ def add_combine_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--save", metavar="DIR", type=Path, required=True, help="the new model folder")
 
 
-def run_combine(arguments: argparse.Namespace) -> int:
+def run_combine(arguments: argparse.Namespace) -> None:
     from hallu_jax.claims.spans.combine import combine, left_out_figures
     from hallu_jax.claims.train import starting_point
     from hallu_jax.io.model_folder import check_destination, save_model_folder
@@ -145,4 +143,3 @@ def run_combine(arguments: argparse.Namespace) -> int:
     rows = [[name, str(len(sets[name])), *map(str, row.values())] for name, row in figures.items()]
     title = "Each set under a layer fitted on the others, with 95% intervals"
     Table(title, ["set", "rows", *next(iter(figures.values()))], rows).print()
-    return 0

@@ -10,7 +10,6 @@ from hallu_jax.cli import options
 from hallu_jax.io.output import check_output, to_json, write_whole
 
 if TYPE_CHECKING:
-    from hallu_jax.evaluation.leakage import LabelledRows
     from hallu_jax.evaluation.summary import Evaluation
     from hallu_jax.inference.detector import Detector
     from hallu_jax.navigation.observe.pictures import Pictures
@@ -33,12 +32,21 @@ def add_evaluate_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run_evaluate(arguments: argparse.Namespace) -> int:
-    from hallu_jax.cli.inputs import scoring
-    from hallu_jax.evaluating import evaluate
+    from hallu_jax.cli.inputs import Input, scoring
+    from hallu_jax.evaluating import check_column, evaluate
+
+    # The files come first, so that their faults show before a model is loaded.
+    inputs = [arguments.file, arguments.dev]
+    check_output(arguments.output, flag="--output", suffixes=[".json"], inputs=inputs)
+    check_output(arguments.report, flag="--report", suffixes=[".html", ".htm"], inputs=inputs)
+    scored = Input(arguments.file, arguments, labelled=True).labelled_rows(arguments.group_by)
+    check_column(scored, arguments.group_by)
+    dev = Input(arguments.dev, arguments, labelled=True).labelled_rows() if arguments.dev else None
+    if dev:
+        scored.refuse_if_within(dev)
+    pictures = options.report_pictures(arguments)
 
     models = arguments.model or ["default"]
-    scored, dev = _read_files(arguments)
-    pictures = options.report_pictures(arguments)
     loaded = [(name, options.load_detector(name, arguments)) for name in (*models, *arguments.against)]
     detectors = [(options.model_title(name, detector), detector) for name, detector in loaded]
     total = len(detectors) * sum(len(rows.records) for rows in (scored, dev) if rows)
@@ -49,24 +57,6 @@ def run_evaluate(arguments: argparse.Namespace) -> int:
         ]
     _show(arguments, scored.name, runs[: len(models)], runs[len(models) :], detectors[0][1], pictures)
     return 1 if any(each.error_rows for each in runs) else 0
-
-
-def _read_files(arguments: argparse.Namespace) -> tuple[LabelledRows, LabelledRows | None]:
-    """Reads the scored and the development rows, so that their faults show before a model is loaded."""
-    from hallu_jax.cli.inputs import read_labelled
-    from hallu_jax.evaluating import check_column
-
-    inputs = [arguments.file, arguments.dev]
-    if arguments.output:
-        check_output(arguments.output, flag="--output", suffixes=[".json"], inputs=inputs)
-    if arguments.report:
-        check_output(arguments.report, flag="--report", suffixes=[".html", ".htm"], inputs=inputs)
-    scored = read_labelled(arguments.file, arguments, arguments.group_by)
-    check_column(scored, arguments.group_by)
-    dev = read_labelled(arguments.dev, arguments) if arguments.dev else None
-    if dev:
-        scored.refuse_if_within(dev)
-    return scored, dev
 
 
 def _show(
@@ -118,13 +108,13 @@ def add_calibrate_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run_calibrate(arguments: argparse.Namespace) -> int:
-    from hallu_jax.cli.inputs import read_labelled, scoring
+    from hallu_jax.cli.inputs import Input, scoring
     from hallu_jax.evaluating import calibrate
     from hallu_jax.io.model_folder import check_destination, save_model_folder
     from hallu_jax.report import tables
 
     check_destination(arguments.save)
-    dev = read_labelled(arguments.file, arguments)
+    dev = Input(arguments.file, arguments, labelled=True).labelled_rows()
     detector = options.load_detector(arguments.model, arguments)
     before = detector.threshold
     with scoring(arguments, len(dev.records)) as scoring_options:

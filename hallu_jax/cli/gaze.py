@@ -5,7 +5,9 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from hallu_jax.api import load_model
 from hallu_jax.cli import options
+from hallu_jax.io.output import check_output, to_json, write_whole
 
 FORMAT_VERSION = 1  # Of the JSON that --output writes.
 
@@ -42,27 +44,22 @@ def add_gaze_arguments(parser: argparse.ArgumentParser) -> None:
         command.add_argument("--output", type=Path, metavar="FILE.json", help="also write the figures")
 
 
-def run_gaze(arguments: argparse.Namespace) -> int:
-    from hallu_jax.io.output import check_output, to_json, write_whole
-
-    if output := arguments.output:
-        check_output(output, flag="--output", suffixes=[".json"], inputs=[getattr(arguments, "file", None)])
+def run_gaze(arguments: argparse.Namespace) -> None:
+    output = arguments.output
+    check_output(output, flag="--output", suffixes=[".json"], inputs=[getattr(arguments, "file", None)])
     figures = _analyse(arguments) if arguments.action == "analyse" else _score(arguments)
     if output:
         write_whole(output, to_json({"format_version": FORMAT_VERSION, **figures}, indent=2) + "\n")
-    return 0
 
 
 def _analyse(arguments: argparse.Namespace) -> dict[str, Any]:
     from hallu_jax.claims.datasets.trials import read_trials
     from hallu_jax.claims.evidence import EvidenceSelector, evidence_parts, parse_evidence
     from hallu_jax.claims.gaze.analysis import fixated_histogram, reading_figures, selection_accuracy
-    from hallu_jax.io.output import check_output
     from hallu_jax.report.gaze import analysis_tables, write_heat_maps
     from hallu_jax.report.tables import show
 
-    if report := arguments.report:
-        check_output(report, flag="--report", suffixes=[".html"], inputs=[arguments.file])
+    check_output(arguments.report, flag="--report", suffixes=[".html"], inputs=[arguments.file])
     trials = read_trials(arguments.file)
     selector = EvidenceSelector(*evidence_parts(arguments.evidence))
     accuracy = selection_accuracy(trials, selector, parse_evidence(arguments.evidence)[1])
@@ -70,8 +67,8 @@ def _analyse(arguments: argparse.Namespace) -> dict[str, Any]:
 
     tables = analysis_tables(figures, histogram, accuracy)
     show([f"{len(trials):,} trials, {sum(histogram):,} readings"], tables)
-    if report:
-        write_heat_maps(report, arguments.file.name, tables, trials)
+    if arguments.report:
+        write_heat_maps(arguments.report, arguments.file.name, tables, trials)
     return {
         "trials": len(trials),
         "reading": {name: asdict(interval) for name, interval in figures.items()},
@@ -81,7 +78,6 @@ def _analyse(arguments: argparse.Namespace) -> dict[str, Any]:
 
 
 def _score(arguments: argparse.Namespace) -> dict[str, Any]:
-    from hallu_jax.api import load_model
     from hallu_jax.claims.gaze.analysis import score_saliency
     from hallu_jax.report.gaze import correlation_table
 

@@ -34,9 +34,9 @@ class Input:
         self.name = display_name(path)
         self._arguments = arguments
         self._navigation = bool(arguments.connectivity or arguments.observations)
-        self._columns: Columns = navigation_rows.COLUMNS
-        if not self._navigation:
-            self._columns = (*claim_rows.COLUMNS, ("label", "spans")) if labelled else claim_rows.COLUMNS
+        self._columns: Columns = navigation_rows.COLUMNS if self._navigation else claim_rows.COLUMNS
+        if labelled and not self._navigation:
+            self._columns = (*self._columns, ("label", "spans"))
         chosen = {field: getattr(arguments, f"{field}_column", None) for field in RENAMABLE}
         self._rename = {field: name for field, name in chosen.items() if name}
         if len(set(map(plain_name, self._rename.values()))) < len(self._rename):
@@ -53,12 +53,12 @@ class Input:
             raise HalluError(f"{self.name} has no rows")
         return itertools.chain(first, records), None
 
-    def labelled_records(self, group_by: str | None = None) -> list[Record]:
+    def labelled_rows(self, group_by: str | None = None) -> LabelledRows:
         records = list(self._read(warn=True))
         self._survey(records, group_by)
         if not self._navigation:
             self._check_labels(records)
-        return records
+        return labelled_rows(self.name, records, navigation=self._navigation)
 
     def _read(self, *, warn: bool = False) -> Iterator[Record]:
         encoding, sheet, rename = self._arguments.encoding, self._arguments.sheet, self._rename
@@ -132,12 +132,6 @@ def is_prepared(name: str) -> bool:
 def _competing_columns(record: Record) -> CompetingColumnsError | None:
     found = or_error(find_parts, record)
     return found if isinstance(found, CompetingColumnsError) else None
-
-
-def read_labelled(path: str, arguments: argparse.Namespace, group_by: str | None = None) -> LabelledRows:
-    source = Input(path, arguments, labelled=True)
-    navigation = bool(arguments.connectivity or arguments.observations)
-    return labelled_rows(source.name, source.labelled_records(group_by), navigation=navigation)
 
 
 @contextlib.contextmanager

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import argparse
+import functools
 import logging
 import sys
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,11 +15,15 @@ from hallu_jax import api
 from hallu_jax.cli import options
 from hallu_jax.cli.options import STANDARD_OUTPUT
 from hallu_jax.errors import HalluError
-from hallu_jax.io.output import TEXT_OUTPUT, check_output, partial_path
+from hallu_jax.io.header import Columns
+from hallu_jax.io.output import TEXT_OUTPUT, check_output, encoded, partial_path
+from hallu_jax.io.progress import progress
+from hallu_jax.io.record import Record
+from hallu_jax.io.result_file import FORMATS, plain_lines
+from hallu_jax.io.rows import display_name, read_records
+from hallu_jax.report.terminal import plain_console, printable
 
 if TYPE_CHECKING:
-    from hallu_jax.io.record import Record
-    from hallu_jax.navigation.follower.ensemble import WalkSummary
     from hallu_jax.navigation.speaker.detector import SpeakerModel
 
 logger = logging.getLogger(__name__)
@@ -34,23 +39,35 @@ def _add_shared_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_format_options(parser)
 
 
-def _check_rows_output(output: Path | None, source: str) -> None:
-    from hallu_jax.io.result_file import FORMATS
-
-    if output is not None and output != STANDARD_OUTPUT:
-        check_output(output, flag="--output", suffixes=list(FORMATS), inputs=[source])
+def _check_rows_output(arguments: argparse.Namespace) -> None:
+    output = options.output_file(arguments)
+    check_output(output, flag="--output", suffixes=list(FORMATS), inputs=[arguments.file])
 
 
-def _write_rows(rows: Iterable[dict[str, Any]], output: Path) -> None:
+def _read_file(arguments: argparse.Namespace, columns: Columns) -> list[Record]:
+    return list(
+        read_records(arguments.file, columns=columns, encoding=arguments.encoding, sheet=arguments.sheet)
+    )
+
+
+def _with_progress(
+    title: str, rows: Iterable[Row], total: int, count: Callable[[Row], object]
+) -> Iterator[Row]:
+    with progress(title, total) as advance:
+        for row in rows:
+            count(row)
+            advance()
+            yield row
+
+
+def _write_rows(rows: Iterable[Row], output: Path) -> None:
     """Writes the rows. A run in which every row fails does not replace an earlier file."""
-    from hallu_jax.io.result_file import plain_lines
-
     if output == STANDARD_OUTPUT:
-        sys.stdout.buffer.writelines(line.encode(errors="backslashreplace") for line in plain_lines(rows))
+        sys.stdout.buffer.writelines(map(encoded, plain_lines(rows)))
         return
     output, statuses = output.resolve(), set()
 
-    def noted(row: dict[str, Any]) -> dict[str, Any]:
+    def noted(row: Row) -> Row:
         statuses.add(row["status"])
         return row
 
@@ -79,14 +96,12 @@ def add_describe_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run_describe(arguments: argparse.Namespace) -> int:
-    from hallu_jax.io.rows import display_name, read_records
     from hallu_jax.navigation.follower.ensemble import Ensemble
     from hallu_jax.navigation.speaker.descriptions import describe_records
     from hallu_jax.navigation.synthesis.pair_rows import ROUTE_COLUMNS
 
     chosen, name = _checked_options(arguments), display_name(arguments.file)
-    reading = {"encoding": arguments.encoding, "sheet": arguments.sheet}
-    records = list(read_records(arguments.file, columns=ROUTE_COLUMNS, **reading))
+    records = _read_file(arguments, ROUTE_COLUMNS)
     if not any(record.name_of("path") for record in records):
         raise HalluError(f"{name} has no row with a `path`")
     scene = {"connectivity": arguments.connectivity, "observations": arguments.observations}
@@ -99,10 +114,11 @@ def run_describe(arguments: argparse.Namespace) -> int:
     rows, total = describe_records(speaker, records, **chosen), len(records) * (arguments.samples or 1)
     if arguments.rerank:
         rows, total = Ensemble.load(arguments.rerank, scene).reranked(rows, arguments.samples), len(records)
+    shown = _with_progress("Describing", rows, total, functools.partial(_count, counts))
     if arguments.output:
-        _write_rows(_with_progress(rows, total, counts), arguments.output)
+        _write_rows(shown, arguments.output)
     else:
-        _print_texts(_with_progress(rows, total, counts))
+        _print_texts(shown)
     logger.info("%d instructions written, %d errors", counts["ok"], counts["error"])
     if counts["unfinished"]:
         logger.warning("warning: %d of them were stopped by --max-length", counts["unfinished"])
@@ -120,24 +136,16 @@ def _checked_options(arguments: argparse.Namespace) -> dict[str, Any]:
         options.require_extra("speaker", "--bleu", "sacrebleu")
     if arguments.rerank and not arguments.samples:
         raise HalluError("--rerank chooses among samples; add --samples N")
-    _check_rows_output(arguments.output, arguments.file)
+    _check_rows_output(arguments)
     return chosen
 
 
-def _with_progress(rows: Iterable[Row], total: int, counts: Counter[str]) -> Iterator[Row]:
-    from hallu_jax.io.progress import progress
-
-    with progress("Describing", total) as advance:
-        for row in rows:
-            counts[row["status"]] += 1
-            counts["unfinished"] += row["finished"] is False
-            advance()
-            yield row
+def _count(counts: Counter[str], row: Row) -> None:
+    counts[row["status"]] += 1
+    counts["unfinished"] += row["finished"] is False
 
 
 def _print_texts(rows: Iterable[Row]) -> None:
-    from hallu_jax.report.terminal import printable
-
     for row in list(rows):  # After the progress bar is gone.
         name = f"row {row['row']}" + ("" if row["id"] is None else f" ({row['id']})")
         print(printable(f"{name}: {'error: ' + row['error'] if row['error'] else row['instruction']}"))
@@ -167,22 +175,19 @@ def add_follow_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run_follow(arguments: argparse.Namespace) -> int:
-    from hallu_jax.io.rows import display_name
     from hallu_jax.navigation.follower.ensemble import Ensemble, WalkSummary
     from hallu_jax.navigation.rows import list_items
-    from hallu_jax.report import terminal
     from hallu_jax.report.walks import walks_table, write_walks_report
 
-    _check_rows_output(arguments.output, arguments.file)
-    if arguments.report:
-        check_output(arguments.report, flag="--report", suffixes=[".html"], inputs=[arguments.file])
+    _check_rows_output(arguments)
+    check_output(arguments.report, flag="--report", suffixes=[".html"], inputs=[arguments.file])
     records = _read_instructions(arguments)
     chosen = {name: value for name in ("max_moves", "batch_size") if (value := getattr(arguments, name))}
     scene = {"connectivity": arguments.connectivity, "observations": arguments.observations}
     ensemble = Ensemble.load(arguments.model, scene, **chosen)
 
     summary, total = WalkSummary(ensemble), sum(len(list_items(record)) for record in records)
-    rows: Iterable[Row] = _summarised(ensemble.follow_records(records), total, summary)
+    rows: Iterable[Row] = _with_progress("Following", ensemble.follow_records(records), total, summary.add)
     kept = list(rows) if arguments.report or not arguments.output else None
     if arguments.output:
         _write_rows(rows if kept is None else kept, arguments.output)
@@ -191,7 +196,7 @@ def run_follow(arguments: argparse.Namespace) -> int:
             _print_unscored(row)
     table = walks_table(summary) if summary.scored else None
     if table:
-        table.print(terminal.plain_console(stderr=arguments.output == STANDARD_OUTPUT))
+        table.print(plain_console(stderr=arguments.output == STANDARD_OUTPUT))
     if arguments.report and kept and summary.errors < summary.rows:
         write_walks_report(
             arguments.report, kept, table, ensemble.buildings, name=display_name(arguments.file)
@@ -204,33 +209,18 @@ def run_follow(arguments: argparse.Namespace) -> int:
 
 def _read_instructions(arguments: argparse.Namespace) -> list[Record]:
     from hallu_jax.cli.inputs import is_prepared
-    from hallu_jax.io.rows import display_name, read_records
     from hallu_jax.navigation.rows import COLUMNS
     from hallu_jax.training.sources import open_source
 
-    if is_prepared(arguments.file):
-        records = list(open_source(arguments.file))
-    else:
-        reading = {"encoding": arguments.encoding, "sheet": arguments.sheet}
-        records = list(read_records(arguments.file, columns=COLUMNS, **reading))
+    file = arguments.file
+    records = list(open_source(file)) if is_prepared(file) else _read_file(arguments, COLUMNS)
     if not any(record.error or record.name_of("path") for record in records):
-        raise HalluError(f"{display_name(arguments.file)} has no row with a `path`, even of one viewpoint")
+        raise HalluError(f"{display_name(file)} has no row with a `path`, even of one viewpoint")
     return records
-
-
-def _summarised(rows: Iterable[Row], total: int, summary: WalkSummary) -> Iterator[Row]:
-    from hallu_jax.io.progress import progress
-
-    with progress("Following", total) as advance:
-        for row in rows:
-            advance()
-            yield summary.add(row)
 
 
 def _print_unscored(row: Row) -> None:
     """Prints what the table leaves out: errors, and walks with no path to be scored against."""
-    from hallu_jax.report.terminal import printable
-
     name = f"row {row['row']}" + ("" if row["item"] is None else f", instruction {row['item']}")
     if row["error"]:
         print(printable(f"{name}: error: {row['error']}"))

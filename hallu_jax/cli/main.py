@@ -12,7 +12,8 @@ from hallu_jax.errors import HalluError
 from hallu_jax.io.downloads import cache_explained
 from hallu_jax.io.output import holding_outputs
 
-# Each command's module and summary. It has `add_NAME_arguments(parser)` and `run_NAME(arguments) -> status`.
+# Each command's module and summary. It has `add_NAME_arguments(parser)` and `run_NAME(arguments)`,
+# which returns an exit status if it can end in more ways than success or an error.
 EVERYDAY_COMMANDS = {
     "check": ("check", "score each claim or instruction in a file"),
     "evaluate": ("evaluate", "measure a detector on a labelled file"),
@@ -45,16 +46,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     configure_process()
     try:
         with cache_explained(), holding_outputs():
-            return arguments.run(arguments)
-    except HalluError as error:
-        print(f"hallu-jax: error: {error}", file=sys.stderr)
-        return error.exit_status
+            return arguments.run(arguments) or 0
     except BrokenPipeError:  # The reader, such as `head`, has what it wants.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141  # The shell's status for SIGPIPE.
-    except OSError as error:
+    except (HalluError, OSError) as error:
         print(f"hallu-jax: error: {error}", file=sys.stderr)
-        return HalluError.exit_status
+        return error.exit_status if isinstance(error, HalluError) else HalluError.exit_status
     except KeyboardInterrupt:
         print("hallu-jax: interrupted", file=sys.stderr)
         return 130

@@ -75,6 +75,11 @@ def add_report_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--group-by", metavar="COLUMN", help="also give figures for each value of a column")
 
 
+def output_file(arguments: argparse.Namespace) -> Path | None:
+    """Returns the file that --output names for rows, or None if they are printed."""
+    return None if arguments.output == STANDARD_OUTPUT else arguments.output
+
+
 def report_pictures(arguments: argparse.Namespace) -> Pictures | None:
     if arguments.panoramas is None:
         return None

@@ -25,7 +25,7 @@ def add_prepare_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--jsonl", metavar="DIR", help="also write a data set of answers there as JSON Lines")
 
 
-def run_prepare(arguments: argparse.Namespace) -> int:
+def run_prepare(arguments: argparse.Namespace) -> None:
     from hallu_jax.claims.datasets.answers import AnswerBuilder, jsonl_text
     from hallu_jax.training.datasets import data_folder, prepare
     from hallu_jax.training.settings import unknown_key
@@ -38,11 +38,12 @@ def run_prepare(arguments: argparse.Namespace) -> int:
         for path in DATASETS.values():
             print(f"\n{_describe(pkgutil.resolve_name(path), folder)}")
         print(f"\n{REGIONS}: the region features of --source, decoded once for training on GPUs")
-        return 0
+        return
 
     name = arguments.dataset.lower().replace("-", "_")
     if name == REGIONS:
-        return _prepare_regions(arguments, Path(folder) / REGIONS)
+        _prepare_regions(arguments, Path(folder) / REGIONS)
+        return
     if name not in DATASETS:
         raise unknown_key(arguments.dataset, [*DATASETS, REGIONS], "a data set")
     settings = options.parse_settings(arguments.set)
@@ -66,17 +67,15 @@ def run_prepare(arguments: argparse.Namespace) -> int:
     for file, text in texts.items():
         write_whole(file, text)
         print(f"Wrote {file}")
-    return 0
 
 
-def _prepare_regions(arguments: argparse.Namespace, path: Path) -> int:
+def _prepare_regions(arguments: argparse.Namespace, path: Path) -> None:
     from hallu_jax.navigation.scene.formats import open_observations, write_mapped
 
     if not arguments.source or arguments.set or arguments.jsonl:
         raise HalluError(f"{REGIONS} takes --source, an LMDB store or a TSV file, and no --set or --jsonl")
     write_mapped(open_observations(arguments.source), path)
     print(f"Prepared. Train with --config.data.observations={path}")
-    return 0
 
 
 def _describe(builder: Any, folder: Any) -> str:

@@ -18,7 +18,7 @@ def add_probe_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_model_options(parser)
 
 
-def run_probe(arguments: argparse.Namespace) -> int:
+def run_probe(arguments: argparse.Namespace) -> None:
     from hallu_jax.navigation.baselines.wrong_path import probe
     from hallu_jax.navigation.settings import DetectorSettings
     from hallu_jax.navigation.synthesis.pair_rows import ROUTE_COLUMNS, read_pairs
@@ -40,4 +40,3 @@ def run_probe(arguments: argparse.Namespace) -> int:
     header = ["Corruption", "Pairs", "Right path", "Wrong path", "Paired difference"]
     note = "Chance is 0.5. A wrong path is another in the same building; 95% intervals resample paths."
     tables.Table("ROC AUC of pooled scores", header, rows, note).print()
-    return 0

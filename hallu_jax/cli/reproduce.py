@@ -17,25 +17,21 @@ def add_reproduce_arguments(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(overrides=[])
 
 
-def run_reproduce(arguments: argparse.Namespace) -> int:
+def run_reproduce(arguments: argparse.Namespace) -> None:
     overrides = dict(map(_override, arguments.overrides))
+    if overrides and not arguments.tables:
+        raise HalluError(f"name the tables to reproduce: {', '.join(TABLES)}")
+
+    from hallu_jax.experiments.reproduce import describe, reproduce
+
     if not arguments.tables:
-        if overrides:
-            raise HalluError(f"name the tables to reproduce: {', '.join(TABLES)}")
-
-        from hallu_jax.experiments.reproduce import describe
-
         print(f"Tables at --size {arguments.size}, with their inputs in {arguments.data}")
         for name in TABLES:
             print(f"\n{describe(name, experiment(name, arguments.size), arguments.data)}")
-        return 0
-
-    from hallu_jax.experiments.reproduce import reproduce
-
+        return
     places = {"data": arguments.data, "runs": arguments.runs}
     for path in reproduce(arguments.tables, size=arguments.size, overrides=overrides, **places):
         print(path.read_text(encoding="utf-8"), flush=True)
-    return 0
 
 
 def _folder(text: str) -> Path:

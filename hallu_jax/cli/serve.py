@@ -16,7 +16,7 @@ def add_serve_arguments(parser: argparse.ArgumentParser) -> None:
     add("--precision", choices=api.PRECISIONS, default="float32", help="as for check (default: float32)")
 
 
-def run_serve(arguments: argparse.Namespace) -> int:
+def run_serve(arguments: argparse.Namespace) -> None:
     options.require_extra("serve", "the server", "fastapi", "uvicorn")
 
     from hallu_jax.serving.server import serve
@@ -28,4 +28,3 @@ def run_serve(arguments: argparse.Namespace) -> int:
         port=arguments.port,
         threshold=arguments.threshold,
     )
-    return 0

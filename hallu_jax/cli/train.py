@@ -25,10 +25,10 @@ def add_train_arguments(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(overrides=[])
 
 
-def run_train(arguments: argparse.Namespace) -> int:
+def run_train(arguments: argparse.Namespace) -> None:
     if not (arguments.config or arguments.workdir or arguments.overrides):
         _list_configs()
-        return 0
+        return
     if not arguments.config:
         raise HalluError("train needs a CONFIG; `hallu-jax train` alone lists the shipped ones")
     if not arguments.workdir:
@@ -56,7 +56,6 @@ def run_train(arguments: argparse.Namespace) -> int:
         # At a normal exit, JAX waits for every host, and aborts with a C++ stack when one does not come.
         print(f"hallu-jax: error: {error}", file=sys.stderr, flush=True)
         os._exit(error.exit_status)
-    return 0
 
 
 def _list_configs() -> None:
@@ -76,7 +75,7 @@ def add_save_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("destination", metavar="DEST", type=Path, help="the new model folder")
 
 
-def run_save(arguments: argparse.Namespace) -> int:
+def run_save(arguments: argparse.Namespace) -> None:
     from hallu_jax.api import open_stored
     from hallu_jax.io.model_folder import check_destination, save_model_folder
 
@@ -84,4 +83,3 @@ def run_save(arguments: argparse.Namespace) -> int:
     folder = open_stored(arguments.checkpoint)
     save_model_folder(folder, arguments.destination)
     print(f"Wrote {arguments.destination} from {folder.source}")
-    return 0

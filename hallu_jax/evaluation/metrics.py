@@ -193,14 +193,12 @@ def in_percent(share: Interval) -> Interval:
     return Interval(*(100 * value for value in astuple(share)))
 
 
-def bootstrap_interval(
-    statistic: Callable[[Rows], float], *, groups: Iterable[Hashable], resamples: int = RESAMPLES
-) -> Interval:
+def bootstrap_interval(statistic: Callable[[Rows], float], *, groups: Iterable[Hashable]) -> Interval:
     """Returns the percentile interval of a statistic, which is given row numbers, some of them repeated.
 
     `groups` names each row's group; pass `range(n)` for independent rows.
     """
-    return bootstrap_intervals(lambda rows: {"": statistic(rows)}, groups=groups, resamples=resamples)[""]
+    return bootstrap_intervals(lambda rows: {"": statistic(rows)}, groups=groups)[""]
 
 
 def bootstrap_intervals(

@@ -42,9 +42,11 @@ def lock_output(path: Path) -> None:
 
 
 def check_output(
-    path: Path, *, flag: str, suffixes: Sequence[str], inputs: Iterable[str | Path | None]
+    path: Path | None, *, flag: str, suffixes: Sequence[str], inputs: Iterable[str | Path | None]
 ) -> None:
     """Refuses, before any costly work, a path that cannot or must not be written, and locks any other."""
+    if path is None:  # The user did not ask for this output.
+        return
     if path.suffix.lower() not in suffixes:
         raise HalluError(f"{flag} takes a name that ends in {' or '.join(suffixes)}, not {path}")
     if not path.parent.is_dir():

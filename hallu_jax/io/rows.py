@@ -148,18 +148,23 @@ def _lines(stream: IO[bytes], encoding: str) -> Iterator[str]:
     return (line.removeprefix("\ufeff") for line in lines)
 
 
-def _text_rows(lines: Iterator[str], suffix: str, columns: Columns) -> Iterator[Parsed]:
-    head = []
-    for line in lines:
+def _first_filled(lines: Iterator[str], count: int) -> tuple[list[str], Iterator[str]]:
+    """Returns the first `count` lines that are not blank, and all the lines again."""
+    head: list[str] = []
+    filled: list[str] = []
+    while len(filled) < count and (line := next(lines, None)) is not None:
         head.append(line)
         if line.strip():
-            break
-    start = "".join(head).lstrip()
-    if not start:
+            filled.append(line)
+    return filled, itertools.chain(head, lines)
+
+
+def _text_rows(lines: Iterator[str], suffix: str, columns: Columns) -> Iterator[Parsed]:
+    filled, lines = _first_filled(lines, 1)
+    if not filled:
         return
-    if "\0" in start:
+    if "\0" in (start := filled[0].lstrip()):
         raise UnicodeError("it holds NUL characters")
-    lines = itertools.chain(head, lines)
     if suffix in (".json", *_JSON_LINES) or (suffix not in (".csv", ".tsv") and start[0] in "{["):
         yield from json_rows(lines, columns, one_per_line=suffix in _JSON_LINES)
     else:
@@ -188,17 +193,9 @@ def json_rows(lines: Iterator[str], columns: Columns, *, one_per_line: bool) -> 
 
     `one_per_line` is what the file's name suggests; its first lines have the last word.
     """
-    head, filled = [], []
-    for line in lines:
-        head.append(line)
-        if line.strip():
-            filled.append(line)
-        if len(filled) == 3:
-            break
-    lines = itertools.chain(head, lines)
+    (first, *others), lines = _first_filled(lines, 3)
     # One document cannot go on after a whole value, or have them on its next two lines. Under the name
     # of JSON Lines, only a list or an indented object can be one.
-    first, *others = filled
     has_lines = others and (_is_json(first) or sum(map(_is_json, others)) == 2)
     opens_document = first.strip() == "{" or first.lstrip().startswith("[")
     if has_lines or (one_per_line and not opens_document):

@@ -70,7 +70,7 @@ def write_evaluation_report(
         "Labelled faithful": [outcome.score for outcome in outcomes if not outcome.hallucinated],
         "Labelled hallucinated": [outcome.score for outcome in outcomes if outcome.hallucinated],
     }
-    sides = [comparison.models, comparison.against] if comparison else [[evaluation]]
+    sides = (comparison.models, comparison.against) if comparison else ([evaluation], [])
     others = [each for side in sides for each in side][1:]
     rows = page_rows(
         results, detector, group_by=group_by, outcomes=outcomes, others=others, pictures=pictures
