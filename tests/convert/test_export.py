@@ -115,7 +115,7 @@ def test_the_authors_checkpoints_come_back(tmp_path, name):
             for path in (tmp_path / "out/config.json", (FIXTURES / name).with_name("config.json"))
         )
         assert {key: written[key] for key in given.keys() & written.keys()}.items() <= given.items()
-        assert given.keys() - written.keys() == {"initializer_range", "v_initializer_range", "v_target_size"}
+        assert given.keys() - written.keys() == {"initializer_range", "v_initializer_range"}
 
 
 @pytest.mark.parametrize(
