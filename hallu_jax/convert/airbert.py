@@ -7,20 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from hallu_jax.convert.conversion import (
-    Conversion,
-    Export,
-    Options,
-    TorchCheckpoint,
-    made_up_tokens,
-    module_usage,
-    outputs_of,
-)
+from hallu_jax.convert.conversion import Conversion, Export, Options, TorchCheckpoint
 from hallu_jax.convert.encoder import block_rules
 from hallu_jax.convert.encoder_config import encoder_config, transformers_config
 from hallu_jax.convert.rules import Rule, apply_rules, dense, norm, reverse_rules, table
 from hallu_jax.convert.state_dict import write_config, write_torch
 from hallu_jax.convert.tokenizer import write_tokenizer
+from hallu_jax.convert.usage import made_up_tokens, module_usage, outputs_of
 from hallu_jax.errors import HalluError
 from hallu_jax.io.model_folder import Component, ModelFolder
 from hallu_jax.models.airbert import FULL_SIZE, LOCATION_SIZE, STEP, Airbert, AirbertConfig

@@ -1,29 +1,31 @@
 """Writes one network of a model as a PyTorch checkpoint, by running the rule tables backwards."""
 
 import dataclasses
-import importlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from hallu_jax.convert import airbert, gaze, span_export, speaker, text
 from hallu_jax.convert.checkpoint import convert_checkpoint
 from hallu_jax.convert.conversion import Export
+from hallu_jax.convert.encoder_config import as_stored
 from hallu_jax.errors import HalluError, one_line
 from hallu_jax.io.model_folder import Component, ModelFolder, check_destination
 from hallu_jax.io.model_names import named_model
 from hallu_jax.io.staging import staged_folder
+from hallu_jax.models.encoder_config import EncoderConfig
 from hallu_jax.models.text import TextConfig
 
 # By architecture. Each is a module in `convert` with `export(component, folder) -> Export`, and with
 # `obstacle(component) -> str | None` if it cannot write every network of its architecture.
-EXPORTERS = {
-    "text": "text",
-    "airbert": "airbert",
-    "gaze_classifier": "gaze",
-    "saliency": "gaze",
-    "speaker": "speaker",
-    "span_classifier": "span_export",
+EXPORTERS: dict[str, ModuleType] = {
+    "text": text,
+    "airbert": airbert,
+    "gaze_classifier": gaze,
+    "saliency": gaze,
+    "speaker": speaker,
+    "span_classifier": span_export,
 }
 _TOKENIZER = '`transformers.AutoTokenizer.from_pretrained(".")` gives its tokenizer.'
 
@@ -45,7 +47,7 @@ def obstacle(component: Component) -> str | None:
         name = component.own_class.__name__ if component.own_class else component.architecture
         parts = [part for part in component.params if part not in inner_networks(component)]
         return f"PyTorch has no layout for a network of type {name}, with its {', '.join(parts)}"
-    return getattr(_exporter(component), "obstacle", lambda _: None)(component)
+    return getattr(EXPORTERS[component.architecture], "obstacle", lambda _: None)(component)
 
 
 def export_component(component: Component, destination: str | Path, notes: Sequence[str] = ()) -> Export:
@@ -59,15 +61,13 @@ def export_component(component: Component, destination: str | Path, notes: Seque
     check_destination(path)
     try:
         with staged_folder(path) as staged:
-            export = _exporter(component).export(component, staged)
+            export = EXPORTERS[component.architecture].export(component, staged)
             export = dataclasses.replace(export, notes=(*export.notes, *notes))
-            if component.tokenizer and not (staged / "tokenizer.json").exists():
-                component.tokenizer.save(str(staged / "tokenizer.json"))
             if export.usage:
                 export.usage.write(staged, [*export.notes, *[_TOKENIZER] * bool(component.tokenizer)])
             if export.converts_back:
                 (again,) = convert_checkpoint(staged, settings=export.settings).folder.components.values()
-                if lost := list(_differences(export.config or component.config, again.config)):
+                if lost := list(_differences(component.config, again.config)):
                     raise HalluError(f"{export.layout} cannot express: {', '.join(lost)}")
             check_destination(path)  # Something else may have been put there since.
     except HalluError:
@@ -77,12 +77,10 @@ def export_component(component: Component, destination: str | Path, notes: Seque
     return export
 
 
-def _exporter(component: Component) -> ModuleType:
-    return importlib.import_module(f"hallu_jax.convert.{EXPORTERS[component.architecture]}")
-
-
 def _differences(ours: Any, theirs: Any, name: str = "") -> Iterator[str]:
     """Yields the settings in which two configs differ, apart from dropout, which changes no output."""
+    if isinstance(ours, EncoderConfig):
+        ours = as_stored(ours)
     if dataclasses.is_dataclass(ours) and type(ours) is type(theirs):
         for key in (field.name for field in dataclasses.fields(ours) if not field.name.endswith("dropout")):
             yield from _differences(getattr(ours, key), getattr(theirs, key), f"{name}.{key}".lstrip("."))

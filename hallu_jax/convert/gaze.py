@@ -1,6 +1,5 @@
 """Reads and writes the gaze paper's checkpoints: with saliency, without it, and saliency alone."""
 
-import dataclasses
 import re
 from collections.abc import Collection, Mapping
 from pathlib import Path
@@ -8,20 +7,13 @@ from typing import Any, get_args
 
 import numpy as np
 
-from hallu_jax.convert.conversion import (
-    Conversion,
-    Export,
-    Options,
-    TorchCheckpoint,
-    made_up_tokens,
-    module_usage,
-    outputs_of,
-)
+from hallu_jax.convert.conversion import Conversion, Export, Options, TorchCheckpoint
 from hallu_jax.convert.encoder import encoder_rules
-from hallu_jax.convert.encoder_config import as_stored, encoder_config, transformers_config
+from hallu_jax.convert.encoder_config import encoder_config, transformers_config
 from hallu_jax.convert.rules import Rule, Tensors, apply_rules, dense, reverse_rules, table
 from hallu_jax.convert.state_dict import write_config, write_torch
 from hallu_jax.convert.tokenizer import write_tokenizer
+from hallu_jax.convert.usage import made_up_tokens, module_usage, outputs_of
 from hallu_jax.errors import HalluError
 from hallu_jax.io.model_folder import Component, ModelFolder
 from hallu_jax.models.encoder_config import EncoderConfig
@@ -38,7 +30,7 @@ AUTHORS_LENGTH = 320
 BERT_HEAD_WIDTH = 64
 
 _WORDS = "embeddings.word_embeddings.weight"
-_UNUSED = (r".*embeddings\.(?:position_ids|token_type_ids)", r".*\.pooler\.dense\.(?:weight|bias)")
+UNUSED = (r".*embeddings\.(?:position_ids|token_type_ids)", r".*\.pooler\.dense\.(?:weight|bias)")
 
 
 def recognises(names: Collection[str]) -> bool:
@@ -56,7 +48,7 @@ def _convert_saliency(source: TorchCheckpoint) -> Conversion:
     encoder, notes = _encoder(source, "bert_layer.")
     config = _saliency_config(source.tensors, "", encoder)
     params, ledger = apply_rules(
-        source.tensors, SaliencyModel(config), _saliency_rules("", ""), dropped=_UNUSED
+        source.tensors, SaliencyModel(config), _saliency_rules("", ""), dropped=UNUSED
     )
     component = Component("saliency", config, params, source.tokenizer)
     return Conversion(ModelFolder("saliency", {"saliency": component}), ledger, notes)
@@ -86,7 +78,7 @@ def _convert_classifier(source: TorchCheckpoint, options: Options) -> Conversion
         raise HalluError(
             f"the classifier would read {length} tokens, and needs {MIN_LENGTH} to {encoder.max_length}"
         )
-    params, ledger = apply_rules(source.tensors, GazeClassifier(config), _classifier_rules(), dropped=_UNUSED)
+    params, ledger = apply_rules(source.tensors, GazeClassifier(config), classifier_rules(), dropped=UNUSED)
     components = {"classifier": Component("gaze_classifier", config, params, source.tokenizer)}
     return Conversion(ModelFolder("claim_classifier", components), ledger, notes)
 
@@ -100,7 +92,7 @@ def obstacle(component: Component) -> str | None:
 def export(component: Component, folder: Path) -> Export:
     config, is_classifier = component.config, component.architecture == "gaze_classifier"
     layout = "the authors' gaze classifier" if is_classifier else "the authors' saliency model"
-    rules = _classifier_rules() if is_classifier else _saliency_rules("", "")
+    rules = classifier_rules() if is_classifier else _saliency_rules("", "")
     tensors = reverse_rules(component.params, rules, layout)
 
     notes = []
@@ -111,40 +103,32 @@ def export(component: Component, folder: Path) -> Export:
         tensors[f"{prefix}pooler.dense.bias"] = np.zeros(width, np.float32)
         notes.append(f"{prefix}pooler is zeros: the authors' class has it, and no output reads it.")
     write_torch(tensors, folder / "model.pt")
-    write_config(_exported_config(config), folder / "config.json")
-    write_tokenizer(
-        component.tokenizer,
-        config.encoder,
-        config.max_length if is_classifier else config.encoder.max_length,
-        folder,
-    )
+    write_config(exported_config(config), folder / "config.json")
+    length = config.max_length if is_classifier else config.encoder.max_length
+    write_tokenizer(component.tokenizer, config.encoder, length, folder)
     if is_classifier and (
         config.mark_overlap or config.head != ("flat" if config.saliency else "first_token")
     ):
         notes.append("The authors' code lacks its head or its overlap marks: run it with modeling.py.")
 
-    example = made_up_tokens(config.encoder, config.max_length if is_classifier else AUTHORS_LENGTH)
+    example = made_up_tokens(config.encoder, length)
     example["input_ids"][:, -3:] = example["input_ids"][:, :3]  # So that the two texts overlap.
     outputs = outputs_of(component, example)
     usage = module_usage("gaze", example, outputs.logit if is_classifier else outputs.saliency)
-    return Export(layout, notes=tuple(notes), config=_as_stored(config), usage=usage)
+    return Export(layout, notes=tuple(notes), usage=usage)
 
 
-def _exported_config(config: ClassifierConfig | SaliencyConfig) -> dict[str, Any]:
+def exported_config(config: ClassifierConfig | SaliencyConfig) -> dict[str, Any]:
+    """Returns the config.json that the modules of `convert.pytorch.gaze` are built from."""
     bert = transformers_config(config.encoder)
     del bert["model_type"]  # With it, transformers would take the folder for a plain BERT.
     if isinstance(config, SaliencyConfig):
         return bert | {"saliency_head_size": config.head_width}
     own = {"head": config.head, "pair_length": config.max_length, "mark_overlap": config.mark_overlap}
-    return bert | own | {"saliency": config.saliency and _exported_config(config.saliency)}
+    return bert | own | {"saliency": config.saliency and exported_config(config.saliency)}
 
 
-def _as_stored(config: Any) -> Any:
-    inner = {"saliency": _as_stored(config.saliency)} if getattr(config, "saliency", None) else {}
-    return dataclasses.replace(config, encoder=as_stored(config.encoder), **inner)
-
-
-def _classifier_rules() -> list[Rule]:
+def classifier_rules() -> list[Rule]:
     return [
         *encoder_rules(r"language_model\.", "encoder"),
         *dense(r"language_model\.pooler\.dense", "pooler"),

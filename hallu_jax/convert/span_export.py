@@ -4,12 +4,13 @@ from pathlib import Path
 
 import numpy as np
 
-from hallu_jax.convert.conversion import Export, made_up_tokens, module_usage, outputs_of
+from hallu_jax.convert.conversion import Export
 from hallu_jax.convert.encoder import encoder_rules
 from hallu_jax.convert.encoder_config import transformers_config
 from hallu_jax.convert.rules import dense, reverse_rules, table
 from hallu_jax.convert.state_dict import write_config, write_safetensors
 from hallu_jax.convert.tokenizer import write_tokenizer
+from hallu_jax.convert.usage import made_up_tokens, module_usage, outputs_of
 from hallu_jax.io.model_folder import Component
 from hallu_jax.models.span_classifier import WORD_FEATURE_SCALE, WORD_FEATURES
 

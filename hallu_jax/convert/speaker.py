@@ -1,6 +1,5 @@
 """Reads and writes the checkpoint of the authors' T5 speaker."""
 
-import dataclasses
 import re
 from collections.abc import Collection, Mapping
 from pathlib import Path
@@ -8,20 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from hallu_jax.convert.conversion import (
-    Conversion,
-    Export,
-    Options,
-    TorchCheckpoint,
-    made_up_tokens,
-    module_usage,
-    outputs_of,
-)
+from hallu_jax.convert.conversion import Conversion, Export, Options, TorchCheckpoint
 from hallu_jax.convert.encoder import t5_rules
-from hallu_jax.convert.encoder_config import as_stored, encoder_config, transformers_config
+from hallu_jax.convert.encoder_config import encoder_config, transformers_config
 from hallu_jax.convert.rules import Rule, Tensors, apply_rules, dense, reverse_rules, table
 from hallu_jax.convert.state_dict import write_config, write_torch
 from hallu_jax.convert.tokenizer import write_tokenizer
+from hallu_jax.convert.usage import made_up_tokens, module_usage, outputs_of
 from hallu_jax.errors import HalluError
 from hallu_jax.io.model_folder import Component, ModelFolder
 from hallu_jax.models.speaker import Speaker, SpeakerConfig, StepsConfig
@@ -86,8 +78,7 @@ def export(component: Component, folder: Path) -> Export:
         "labels": made_up_tokens(config.text, 4)["input_ids"],
     }
     usage = module_usage("speaker", example, outputs_of(component, example).logits)
-    stored = dataclasses.replace(config, text=as_stored(config.text))
-    return Export(layout, {"angle_size": str(steps.angle_size)}, tuple(notes), stored, usage)
+    return Export(layout, {"angle_size": str(steps.angle_size)}, tuple(notes), usage)
 
 
 def _config(t5: Mapping[str, Any], tensors: Tensors, angle_size: int) -> SpeakerConfig:

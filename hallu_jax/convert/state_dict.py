@@ -113,12 +113,18 @@ def write_safetensors(tensors: Tensors, path: Path) -> None:
 
 def write_torch(tensors: Tensors, path: Path, wrap: Callable[[Any], Any] = lambda state: state) -> None:
     """Saves the tensors, which `wrap` puts into the container that their reader expects."""
+    torch = imported_torch(f"writing {path.name}")
+    copies = {id(array): torch.tensor(array) for array in tensors.values()}  # Tied ones are stored once.
+    torch.save(wrap({name: copies[id(array)] for name, array in tensors.items()}), path)
+
+
+def imported_torch(purpose: str) -> Any:
+    """Returns PyTorch, which is optional, or says that `purpose` needs it."""
     try:
         import torch
     except ImportError as error:
-        raise HalluError(f"writing {path.name} needs PyTorch: {INSTALL_TORCH}") from error
-    copies = {id(array): torch.tensor(array) for array in tensors.values()}  # Tied ones are stored once.
-    torch.save(wrap({name: copies[id(array)] for name, array in tensors.items()}), path)
+        raise HalluError(f"{purpose} needs PyTorch: {INSTALL_TORCH}") from error
+    return torch
 
 
 def _current_name(name: str) -> str:
@@ -154,10 +160,7 @@ def _read_file(path: Path) -> Tensors:
 
 
 def _read_torch(path: Path) -> Tensors:
-    try:
-        import torch
-    except ImportError as error:
-        raise HalluError(f"reading {path.name} needs PyTorch: {INSTALL_TORCH}") from error
+    torch = imported_torch(f"reading {path.name}")
     if torch.__version__ < "2.6":
         raise HalluError(f"PyTorch before 2.6 can run code from a checkpoint: {INSTALL_TORCH}")
 

@@ -9,19 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from hallu_jax.convert.conversion import (
-    Conversion,
-    Export,
-    Options,
-    TorchCheckpoint,
-    Usage,
-    made_up_tokens,
-    outputs_of,
-)
+from hallu_jax.convert.conversion import Conversion, Export, Options, TorchCheckpoint
 from hallu_jax.convert.encoder import LAYOUTS, Names, task_of, text_rules
 from hallu_jax.convert.encoder_config import (
     Json,
-    as_stored,
     checked_activation,
     encoder_config,
     family_of,
@@ -32,6 +23,7 @@ from hallu_jax.convert.rules import Tensors, apply_rules, reverse_rules
 from hallu_jax.convert.sentence_transformers import has_sentence_head, read_sentence_head, write_sentence_head
 from hallu_jax.convert.state_dict import write_config, write_safetensors
 from hallu_jax.convert.tokenizer import write_tokenizer
+from hallu_jax.convert.usage import Usage, made_up_tokens, outputs_of
 from hallu_jax.convert.verify import compare_with_pytorch
 from hallu_jax.errors import HalluError
 from hallu_jax.io.model_folder import Component, ModelFolder
@@ -257,8 +249,7 @@ def export(component: Component, folder: Path) -> Export:
         notes.append("It has no decoder: run the loaded model's `encoder`.")
     if has_sentence_head(config):
         notes.append("sentence-transformers loads the folder too, and adds the pooling and what follows it.")
-    stored = dataclasses.replace(config, encoder=as_stored(encoder))
-    return Export(f"transformers' {name}", chosen, tuple(notes), stored, _usage(component, name))
+    return Export(f"transformers' {name}", chosen, tuple(notes), _usage(component, name))
 
 
 def _usage(component: Component, class_name: str) -> Usage:

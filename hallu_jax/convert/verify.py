@@ -3,40 +3,32 @@
 from collections.abc import Sequence
 from typing import Any
 
-import jax
 import numpy as np
 
 from hallu_jax.convert.conversion import TorchCheckpoint
 from hallu_jax.convert.encoder import Names, task_of
-from hallu_jax.errors import INSTALL_TORCH, HalluError, RunError
+from hallu_jax.convert.state_dict import imported_torch
+from hallu_jax.convert.usage import outputs_of
+from hallu_jax.errors import RunError
 from hallu_jax.io.model_folder import Component
 from hallu_jax.models.base import Batch
-from hallu_jax.models.text import TextConfig, TextModel
+from hallu_jax.models.text import TextConfig
 
 TOLERANCE = 1e-4
 # Past the distance at which every relative-position scheme turns logarithmic, and ModernBERT's window.
 _LENGTH = 160
-_AUTO_CLASSES = {
-    "Model": "AutoModel",
-    "ForSequenceClassification": "AutoModelForSequenceClassification",
-    "ForTokenClassification": "AutoModelForTokenClassification",
-    "ForConditionalGeneration": "AutoModelForSeq2SeqLM",
-}
+# The tasks whose `AutoModel` class is not named after them.
+_AUTO_CLASSES = {"Model": "AutoModel", "ForConditionalGeneration": "AutoModelForSeq2SeqLM"}
 
 
 def compare_with_pytorch(
     component: Component, source: TorchCheckpoint, *, model_type: str, names: Names
 ) -> dict[str, float]:
     """Returns each layer's largest difference at unpadded positions, over that layer's largest value."""
-    try:
-        import torch
-    except ImportError as error:
-        raise HalluError(f"--verify needs PyTorch: {INSTALL_TORCH}") from error
-
+    torch = imported_torch("--verify")
     config: TextConfig = component.config
     batch = _padded_batch(config)
-    with jax.default_matmul_precision("highest"):
-        ours = jax.jit(TextModel(config).run)(component.params, batch)
+    ours = outputs_of(component, batch)
     answers = list(config.decoder.answer_ids) if config.decoder else []
     inputs = {name: torch.tensor(array) for name, array in batch.items()}
     if config.decoder and answers:
@@ -111,7 +103,8 @@ def _reference_model(ours: TextConfig, source: TorchCheckpoint, model_type: str,
     if model_type == "t5" and task == "Model":
         model = transformers.T5EncoderModel(config).float()
     else:
-        model = getattr(transformers, _AUTO_CLASSES[task]).from_config(config, dtype=torch.float32)
+        auto_class = getattr(transformers, _AUTO_CLASSES.get(task, f"AutoModel{task}"))
+        model = auto_class.from_config(config, dtype=torch.float32)
 
     base = f"{model.base_model_prefix}." if task.endswith("Classification") else ""
     state = {

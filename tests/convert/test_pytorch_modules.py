@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 from hallu_jax.api import convert_model
-from hallu_jax.convert.conversion import outputs_of
 from hallu_jax.convert.export import export_component, export_model
+from hallu_jax.convert.usage import outputs_of
 from hallu_jax.errors import HalluError
 from hallu_jax.io.model_folder import Component, ModelFolder, load_model_folder, save_model_folder
 from hallu_jax.models.gaze import ClassifierConfig, GazeClassifier, SaliencyConfig
