@@ -15,7 +15,6 @@ from jax.interpreters import partial_eval
 from ml_collections import ConfigDict
 
 from hallu_jax.benchmark import machine
-from hallu_jax.benchmark.machine import target_devices
 from hallu_jax.benchmark.made_up.configs import make_self_contained
 from hallu_jax.benchmark.made_up.weights import random_params
 from hallu_jax.benchmark.plan import Point
@@ -48,10 +47,10 @@ class Setup:
 def set_up(point: Point, scratch: Path) -> Setup:
     config = load_config(point.config, point.flags)
     if point.target:
-        devices = target_devices(point.target, config.num_devices or 1)
-        hosts.settle_accumulation(config, len(devices))
+        devices = machine.target_devices(point.target, config.num_devices or 1)
     else:
         devices = hosts.choose_devices(config)
+    config.accumulation_steps = hosts.accumulation_steps(config, len(devices))
     names_data = any(flag.startswith(f"{PREFIX}data.train") for flag in point.overrides)
     made_up = (
         config.task in TASKS
@@ -219,11 +218,8 @@ def count_flops(function: Callable[..., Any], *arguments: Any) -> int:
     Shapes are enough. The compiler's own count takes a loop once, and cuDNN's calls as free.
     """
     jaxpr = jax.make_jaxpr(function)(*arguments).jaxpr
-    return _count(partial_eval.dce_jaxpr(jaxpr, [True] * len(jaxpr.outvars))[0])
-
-
-def _count(jaxpr: core.Jaxpr) -> int:
-    return sum(map(_of_equation, jaxpr.eqns))
+    live, _ = partial_eval.dce_jaxpr(jaxpr, [True] * len(jaxpr.outvars))
+    return sum(map(_of_equation, live.eqns))
 
 
 def _of_equation(equation: Any) -> int:
@@ -235,5 +231,5 @@ def _of_equation(equation: Any) -> int:
     if name in _ATTENTION_PRODUCTS:
         query, key = (each.aval for each in equation.invars[:2])
         return 2 * _ATTENTION_PRODUCTS[name] * query.size * key.shape[1]
-    inner = sum(map(_count, core.jaxprs_in_params(equation.params)))
+    inner = sum(_of_equation(each) for jaxpr in core.jaxprs_in_params(equation.params) for each in jaxpr.eqns)
     return inner * equation.params["length"] if name == "scan" else inner

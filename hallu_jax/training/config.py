@@ -54,12 +54,15 @@ LIMITS = (
     ("from 0 to 1", lambda value: 0 <= value <= 1, "optimizer.warmup_fraction optimizer.final_fraction"),
     ("at least 0 and below 2**31", lambda value: 0 <= value < 2**31, "seed"),
 )
+# These change how a run goes about its work, and not the model that it gives.
+SAME_MODEL = {
+    *("parallel", "accumulation_steps", "remat", "attention_kernel", "platform", "num_devices"),
+    *("log_every", "keep_checkpoints", "profile_steps", "wandb_project", "read_workers", "read_processes"),
+}
 # These may change when a run resumes. Its data may move too, and is compared by content.
-FREE_ON_RESUME = {
-    *("num_steps", "parallel", "accumulation_steps", "remat", "attention_kernel", "platform", "num_devices"),
-    *("log_every", "checkpoint_every", "keep_checkpoints", "profile_steps", "wandb_project", "read_workers"),
-    *("eval_every", "best_metric", "best_mode", "early_stopping_patience"),
-    *("read_processes", "data.train", "data.dev", "data.dir"),
+FREE_ON_RESUME = SAME_MODEL | {
+    *("num_steps", "checkpoint_every", "eval_every", "best_metric", "best_mode", "early_stopping_patience"),
+    *("data.train", "data.dev", "data.dir"),
     *("data.connectivity", "data.observations", "data.labels", "data.blend_labels", "data.blend_followers"),
 }
 

@@ -22,9 +22,10 @@ def check_task(task: Task) -> None:
     if not hasattr(task, "config"):
         raise HalluError(f"{name}.__init__ must call super().__init__(config)")
     if not isinstance(network, Network):
+        found = "not set" if network is None else f"a {type(network).__name__}"
         raise HalluError(
             f"{name}.__init__ must set self.network to a hallu_jax.extend.Network, which is a Flax module "
-            f"with a config and an example_batch(); it is {_described(network)}"
+            f"with a config and an example_batch(); it is {found}"
         )
     if (
         type(network).example_batch is Network.example_batch
@@ -94,7 +95,3 @@ def _has_rows(array: Any, rows: int) -> bool:
 
 def _is_list(value: Any) -> bool:
     return isinstance(value, list) and not any(hasattr(item, "shape") for item in value)
-
-
-def _described(value: Any) -> str:
-    return "not set" if value is None else f"a {type(value).__name__}"

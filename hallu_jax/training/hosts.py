@@ -72,7 +72,7 @@ def choose_devices(config: ConfigDict) -> list[jax.Device]:
         raise HalluError(f"num_devices is {wanted}, but JAX has {len(devices)} ({devices[0].device_kind})")
     if len(set(np.bincount([device.process_index for device in devices]))) > 1:
         raise HalluError("every host must have the same number of devices")
-    settle_accumulation(config, wanted)
+    accumulation_steps(config, wanted)  # Checks that the batch divides.
     if hosts > 1:
         # Only the first host writes the cache. If it alone skips compiling, the others wait a day for its
         # share of a GPU's autotuning. On CPUs, a warm cache deadlocks the step's collectives.
@@ -81,14 +81,15 @@ def choose_devices(config: ConfigDict) -> list[jax.Device]:
     return devices[:wanted]
 
 
-def settle_accumulation(config: ConfigDict, devices: int) -> None:
-    """Checks that the batch divides. An `accumulation_steps` of 0 is first set to one example at a time."""
-    config.accumulation_steps = config.accumulation_steps or max(config.batch_size // devices, 1)
-    if config.batch_size % (devices * config.accumulation_steps):
+def accumulation_steps(config: ConfigDict, devices: int) -> int:
+    """Returns the config's accumulation steps, where 0 is one example at a time, if the batch divides."""
+    steps = config.accumulation_steps or max(config.batch_size // devices, 1)
+    if config.batch_size % (devices * steps):
         raise HalluError(
             f"batch_size {config.batch_size} does not divide over {devices} device(s) "
-            f"and {config.accumulation_steps} accumulation step(s)"
+            f"and {steps} accumulation step(s)"
         )
+    return steps
 
 
 @contextlib.contextmanager

@@ -34,13 +34,13 @@ class RunLog(contextlib.ExitStack):
         self._workdir, self._config = workdir, config
         self._times = collections.deque([time.monotonic()], maxlen=SPEED_STEPS + 1)
         self._speed = 0.0
-        _forget_after(workdir / METRICS, start - unscored)
+        logged = start - unscored  # The last step whose line is kept.
+        kept = [line for line in logged_metrics(workdir) if line["step"] <= logged]
+        write_whole(workdir / METRICS, "".join(json.dumps(line) + "\n" for line in kept))
         record(workdir, config)
         self._lines = self.enter_context((workdir / METRICS).open("a", encoding="utf-8", buffering=1))
         self._boards: list[Board | WandbLog] = []
-        self._boards.append(
-            self.enter_context(contextlib.closing(Board(workdir / TENSORBOARD, start - unscored)))
-        )
+        self._boards.append(self.enter_context(contextlib.closing(Board(workdir / TENSORBOARD, logged))))
         if config.wandb_project:
             self._boards.append(self.enter_context(contextlib.closing(WandbLog(workdir, config))))
         self._drawn = time.monotonic()
@@ -98,8 +98,3 @@ class RunLog(contextlib.ExitStack):
             self._trace.enter_context(jax.profiler.trace(self._workdir / TENSORBOARD))
         elif step == self._traced.stop:
             self._trace.close()
-
-
-def _forget_after(path: Path, step: int) -> None:
-    kept = [line for line in logged_metrics(path.parent) if line["step"] <= step]
-    write_whole(path, "".join(json.dumps(line) + "\n" for line in kept))

@@ -1,6 +1,7 @@
 """Defines `train`, which goes from a task and a config to a model folder, and resumes a workdir."""
 
 import contextlib
+import copy
 import logging
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -51,6 +52,8 @@ def train(task: Task, config: ConfigDict, workdir: str | Path) -> Path:
     criterion = Criterion.of(task, config)
     workdir = Path(workdir).expanduser().absolute()
     devices = hosts.choose_devices(config)
+    config = copy.deepcopy(config)  # The caller's may be used again, on other devices.
+    config.accumulation_steps = hosts.accumulation_steps(config, len(devices))
     parallel = MODES[config.parallel](Step(task, config), devices, config.accumulation_steps)
     _announce(parallel.step, config, devices)
 

@@ -1,10 +1,11 @@
 """Takes the steps of a run, and scores, logs, saves and answers signals between them."""
 
+import contextlib
 import math
 import signal
 import threading
-from dataclasses import dataclass, field
-from typing import Any, Self
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 import jax
 import jax.numpy as jnp
@@ -33,31 +34,6 @@ class Stopped(RunError):
         self.exit_status = 128 + number
 
 
-class StopRequest:
-    """Turns SIGTERM and Ctrl-C into a request to save and stop.
-
-    While it is entered, `number` holds the signal received, or 0. A second Ctrl-C does not wait.
-    """
-
-    def __init__(self) -> None:
-        self.number = 0
-        self._previous: dict[int, Any] = {}
-
-    def __enter__(self) -> Self:
-        if threading.current_thread() is threading.main_thread():  # No other may handle signals.
-            self._previous = {n: signal.signal(n, self._receive) for n in (signal.SIGTERM, signal.SIGINT)}
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        for number, handler in self._previous.items():
-            signal.signal(number, signal.SIG_DFL if handler is None else handler)
-
-    def _receive(self, number: int, frame: object) -> None:
-        if number == self.number == signal.SIGINT:
-            raise KeyboardInterrupt
-        self.number = number
-
-
 @dataclass
 class Run:
     """Runs the training loop, from a checkpoint's progress to the last step."""
@@ -70,11 +46,11 @@ class Run:
     examples: Examples
     dev: Examples | None
     log: RunLog | None  # Only the first host has one.
-    request: StopRequest = field(default_factory=StopRequest)
+    received: int = 0  # The signal that this host has received, if any.
 
     def train(self, state: State) -> State:
         """Takes the remaining steps. Raises `Stopped`, after saving, if any host is signalled."""
-        with self.request:
+        with self._receiving_signals():
             if self.progress.unscored:
                 self._score(state.params, self.progress.unscored)
             if not is_finished(self.progress, self.config) and not self.progress.unscored:
@@ -94,12 +70,12 @@ class Run:
         task = self.parallel.step.task
         with read_batches(task, self.examples, plans, indices, config.read_processes) as batches:
             for step, batch in enumerate(self.parallel.prefetched(batches), indices.start + 1):
-                state, metrics = self.parallel.update(state, batch, self.request.number)
+                state, metrics = self.parallel.update(state, batch, self.received)
                 # Metrics are read one step late, so that the devices always have work queued.
                 stop = self._record(unread) if unread else 0
                 unread = metrics
                 if jax.process_count() == 1:  # With nobody to agree with, the signal need not go round.
-                    stop = self.request.number
+                    stop = self.received
                 last = step == config.num_steps
                 saved = last or step % config.checkpoint_every == 0
                 scored = self.dev and (last or step % (config.eval_every or config.checkpoint_every) == 0)
@@ -113,9 +89,24 @@ class Run:
                 self.checkpoints.poll()
         return state
 
+    @contextlib.contextmanager
+    def _receiving_signals(self) -> Iterator[None]:
+        """Turns SIGTERM and Ctrl-C into a request to save and stop. A second Ctrl-C does not wait."""
+
+        def receive(number: int, frame: object) -> None:
+            if number == self.received == signal.SIGINT:
+                raise KeyboardInterrupt
+            self.received = number
+
+        with contextlib.ExitStack() as stack:
+            if threading.current_thread() is threading.main_thread():  # No other may handle signals.
+                for number in (signal.SIGTERM, signal.SIGINT):
+                    stack.callback(signal.signal, number, signal.signal(number, receive) or signal.SIG_DFL)
+            yield
+
     def _signal(self) -> int:
         """Returns the signal that any host has received, or 0."""
-        return int(hosts.gathered(self.request.number).max())
+        return int(hosts.gathered(self.received).max())
 
     def _record(self, metrics: dict[str, Array], scored: State | None = None) -> int:
         """Accounts for the next step, scoring the state if one is given. Returns the signal to stop on."""

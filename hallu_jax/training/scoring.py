@@ -99,9 +99,6 @@ class Criterion:
         return metrics[self.metric]
 
 
-def has_stalled(progress: Progress, config: ConfigDict) -> bool:
-    return 0 < config.early_stopping_patience <= progress.scorings_since_best
-
-
 def is_finished(progress: Progress, config: ConfigDict) -> bool:
-    return not progress.unscored and (progress.step >= config.num_steps or has_stalled(progress, config))
+    has_stalled = 0 < config.early_stopping_patience <= progress.scorings_since_best
+    return not progress.unscored and (progress.step >= config.num_steps or has_stalled)

@@ -4,7 +4,6 @@ import contextlib
 import json
 import platform
 import tempfile
-from collections.abc import Iterator
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -33,31 +32,28 @@ LIBRARIES = (
 )
 
 
-@contextlib.contextmanager
-def claim(workdir: Path) -> Iterator[None]:
-    """Locks the workdir. The system frees the lock when its process dies, however it dies."""
-    if (workdir / CONFIG).exists() and not (workdir / METRICS).exists():
+def locked(folder: Path) -> contextlib.AbstractContextManager[Any]:
+    """Locks the folder until the context ends. The system frees the lock however its process dies."""
+    try:
+        return FileLock(folder / ".lock", timeout=0).acquire()
+    except Timeout as error:
+        raise HalluError(f"another run is using {folder}") from error
+
+
+def claim(workdir: Path) -> contextlib.AbstractContextManager[Any]:
+    """Checks that a run may write in the workdir, and returns its lock."""
+    metrics = workdir / METRICS
+    if (workdir / CONFIG).exists() and not metrics.exists():
         raise HalluError(f"{workdir} has a {CONFIG} that is not a run's; choose another --workdir")
-    if (
-        (workdir / METRICS).exists()
-        and (workdir / METRICS).stat().st_size
-        and not (workdir / VERSIONS).exists()
-    ):
+    if metrics.exists() and metrics.stat().st_size and not (workdir / VERSIONS).exists():
         raise HalluError(f"{workdir} has a {METRICS} that is not a run's; choose another --workdir")
-    lock = FileLock(workdir / ".lock", timeout=0)
     try:
         (workdir / CHECKPOINTS).mkdir(parents=True, exist_ok=True)
         for folder in (workdir, workdir / CHECKPOINTS):
             tempfile.TemporaryFile(dir=folder).close()
-        lock.acquire()
-    except Timeout as error:
-        raise HalluError(f"another run is using {workdir}") from error
+        return locked(workdir)
     except OSError as error:
         raise HalluError(f"cannot write to the workdir {workdir}: {error.strerror}") from error
-    try:
-        yield
-    finally:
-        lock.release()
 
 
 def record(workdir: Path, config: ConfigDict) -> None:

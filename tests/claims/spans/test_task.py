@@ -13,7 +13,7 @@ from hallu_jax.claims.text.tokens import word_features
 from hallu_jax.errors import HalluError
 from hallu_jax.io.model_folder import Component, ModelFolder, Threshold, save_model_folder
 from hallu_jax.training.config import load_config
-from hallu_jax.training.hosts import choose_devices
+from hallu_jax.training.hosts import accumulation_steps, choose_devices
 from hallu_jax.training.loop import train
 from hallu_jax.training.step import Step
 from tests.claims.spans.networks import tiny_folder
@@ -205,5 +205,4 @@ def test_impossible_settings_are_named(build, setting, message):
 @pytest.mark.parametrize(("devices", "parts"), [(1, 8), (4, 2), (8, 1)])
 def test_tuning_takes_one_window_at_a_time_on_each_device(devices, parts):
     config = load_config("answers_finetune", [f"--config.num_devices={devices}"])
-    choose_devices(config)
-    assert config.accumulation_steps == parts
+    assert accumulation_steps(config, len(choose_devices(config))) == parts
