@@ -98,15 +98,16 @@ def product_size() -> int:
 
 
 def matmul_rate(precision: str = "float32") -> float:
-    """Returns the FLOP/s of one device in the fastest of a few large matrix products."""
+    """Returns the FLOP/s of one device in a large matrix product."""
     size = product_size()
     matrix = jax.random.normal(jax.random.key(0), (size, size), jnp.dtype(precision))
     product = jax.jit(jnp.dot)
-    return (
-        2
-        * size**3
-        / min(timed(lambda: product(matrix, matrix).block_until_ready()) for _ in range(_PRODUCTS))
-    )
+    return product_rate(lambda: product(matrix, matrix).block_until_ready())
+
+
+def product_rate(product: Callable[[], Any]) -> float:
+    """Returns the FLOP/s in the fastest of a few calls, each a product of two matrices of `product_size`."""
+    return 2 * product_size() ** 3 / min(timed(product) for _ in range(_PRODUCTS))
 
 
 def peak_memory() -> int:

@@ -78,9 +78,7 @@ def airbert(options: Options, scratch: Path, config: AirbertConfig = FULL_SIZE) 
 
     first_calls = {name: timed(score, name, 0) for name in detectors}
     score(PEER, 0)
-    choice = {"compiled": False}
-    if options.compile_peers:
-        choice = pytorch.compile_if_faster(model.layers(), partial(score, PEER, 0), rounds=1)
+    choice = pytorch.compile_if_faster(model.layers(), partial(score, PEER, 0), options, rounds=1)
     with pytorch.stance(choice):
         seconds = alternate({name: partial(score, name) for name in logits}, rounds)
     ours, expected = (np.array([*logits[name].values()]) for name in ("airbert_exact", PEER))

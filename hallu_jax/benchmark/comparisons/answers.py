@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 from transformers import AutoModelForSequenceClassification
-from transformers.utils import logging as transformers_logging
 
 from hallu_jax.benchmark.comparisons import pytorch
 from hallu_jax.benchmark.comparisons.contest import (
@@ -51,7 +50,6 @@ def answers(options: Options, scratch: Path, folder: ModelFolder | None = None) 
     A round is the next part of the rows; all are run before.
     """
     level_ground()
-    transformers_logging.disable_progress_bar()
     parts = parts_of(options, text.answer_rows, ROUNDS, ROWS_PER_ROUND)
     folder = folder or shipped_folder()
     detectors = {OURS: SpanDetector(folder)}
@@ -68,12 +66,10 @@ def answers(options: Options, scratch: Path, folder: ModelFolder | None = None) 
         results = detectors[name].score(parts[index], detectors[name].threshold, None)
         scores[name][index] = [each.p_hallucinated for result in results for each in result.sentences or ()]
 
-    choice = {"compiled": False}
-    score("PyTorch", 0)
-    if options.compile_peers:
-        trial = functools.partial(score, "PyTorch", 0)
-        layers = [*models[CLASSIFIER].backbone.encoder.layer, *models[CLOSE_READER].base_model.encoder.layer]
-        choice = pytorch.compile_if_faster(layers, trial, rounds=2, dynamic=True)
+    trial = functools.partial(score, "PyTorch", 0)
+    trial()
+    layers = [*models[CLASSIFIER].backbone.encoder.layer, *models[CLOSE_READER].base_model.encoder.layer]
+    choice = pytorch.compile_if_faster(layers, trial, options, rounds=2, dynamic=True)
     with pytorch.stance(choice):
         first = {name: sum(timed(score, name, index) for index in range(len(parts))) for name in detectors}
         seconds = alternate({name: functools.partial(score, name) for name in detectors}, len(parts))

@@ -18,12 +18,13 @@ from hallu_jax.benchmark.made_up.weights import BERT_BASE
 from hallu_jax.benchmark.plan import Options
 from hallu_jax.benchmark.timing import alternate, timed
 from hallu_jax.convert.encoder import encoder_rules
-from hallu_jax.convert.rules import apply_rules, dense
+from hallu_jax.convert.encoder_config import transformers_config
+from hallu_jax.convert.pytorch import gaze as torch_gaze
+from hallu_jax.convert.rules import apply_rules
 from hallu_jax.inference.model import Model
 from hallu_jax.io.model_folder import Component
-from hallu_jax.models.base import Batch, Params
+from hallu_jax.models.base import Batch
 from hallu_jax.models.encoder_config import EncoderConfig
-from hallu_jax.models.gaze import ClassifierConfig, GazeClassifier
 from hallu_jax.models.text import TextConfig, TextModel
 
 ROWS, LENGTH, ROUNDS = 16, 64, 10
@@ -42,8 +43,9 @@ class _LastStates(torch.nn.Module):
 
 def bert_forward(options: Options, scratch: Path, encoder: EncoderConfig = BERT_BASE) -> list[dict[str, Any]]:
     level_ground()
-    model, config = _LastStates(pytorch.randomised(bert(encoder))).eval(), TextConfig(encoder=encoder)
-    params, _ = apply_rules(pytorch.arrays(model.model), TextModel(config), encoder_rules("", "encoder"))
+    bert = pytorch.randomised(BertModel(BertConfig(**transformers_config(encoder)), add_pooling_layer=False))
+    model, config = _LastStates(bert).eval(), TextConfig(encoder=encoder)
+    params, _ = apply_rules(pytorch.arrays(bert), TextModel(config), encoder_rules("", "encoder"))
     forward = Model(Component("text", config, params)).compiled(lambda outputs: outputs.hidden)
     ids = np.random.default_rng(0).integers(1, encoder.vocab_size, (ROWS, LENGTH), np.int32)
     batch = {"input_ids": ids, "attention_mask": np.ones_like(ids)}
@@ -52,33 +54,33 @@ def bert_forward(options: Options, scratch: Path, encoder: EncoderConfig = BERT_
     def through(module: Callable[..., torch.Tensor]) -> np.ndarray:
         return module(**pytorch.tensors(batch)).cpu().numpy()
 
-    runs: dict[str, Callable[[], np.ndarray]] = {
-        OURS: lambda: np.asarray(forward(batch)),
-        "PyTorch": lambda: through(model),
+    runs: dict[str, Callable[[int], np.ndarray]] = {
+        OURS: lambda _: np.asarray(forward(batch)),
+        "PyTorch": lambda _: through(model),
     }
     not_run = {}
     if reason := pytorch.why_no_onnx():
         not_run["ONNX Runtime"] = reason
     else:
         session = pytorch.onnx_session(pytorch.export_onnx(model, batch, scratch))
-        runs["ONNX Runtime"] = lambda: through(lambda **inputs: session(inputs))
-    first_calls = {name: timed(run) for name, run in runs.items()}
+        runs["ONNX Runtime"] = lambda _: through(lambda **inputs: session(inputs))
+    first_calls = {name: timed(run, 0) for name, run in runs.items()}
     if options.compile_peers:
         # Freezing lets it pack the weights once, as ONNX Runtime does.
         compiled = torch.compile(model)
         try:
             with torch._inductor.config.patch(freezing=True):
                 first_calls["torch.compile"] = timed(through, compiled)
-            runs["torch.compile"] = lambda: through(compiled)
+            runs["torch.compile"] = lambda _: through(compiled)
         except torch._dynamo.exc.BackendCompilerFailed as error:
             not_run["torch.compile"] = str(error).splitlines()[0]
     for name, reason in not_run.items():
         logger.warning("%s is left out: %s", name, reason)
 
-    ours = runs[OURS]()
-    differences = {name: agreement(name, ours, run()) for name, run in runs.items() if name != OURS}
+    ours = runs[OURS](0)
+    differences = {name: agreement(name, ours, run(0)) for name, run in runs.items() if name != OURS}
     rounds = options.rounds or ROUNDS
-    seconds = alternate({name: _every_round(run) for name, run in runs.items()}, rounds)
+    seconds = alternate(runs, rounds)
     peers = [
         Peer(name, seconds[name], True, differences[name], {"first_call_seconds": first_calls[name]})
         for name in sorted(differences, key=lambda name: sum(seconds[name]))
@@ -95,71 +97,24 @@ def bert_forward(options: Options, scratch: Path, encoder: EncoderConfig = BERT_
     return [figures | {"not_run": not_run}]
 
 
-def _every_round(run: Callable[[], Any]) -> Callable[[int], Any]:
-    return lambda _: run()
+class Classifier(torch_gaze.GazeClassifier):
+    """The gaze classifier that `export` gives to PyTorch, which can also leave out some of its work."""
 
-
-def bert(encoder: EncoderConfig, *, pooler: bool = False) -> BertModel:
-    config = BertConfig(
-        vocab_size=encoder.vocab_size,
-        hidden_size=encoder.width,
-        num_hidden_layers=encoder.layers,
-        num_attention_heads=encoder.block.heads,
-        intermediate_size=encoder.block.mlp_width,
-        hidden_dropout_prob=encoder.block.dropout,
-        attention_probs_dropout_prob=encoder.block.attention_dropout,
-        attn_implementation="sdpa",
-    )
-    return BertModel(config, add_pooling_layer=pooler)
-
-
-class Classifier(nn.Module):
-    """Mirrors `GazeClassifier`, with the pooled head or that of `BertForSequenceClassification`."""
-
-    def __init__(self, config: ClassifierConfig) -> None:
-        super().__init__()
-        self.config = config
-        self.encoder = bert(config.encoder, pooler=config.head == "first_token")
-        self.trims = False  # Whether the last layer computes only the first token, as ours does.
-        self.dropout = nn.Dropout(config.encoder.block.dropout)
-        self.classifier = nn.Linear(config.encoder.width, 1)
-        if config.saliency:
-            self.saliency = bert(config.saliency.encoder)
-            self.head_in = nn.Linear(config.saliency.encoder.width, config.saliency.head_width)
-            self.head_out = nn.Linear(config.saliency.head_width, 1)
+    trims = False  # Whether the last layer computes only the first token, as ours does.
 
     def forward(self, input_ids: Tensor, token_type_ids: Tensor, attention_mask: Tensor) -> Tensor:
-        inputs = {"input_ids": input_ids, "token_type_ids": token_type_ids, "attention_mask": attention_mask}
-        if self.config.head == "first_token":
-            return self.classifier(self.dropout(self.encoder.pooler(self._first_token(inputs))))[:, 0]
-        hidden = self.encoder(**inputs).last_hidden_state
-        weights = attention_mask[..., None].to(hidden.dtype)
-        if self.config.saliency:
-            gaze = self.saliency(**inputs).last_hidden_state
-            weights = weights * self.head_out(self.head_in(gaze).relu()).sigmoid()
-        return self.classifier(self.dropout((weights * hidden).sum(1) / weights.sum(1)))[:, 0]
-
-    def _first_token(self, inputs: dict[str, Tensor]) -> Tensor:
         if not self.trims:
-            return self.encoder(**inputs).last_hidden_state
+            return super().forward(input_ids, token_type_ids, attention_mask)
+        bert = self.language_model
         with self.only(slice(-1)):
-            states = self.encoder(**inputs).last_hidden_state
-        layer = self.encoder.encoder.layer[-1]
-        attended = _attend_from_first(layer.attention.self, states, inputs["attention_mask"])
-        return layer.feed_forward_chunk(layer.attention.output(attended, states[:, :1]))
-
-    def converted(self) -> Params:
-        rules = [
-            *encoder_rules(r"encoder\.", "encoder"),
-            *encoder_rules(r"saliency\.", "saliency/encoder"),
-            *dense("(head_in|head_out)", r"saliency/\1"),
-            *dense(r"encoder\.pooler\.dense", "pooler"),
-            *dense("classifier", "classifier"),
-        ]
-        return apply_rules(pytorch.arrays(self), GazeClassifier(self.config), rules)[0]
+            states = bert(input_ids, attention_mask=attention_mask, token_type_ids=token_type_ids)[0]
+        layer = bert.encoder.layer[-1]
+        attended = _attend_from_first(layer.attention.self, states, attention_mask)
+        first = layer.feed_forward_chunk(layer.attention.output(attended, states[:, :1]))
+        return self.cls_layer(self.dropout(bert.pooler(first)))[:, 0]
 
     def stacks(self) -> list[nn.Module]:
-        return [each.encoder for each in self.children() if isinstance(each, BertModel)]
+        return [each.encoder for each in self.modules() if isinstance(each, BertModel)]
 
     @contextlib.contextmanager
     def only(self, kept: slice) -> Iterator[None]:

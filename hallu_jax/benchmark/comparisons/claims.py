@@ -10,7 +10,6 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 from transformers import AutoModel, AutoModelForSequenceClassification
-from transformers.utils import logging as transformers_logging
 
 from hallu_jax.benchmark.comparisons import pytorch
 from hallu_jax.benchmark.comparisons.contest import OURS, Peer, agreement, entry, level_ground, parts_of
@@ -44,7 +43,6 @@ def claims_check(
     recipe = recipe or default_recipe()
     folder = support_folder(recipe)
     settings = folder.settings_as(SupportSettings)
-    transformers_logging.disable_progress_bar()
     nli = TorchNli(folder.components["classifier"], settings.supported_label, _checkpoint(recipe["nli"]))
     encoders = [
         TorchEncoder(folder.components[name], _checkpoint(source))
@@ -63,11 +61,9 @@ def claims_check(
         results[name][index] = list(detectors[name].score(parts[index][:rows], 0, None))
 
     first_pass = sum(timed(score, OURS, index) for index in range(len(parts)))
-    choice = {"compiled": False}
     trial = functools.partial(score, PEER, 0, _TRIAL_ROWS)
     trial()
-    if options.compile_peers:
-        choice = pytorch.compile_if_faster(nli.layers, trial, rounds=2, dynamic=True)
+    choice = pytorch.compile_if_faster(nli.layers, trial, options, rounds=2, dynamic=True)
     with pytorch.stance(choice):
         if choice["compiled"]:  # It compiles anew for some shapes, as we do.
             for index in range(len(parts)):

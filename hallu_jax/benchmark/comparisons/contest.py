@@ -7,6 +7,8 @@ from typing import Any
 
 import jax
 import numpy as np
+import torch
+from transformers.utils import logging as transformers_logging
 
 from hallu_jax.benchmark import machine
 from hallu_jax.benchmark.comparisons import pytorch
@@ -41,7 +43,10 @@ def level_ground() -> None:
     On a GPU, JAX alone would round the inputs of float32 products to TF32.
     """
     jax.config.update("jax_default_matmul_precision", "highest")
-    pytorch.configure()
+    pytorch.device()  # Refuses hardware that PyTorch cannot use.
+    torch.manual_seed(0)
+    torch.set_num_threads(min(torch.get_num_threads(), machine.cores()))
+    transformers_logging.disable_progress_bar()
 
 
 def agreement(peer: str, ours: Any, theirs: Any, tolerance: float = TOLERANCE) -> float:

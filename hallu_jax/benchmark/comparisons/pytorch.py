@@ -15,6 +15,7 @@ import torch
 from torch import Tensor
 
 from hallu_jax.benchmark import machine
+from hallu_jax.benchmark.plan import Options
 from hallu_jax.benchmark.timing import alternate, timed
 from hallu_jax.errors import HalluError
 from hallu_jax.inference.batching import pad_batch, usual_rows
@@ -33,12 +34,6 @@ def device() -> torch.device:
             f"JAX runs on a {platform} and this PyTorch cannot; JAX_PLATFORMS=cpu compares on the CPU"
         )
     return torch.device("cuda")
-
-
-def configure() -> None:
-    device()
-    torch.manual_seed(0)
-    torch.set_num_threads(min(torch.get_num_threads(), machine.cores()))
 
 
 def tensors(batch: Mapping[str, np.ndarray]) -> dict[str, torch.Tensor]:
@@ -62,16 +57,23 @@ def randomised(model: torch.nn.Module) -> Any:
 def matmul_rate() -> float:
     size = machine.product_size()
     matrix = torch.randn(size, size, device=device())
-    return 2 * size**3 / min(timed(lambda: float((matrix @ matrix)[0, 0])) for _ in range(8))
+    return machine.product_rate(lambda: float((matrix @ matrix)[0, 0]))
 
 
 def compile_if_faster(
-    layers: Iterable[torch.nn.Module], trial: Callable[[], Any], *, rounds: int, dynamic: bool = False
+    layers: Iterable[torch.nn.Module],
+    trial: Callable[[], Any],
+    options: Options,
+    *,
+    rounds: int,
+    dynamic: bool = False,
 ) -> dict[str, Any]:
     """Times `trial` with the layers compiled and not, and returns which was faster, for `stance`.
 
     Layers of one class share their compiled code, so this takes a fraction of a whole model's time.
     """
+    if not options.compile_peers:
+        return {"compiled": False}
     for layer in layers:
         layer.compile(dynamic=dynamic)
     try:

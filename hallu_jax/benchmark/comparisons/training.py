@@ -15,11 +15,12 @@ from hallu_jax.benchmark.made_up import text, weights
 from hallu_jax.benchmark.plan import Options
 from hallu_jax.benchmark.timing import alternate, timed
 from hallu_jax.claims.gaze.train import ClassifierTask
-from hallu_jax.convert.gaze import AUTHORS_LENGTH
+from hallu_jax.convert.gaze import AUTHORS_LENGTH, UNUSED, classifier_rules, exported_config
+from hallu_jax.convert.rules import apply_rules
 from hallu_jax.io.model_folder import Component, ModelFolder, save_model_folder
 from hallu_jax.models.base import Batch
 from hallu_jax.models.encoder_config import EncoderConfig
-from hallu_jax.models.gaze import ClassifierConfig, Head, SaliencyConfig
+from hallu_jax.models.gaze import ClassifierConfig, GazeClassifier, Head, SaliencyConfig
 from hallu_jax.training.batches import TrainingPlans
 from hallu_jax.training.config import load_config
 from hallu_jax.training.parallel import Replicated
@@ -40,8 +41,11 @@ class Contestants:
         module = SaliencyConfig(encoder=encoder) if saliency else None
         head: Head = "pooled" if saliency else "first_token"
         network = ClassifierConfig(encoder=encoder, saliency=module, head=head, max_length=AUTHORS_LENGTH)
-        model = pytorch.randomised(Classifier(network))
-        start = Component("gaze_classifier", network, model.converted(), weights.tokenizer())
+        model = pytorch.randomised(Classifier(exported_config(network)))
+        params, _ = apply_rules(
+            pytorch.arrays(model), GazeClassifier(network), classifier_rules(), dropped=UNUSED
+        )
+        start = Component("gaze_classifier", network, params, weights.tokenizer())
         save_model_folder(ModelFolder("claim_classifier", {"classifier": start}), scratch / "start")
         config = load_config("claims_gab")
         config.update(init_from=str(scratch / "start"), batch_size=rows, dropout=encoder.block.dropout)
@@ -72,12 +76,10 @@ class Contestants:
         return jax.jit(partial(self.task.network.run, logit_only=True))(self._state.params, batch).logit
 
     def tune_peer(self, batch: Batch, options: Options, *, dynamic: bool = False) -> dict[str, Any]:
-        if not options.compile_peers:
-            return {"compiled": False}
         layers = [layer for stack in self.theirs.model.stacks() for layer in stack.layer]
         with self.theirs.model.only(slice(1)):
             return pytorch.compile_if_faster(
-                layers, lambda: float(self.theirs.gradients(batch)), rounds=3, dynamic=dynamic
+                layers, lambda: float(self.theirs.gradients(batch)), options, rounds=3, dynamic=dynamic
             )
 
     def peer_update(self, choice: dict[str, Any], *batches: Batch) -> None:
