@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -100,7 +100,8 @@ def claim_outcomes(detector: Detector, records: Sequence[Record], store: Path) -
             if result.error:
                 logger.warning("warning: row %d was not scored: %s", result.row, result.error)
         outcomes += judged.outcomes
-        _store(judged.outcomes, path)
+        stored = {"format_version": FORMAT_VERSION, "outcomes": [*map(asdict, judged.outcomes)]}
+        write_whole(path, json.dumps(stored))
         logger.info("Scored %d of %d rows", first + len(part), len(records))
     return outcomes
 
@@ -121,11 +122,6 @@ def on_common_rows(runs: dict[str, Runs], total: int) -> tuple[dict[str, Runs], 
     note = f"{len(kept):,} rows, {sum(outcome.hallucinated for outcome in kept):,} hallucinated"
     left_out = f"; {total - len(kept):,} more are left out, as a model could not score them"
     return runs, f"{note}{left_out if len(kept) < total else ''}."
-
-
-def _store(outcomes: Iterable[Outcome], path: Path) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    write_whole(path, json.dumps({"format_version": FORMAT_VERSION, "outcomes": [*map(asdict, outcomes)]}))
 
 
 def read_stored(path: Path) -> dict[str, Any]:

@@ -12,74 +12,62 @@ def _file(repository: str, commit: str, path: str, sha256: str = "", *, place: s
     return Published(place, at_commit(repository, commit, path), terms, sha256 and f"sha256:{sha256}")
 
 
+def _files(repository: str, commit: str, path: str, *, place: str = "", **sums: str) -> tuple[Published, ...]:
+    """Returns a file for each keyword, which stands for `{}` in `path` and `place`, and gives its SHA-256."""
+    return tuple(
+        _file(repository, commit, path.format(name), sha256, place=place.format(name))
+        for name, sha256 in sums.items()
+    )
+
+
 def _repository(repository: str, commit: str) -> Published:
     place, address = f"downloads/{repository.partition('/')[2]}.zip", f"https://github.com/{repository}"
     return Published(place, f"{address}/archive/{commit}.zip", f"see {address}")
 
 
-_RAGTRUTH = tuple(
-    _file("ParticleMedia/RAGTruth", "c103204b9ce28d6bbad859304bf30de72b8ed8fe", f"dataset/{name}", sha256)
-    for name, sha256 in {
-        "response.jsonl": "e4c2e4ac24fff676d8984cc61c35d791612fadc58015335d97dd632375e18073",
-        "source_info.jsonl": "0dffc26ea9f3c1c3d7c7e8336b56ef1646e3cec876edffcca3c9c624d12d578b",
-    }.items()
+_RAGTRUTH = _files(
+    "ParticleMedia/RAGTruth",
+    "c103204b9ce28d6bbad859304bf30de72b8ed8fe",
+    "dataset/{}.jsonl",
+    response="e4c2e4ac24fff676d8984cc61c35d791612fadc58015335d97dd632375e18073",
+    source_info="0dffc26ea9f3c1c3d7c7e8336b56ef1646e3cec876edffcca3c9c624d12d578b",
 )
-_SUMMEDITS = tuple(
-    _file(
-        "salesforce/factualNLG",
-        "639f58a55baf34b32fe4b0137c062735fa9e360a",
-        f"data/summedits/summedits_{domain}.json",
-        sha256,
-    )
-    for domain, sha256 in {
-        "ectsum": "dc255beb81ff1194b9069dfe03c1f888e0c5357c117e304bb44baaaa381a718b",
-        "news": "aa06a1998cf7bfe6e40f8a79e0c10a1f77528165d8659056202c0ed679191c8e",
-        "podcast": "3d6c777190ff1cad633fed48b52856774e078d8a8b78ae00189df7abb506f8dc",
-        "qmsumm": "011e2b70ba291d1a75d14526fcacb156f70cb6ed66b375143768389b6db67bff",
-        "sales_call": "81381ad89c8e3dd8450ee6355f847e8b76cbb134e126d5568a79a33334bb1fef",
-        "sales_email": "8267fffdd318e513bde0f7efbd9226f908f1a5a2944f783902fdd0d6b0b8ccef",
-        "samsum": "1d65ca667e646c7cc1cde9e6b35bdf43531eeea9191c692a9ac9ec0aa84eb5b5",
-        "scitldr": "b4d359277bafa11587505f0332797266b69c316c713db17376f0d99413e4b350",
-    }.items()
+_SUMMEDITS = _files(
+    "salesforce/factualNLG",
+    "639f58a55baf34b32fe4b0137c062735fa9e360a",
+    "data/summedits/summedits_{}.json",
+    ectsum="dc255beb81ff1194b9069dfe03c1f888e0c5357c117e304bb44baaaa381a718b",
+    news="aa06a1998cf7bfe6e40f8a79e0c10a1f77528165d8659056202c0ed679191c8e",
+    podcast="3d6c777190ff1cad633fed48b52856774e078d8a8b78ae00189df7abb506f8dc",
+    qmsumm="011e2b70ba291d1a75d14526fcacb156f70cb6ed66b375143768389b6db67bff",
+    sales_call="81381ad89c8e3dd8450ee6355f847e8b76cbb134e126d5568a79a33334bb1fef",
+    sales_email="8267fffdd318e513bde0f7efbd9226f908f1a5a2944f783902fdd0d6b0b8ccef",
+    samsum="1d65ca667e646c7cc1cde9e6b35bdf43531eeea9191c692a9ac9ec0aa84eb5b5",
+    scitldr="b4d359277bafa11587505f0332797266b69c316c713db17376f0d99413e4b350",
 )
-_WICE_DEV, _WICE_TEST = (
-    _file(
-        "ryokamoi/wice",
-        "ddeb6c183665e2a20c5f03c5aa07f03888b9870f",
-        f"data/entailment_retrieval/claim/{split}.jsonl",
-        sha256,
-    )
-    for split, sha256 in {
-        "dev": "67531ca79bde4c81d3752fb69d9cb0d3d6763de5c3028f548b83ef053a6f8042",
-        "test": "4c91b9e9590cfcd8f8a0f7288b5ff315af8ade946d7bf26f50fbd671bb86dbe8",
-    }.items()
+_WICE_DEV, _WICE_TEST = _files(
+    "ryokamoi/wice",
+    "ddeb6c183665e2a20c5f03c5aa07f03888b9870f",
+    "data/entailment_retrieval/claim/{}.jsonl",
+    dev="67531ca79bde4c81d3752fb69d9cb0d3d6763de5c3028f548b83ef053a6f8042",
+    test="4c91b9e9590cfcd8f8a0f7288b5ff315af8ade946d7bf26f50fbd671bb86dbe8",
 )
-_DEFACTO_TRAIN, _DEFACTO_VAL, _DEFACTO_TEST = (
-    _file(
-        "microsoft/DeFacto",
-        "33e64fd2d49fc911eba9dd6fdcb380c9f624d284",
-        f"data/{split}.jsonl",
-        sha256,
-        place=f"claims/defacto/{split}.jsonl",
-    )
-    for split, sha256 in {
-        "train": "53a0e42f2d627170e00d3db32a367bfe8280f2a61c77aee6e2f8a2a354b72f78",
-        "val": "f7f4ec9c2526d5e7bb542dcfb05d5df6444d9840cc3036ef6b90a8d5377b6466",
-        "test": "",
-    }.items()
+_DEFACTO_TRAIN, _DEFACTO_VAL, _DEFACTO_TEST = _files(
+    "microsoft/DeFacto",
+    "33e64fd2d49fc911eba9dd6fdcb380c9f624d284",
+    "data/{}.jsonl",
+    place="claims/defacto/{}.jsonl",
+    train="53a0e42f2d627170e00d3db32a367bfe8280f2a61c77aee6e2f8a2a354b72f78",
+    val="f7f4ec9c2526d5e7bb542dcfb05d5df6444d9840cc3036ef6b90a8d5377b6466",
+    test="",
 )
-_FOOL_ME_TWICE_DEV, _FOOL_ME_TWICE_TEST = (
-    _file(
-        "google-research/fool-me-twice",
-        "eebcb7a3ea6c486542dc292fb783ee6a0dad4b08",
-        f"dataset/{split}.jsonl",
-        sha256,
-        place=f"claims/fool_me_twice/{split}.jsonl",
-    )
-    for split, sha256 in {
-        "dev": "eeb36a4757fb86412f1d7ad5197ffd6ffa837c1cf7fb3c0067d82d0b65257229",
-        "test": "",
-    }.items()
+_FOOL_ME_TWICE_DEV, _FOOL_ME_TWICE_TEST = _files(
+    "google-research/fool-me-twice",
+    "eebcb7a3ea6c486542dc292fb783ee6a0dad4b08",
+    "dataset/{}.jsonl",
+    place="claims/fool_me_twice/{}.jsonl",
+    dev="eeb36a4757fb86412f1d7ad5197ffd6ffa837c1cf7fb3c0067d82d0b65257229",
+    test="",
 )
 _CG2C = _file(
     "derenlei/FactCG",

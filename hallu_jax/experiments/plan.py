@@ -11,25 +11,21 @@ import shlex
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ml_collections import ConfigDict
 
-from hallu_jax import registry
 from hallu_jax.errors import HalluError
 from hallu_jax.experiments.figures import FORMAT_VERSION, ResultTable, read_stored
 from hallu_jax.experiments.inputs import Input, digest
 from hallu_jax.io.fingerprints import fingerprint
 from hallu_jax.io.model_folder import is_model_folder
 from hallu_jax.io.output import write_whole
-from hallu_jax.registry import task_class
+from hallu_jax.registry import DATASETS, task_class
 from hallu_jax.training import datasets
-from hallu_jax.training.config import PREFIX, flat_settings, load_config
+from hallu_jax.training.config import PREFIX, SAME_MODEL, flat_settings, load_config
 from hallu_jax.training.loop import train
 from hallu_jax.training.workdir import CHECKPOINTS, MODEL
-
-if TYPE_CHECKING:
-    from hallu_jax.experiments.figures import ResultTable
 
 logger = logging.getLogger(__name__)
 
@@ -109,10 +105,6 @@ def in_order(needs: Iterable[Need]) -> list[Need]:
 
 
 STEPS = "steps.json"  # The key under which each run was started, and each other step finished.
-_SAME_MODEL = {
-    *("parallel", "accumulation_steps", "remat", "attention_kernel", "platform", "num_devices"),
-    *("log_every", "keep_checkpoints", "profile_steps", "wandb_project", "read_workers", "read_processes"),
-}
 
 
 @dataclass
@@ -148,7 +140,7 @@ class Workspace:
         if isinstance(need, Input):
             return self.digest(need)
         settings = self._overrides(need) if isinstance(need, Training) else {}
-        settings = {name: value for name, value in settings.items() if name not in _SAME_MODEL}
+        settings = {name: value for name, value in settings.items() if name not in SAME_MODEL}
         settings |= {name: "" if isinstance(it, Need | FileIn) else it for name, it in need.settings.items()}
         recipe = need.config if isinstance(need, Training) else need.name
         return fingerprint([recipe, settings, [self.key(each) for each in needs_of(need)]])
@@ -186,9 +178,7 @@ class Workspace:
             logger.info("Preparing %s", step.name)
             source = os.path.commonpath([self.path(each) for each in step.needs]) if step.needs else None
             options = {name: str(value) for name, value in self._settings(step).items()}
-            datasets.prepare(
-                pkgutil.resolve_name(registry.DATASETS[step.name]), source, self.datasets, options
-            )
+            datasets.prepare(pkgutil.resolve_name(DATASETS[step.name]), source, self.datasets, options)
         elif isinstance(step, Written):
             logger.info("Writing %s", self.path(step))
             step.write(self.path(step), self._settings(step))

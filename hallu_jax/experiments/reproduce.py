@@ -4,8 +4,6 @@ import logging
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from hallu_jax import __version__
 from hallu_jax.errors import HalluError
 from hallu_jax.experiments import catalogue
@@ -26,6 +24,7 @@ from hallu_jax.io.fingerprints import fingerprint
 from hallu_jax.io.output import to_json, write_whole
 from hallu_jax.training.config import PREFIX, flat_settings
 from hallu_jax.training.settings import unknown_key
+from hallu_jax.training.workdir import locked
 
 logger = logging.getLogger(__name__)
 
@@ -50,15 +49,8 @@ def reproduce(
         workspace.check_unchanged(experiment.steps)
     for name, (experiment, workspace) in plans.items():
         workspace.folder.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(workspace.folder / ".lock", timeout=0)
-        try:
-            lock.acquire()
-        except Timeout as error:
-            raise HalluError(f"another run is using {workspace.folder}") from error
-        try:
+        with locked(workspace.folder):
             _finish(name, size, experiment, workspace)
-        finally:
-            lock.release()
         yield workspace.folder / MARKDOWN
 
 
