@@ -7,7 +7,6 @@ import logging
 import timeit
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from functools import cached_property
 from typing import Any
 
 import jax
@@ -62,7 +61,8 @@ class Model:
         self.params: Params = jax.device_put(
             params if precision == "float32" else with_rounded_kernels(params, precision)
         )
-        self._copies: dict[jax.Device, Params] = {}
+        self._params_on = functools.cache(functools.partial(jax.device_put, self.params))  # By device.
+        self._all_outputs = jax.jit(self.module.run)
 
     def __call__(self, batch: Batch) -> Any:
         with scoring_precision():  # On one device, since the caller may combine the arrays of several calls.
@@ -87,15 +87,6 @@ class Model:
                 return run(params, batch, *arguments, **options)
 
         return call
-
-    def _params_on(self, device: jax.Device) -> Params:
-        if device not in self._copies:
-            self._copies[device] = jax.device_put(self.params, device)
-        return self._copies[device]
-
-    @cached_property
-    def _all_outputs(self) -> Callable[[Params, Batch], Any]:
-        return jax.jit(lambda params, batch: self.module.run(params, batch))
 
 
 def _as_array(value: Any) -> Any:
