@@ -24,9 +24,8 @@ The names given to layers are stored in model folders: "tilt" is e, "urge" a and
 c, "gaps" g, and "looks" the words' embeddings among the views.
 """
 
-import dataclasses
 from dataclasses import dataclass
-from typing import ClassVar, Self
+from typing import ClassVar
 
 import flax.linen as nn
 import jax
@@ -220,9 +219,6 @@ class TaggerConfig:
 
     airbert: AirbertConfig
     aligner: AlignerConfig
-
-    def with_dropout(self, rate: float, attention: float | None = None) -> Self:
-        return dataclasses.replace(self, airbert=self.airbert.with_dropout(rate, attention))
 
 
 @struct.dataclass

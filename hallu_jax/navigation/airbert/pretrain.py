@@ -5,6 +5,7 @@ import logging
 import random
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -14,21 +15,18 @@ from jaxtyping import Array, Bool, Float, Int
 from ml_collections import ConfigDict
 
 from hallu_jax.errors import HalluError
-from hallu_jax.io.model_folder import ModelFolder
 from hallu_jax.models.airbert import LOCATION_SIZE, STEP, Airbert
 from hallu_jax.models.base import Batch, Params
 from hallu_jax.navigation.airbert.detector import NETWORK, AirbertSettings
 from hallu_jax.navigation.airbert.train import initial_params, starting_point
 from hallu_jax.navigation.graph import Route, wrong_routes
-from hallu_jax.navigation.inputs.instructions import InstructionEncoder, pad_rows
+from hallu_jax.navigation.inputs.instructions import pad_rows
 from hallu_jax.navigation.inputs.regions import EncodedRegions, RegionEncoder
-from hallu_jax.navigation.synthesis.pair_rows import naming_row, read_correct
+from hallu_jax.navigation.synthesis.pair_rows import read_correct
 from hallu_jax.navigation.training.task import NavigationTask, route_fields, route_of
-from hallu_jax.training.cache import cached_examples
 from hallu_jax.training.sources import Source
-from hallu_jax.training.task import Example, Examples
+from hallu_jax.training.task import Example
 
-CACHE_VERSION = 1
 # Of the chosen words, these shares become [MASK] and a random word, and the rest stay as they are.
 _HIDDEN_WORDS, _RANDOM_WORDS = 0.8, 0.1
 _ZEROED_REGIONS = 0.9
@@ -69,44 +67,29 @@ class PretrainingTask(NavigationTask):
             start = dataclasses.replace(start, params=params)
         self.start = start
         model = dataclasses.replace(start.config, region_targets=targets)
-        self.network = Airbert(
-            model.with_dropout(config.dropout, config.attention_dropout),
-            self.dtype,
-            self.remat,
-            attention_kernel=self.attention_kernel,
-        )
-
-    @cached_property
-    def texts(self) -> InstructionEncoder:
-        return InstructionEncoder(self.tokenizer, self.network.config.text.max_length)
+        self.network = self.new_network(Airbert, model.with_dropout(config.dropout, config.attention_dropout))
 
     @cached_property
     def paths(self) -> RegionEncoder:
-        scene, model = self.scene, self.network.config
-        return RegionEncoder(scene.buildings, scene.observations, scene.settings(AirbertSettings), model)
+        return self.path_encoder(RegionEncoder, self.network.config)
 
     def pretrained_params(self) -> Params:
         return initial_params(self)
 
-    def encode_source(self, source: Source) -> Examples:
+    def encode_source(self, source: Source) -> Iterator[Example]:
+        copies, wrong_paths, shuffled_paths = self.recipe(source)
+        correct, rng = read_correct(source, source.name) * copies, random.Random(0)
+        wrong = iter(wrong_routes([each.route for each in correct for _ in range(wrong_paths)]))
+        for row, route, text in correct:
+            yield route_fields(row, route) | {
+                "ids": self.token_ids(text, source, row),
+                "wrong": [route_fields(row, next(wrong)) for _ in range(wrong_paths)],
+                "orders": [_other_order(len(route.path), rng) for _ in range(shuffled_paths)],
+            }
+
+    def recipe(self, source: Source) -> list[Any]:
         data = self.config.data
-        copies = data.copies if source.name in data.train else 1
-
-        def encode() -> Iterator[Example]:
-            correct, rng = read_correct(source, source.name) * copies, random.Random(0)
-            wrong = iter(wrong_routes([each.route for each in correct for _ in range(data.wrong_paths)]))
-            for row, route, text in correct:
-                with naming_row(source.name, row):
-                    ids = self.texts.encode(text)
-                yield route_fields(row, route) | {
-                    "ids": ids,
-                    "wrong": [route_fields(row, next(wrong)) for _ in range(data.wrong_paths)],
-                    "orders": [_other_order(len(route.path), rng) for _ in range(data.shuffled_paths)],
-                }
-
-        key = [type(self).__name__, CACHE_VERSION, source.identity, self.tokenizer, self.texts.max_length]
-        recipe = [copies, data.wrong_paths, data.shuffled_paths]
-        return cached_examples([*key, recipe], encode, lambda example: len(example["ids"]))
+        return [data.copies if source.name in data.train else 1, data.wrong_paths, data.shuffled_paths]
 
     def collate(self, examples: Sequence[Example], length: int) -> Batch:
         paths = []
@@ -190,9 +173,6 @@ class PretrainingTask(NavigationTask):
         """Returns the mean of each loss, and the share of instructions whose own path is ranked first."""
         means = {name: float(np.mean([output[name] for output in outputs])) for name in outputs[0]}
         return {name if name == "ranked_first" else f"{name}_loss": mean for name, mean in means.items()}
-
-    def calibrated(self, folder: ModelFolder) -> ModelFolder:
-        return folder  # It is not a detector yet.
 
 
 def shuffled(path: EncodedRegions, order: Sequence[int]) -> EncodedRegions:

@@ -5,6 +5,7 @@ import itertools
 import logging
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
+from typing import Any
 
 import jax
 import numpy as np
@@ -24,19 +25,15 @@ from hallu_jax.navigation.airbert.guided_init import guided_params
 from hallu_jax.navigation.inputs.instructions import InstructionEncoder
 from hallu_jax.navigation.inputs.paths import MOTION_SIZE
 from hallu_jax.navigation.inputs.regions import RegionEncoder
-from hallu_jax.navigation.synthesis.pair_rows import RoutedPair, naming_row, read_pairs
+from hallu_jax.navigation.synthesis.pair_rows import RoutedPair, read_pairs
 from hallu_jax.navigation.training.scene import TrainingScene, whitening_layer
 from hallu_jax.navigation.training.task import NavigationTask, route_fields
-from hallu_jax.training.cache import cached_examples
 from hallu_jax.training.sources import Source
-from hallu_jax.training.task import Example, Examples
+from hallu_jax.training.task import Example
 
-CACHE_VERSION = 1
 LOSSES = ("contrastive", "likelihood", "both")
 _SIDES = ("positive", "negative")
 _VOCABULARY_PAIRS = 30_000  # Enough to meet each R2R instruction twice.
-
-
 _WHITENED_DEVIATION = 0.3  # At 1, the features would drown the directions that are added to them.
 
 logger = logging.getLogger(__name__)
@@ -93,23 +90,13 @@ class ContrastiveTask(NavigationTask):
             for _, _, pair in itertools.islice(self._pairs(source), _VOCABULARY_PAIRS):
                 yield from (pair.positive, pair.negative)
 
-    def encode_source(self, source: Source) -> Examples:
-        def encode() -> Iterator[Example]:
-            for row, route, pair in self._pairs(source):
-                with naming_row(source.name, row):
-                    ids = {side: self.texts.encode(getattr(pair, side)) for side in _SIDES}
-                yield ids | route_fields(row, route)
+    def encode_source(self, source: Source) -> Iterator[Example]:
+        for row, route, pair in self._pairs(source):
+            ids = {side: self.token_ids(getattr(pair, side), source, row) for side in _SIDES}
+            yield ids | route_fields(row, route)
 
-        recipe = [self.config.data.synthetic_pairs, self.config.data.synthesis_seed, self.scene.nouns]
-        key = [
-            "navigation_pairs",
-            CACHE_VERSION,
-            source.identity,
-            self.tokenizer,
-            self.texts.max_length,
-            recipe,
-        ]
-        return cached_examples(key, encode, lambda example: max(len(example[side]) for side in _SIDES))
+    def recipe(self, source: Source) -> list[Any]:
+        return [self.config.data.synthetic_pairs, self.config.data.synthesis_seed, self.scene.nouns]
 
     def collate(self, examples: Sequence[Example], length: int) -> Batch:
         texts = self.texts.pad([example[side] for example in examples for side in _SIDES], length)
@@ -130,14 +117,11 @@ class AirbertTask(ContrastiveTask):
         self.start = start = starting_point(self.scene)
         model = start.config.with_dropout(config.dropout, config.attention_dropout)
         self.span_types = config.inputs.get("span_types", False)
-        self.network = Airbert(model, self.dtype, self.remat, attention_kernel=self.attention_kernel)
+        self.network = self.new_network(Airbert, model)
 
     @cached_property
     def paths(self) -> RegionEncoder:
-        scene = self.scene
-        return RegionEncoder(
-            scene.buildings, scene.observations, scene.settings(AirbertSettings), self.network.config
-        )
+        return self.path_encoder(RegionEncoder, self.network.config)
 
     def logits(self, params: Params, batch: Batch, dropout_key: jax.Array | None) -> Float[Array, "2B"]:
         return self.network.run(params, batch, dropout_key, logit_only=True).logit

@@ -138,6 +138,6 @@ class EncoderDecoderDetector(MarkedWordDetector):
         super().__init__(folder, connectivity=connectivity)
         settings = folder.settings_as(EncoderDecoderSettings)
         model, seen = open_model(folder, NETWORK, EncoderDecoderConfig, observations)
-        self.paths = StepEncoder(self.buildings, seen, settings.observations, model.config.steps)
+        self.paths = StepEncoder(self.buildings, seen, settings, model.config.steps)
         self.texts = InstructionEncoder(model.tokenizer, model.config.text.max_length, settings.span_types)
         self.logits = model.compiled(lambda outputs: outputs.logit)

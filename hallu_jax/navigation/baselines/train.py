@@ -43,12 +43,7 @@ class EncoderDecoderTask(ContrastiveTask):
 
     @cached_property
     def paths(self) -> StepEncoder:
-        return StepEncoder(
-            self.scene.buildings,
-            self.scene.observations,
-            self.scene.observations.kind,
-            self.network.config.steps,
-        )
+        return self.path_encoder(StepEncoder, self.network.config.steps)
 
     def model_folder(self, params: Params, **values: Any) -> ModelFolder:
         return super().model_folder(params, span_types=self.span_types, **values)

@@ -9,14 +9,12 @@ from typing import Any
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from hallu_jax.models.base import Batch
 from hallu_jax.models.follower import OPTION_FACTS, STOP
 from hallu_jax.navigation.graph import Route, wrap_angle
 from hallu_jax.navigation.inputs.instructions import InstructionEncoder, pad_rows
 from hallu_jax.navigation.inputs.paths import PathEncoder, pool_directions
 from hallu_jax.navigation.rows import blank_markers
 
-BATCH_SIZE = 64
 _COUNTED_STEPS = 8  # Later steps look alike.
 _KEPT_VIEWPOINTS = 4096
 
@@ -45,8 +43,6 @@ class EncodedChoices:
 class ChoiceEncoder(PathEncoder):
     """Encodes each next viewpoint's direction and whether it was met before, but not its distance or view."""
 
-    max_steps = 64
-
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         self._views = functools.lru_cache(_KEPT_VIEWPOINTS)(self._read_views)
@@ -67,14 +63,11 @@ class ChoiceEncoder(PathEncoder):
 
     def last_step(self, walk: Route) -> EncodedChoices:
         scan, path = walk.scan, walk.path
-        nodes = self.buildings.graph(scan).nodes
-        positions = np.array([nodes[viewpoint]["position"] for viewpoint in path])
-        moves, net = np.diff(positions, axis=0), positions[-1] - positions[0]
-        headings = np.append(walk.heading, np.arctan2(moves[:, 0], moves[:, 1]))
-        facing, count = headings[-1], len(moves)
+        geometry = self.buildings.geometry(walk)
+        headings, lengths, climbs = geometry.headings, geometry.distances[:-1], geometry.climbs[:-1]
+        facing, count, net = headings[-1], len(lengths), geometry.positions[-1] - geometry.positions[0]
         outward = math.atan2(net[0], net[1]) if count else facing
         last_turn, turn_before = np.diff(headings[-3:], prepend=[headings[-3:][0]] * 2)[:-3:-1]
-        lengths, climbs = np.linalg.norm(moves, axis=1), moves[:, 2]
 
         options, bearings, slopes = self._exits(scan, path[-1])
         offered = {each for viewpoint in path[:-1] for each in self.options(scan, viewpoint)}
@@ -134,10 +127,6 @@ class ChoiceEncoder(PathEncoder):
                 row[tuple(map(slice, array.shape))] = array
         batch["option_mask"][..., STOP] = True
         return batch
-
-    @staticmethod
-    def batch_size(example: Batch) -> int:
-        return BATCH_SIZE
 
     def _read_views(self, scan: str, viewpoint: str) -> Float[np.ndarray, "K F"]:
         if not self.config.use_views:

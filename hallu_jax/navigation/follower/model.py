@@ -16,14 +16,15 @@ from hallu_jax.io.model_folder import ModelFolder
 from hallu_jax.models.base import Batch, Params
 from hallu_jax.models.follower import STOP, FollowerConfig
 from hallu_jax.navigation.base_detector import open_model
-from hallu_jax.navigation.follower.inputs import BATCH_SIZE, ChoiceEncoder, FollowerTextEncoder, pad_texts
+from hallu_jax.navigation.follower.inputs import ChoiceEncoder, FollowerTextEncoder, pad_texts
 from hallu_jax.navigation.graph import Buildings, Route
 from hallu_jax.navigation.inputs.instructions import round_up
-from hallu_jax.navigation.scene.observations import Kind, Observations
+from hallu_jax.navigation.scene.observations import Observations
 from hallu_jax.navigation.settings import ObservationSettings
 
 KIND, NETWORK = "navigation_follower", "follower"
 
+BATCH_SIZE = 64
 MAX_MOVES = 15  # As recurrent VLN-BERT has on R2R, whose paths have at most 6.
 RANDOM_MOVES = 5  # As R2R's random agent.
 _OPTION_BUCKET, _STEP_BUCKET = 16, 8
@@ -40,9 +41,11 @@ class Walk:
 class FollowerModel:
     """Walks by instructions. Bad input gives a `RowError` in its place."""
 
-    def __init__(self, model: Model, buildings: Buildings, observations: Observations, kind: Kind) -> None:
-        """Wraps a network that was trained on observations of `kind`."""
-        self.paths = ChoiceEncoder(buildings, observations, kind, model.config)
+    def __init__(
+        self, model: Model, buildings: Buildings, seen: Observations, settings: ObservationSettings
+    ) -> None:
+        """Wraps a network that was trained on the observations that `settings` describe."""
+        self.paths = ChoiceEncoder(buildings, seen, settings, model.config)
         self._texts = FollowerTextEncoder(model.tokenizer, model.config)
 
         def advance(params: Params, inputs: tuple[Any, Any, Batch]) -> Any:
@@ -61,9 +64,9 @@ class FollowerModel:
         if folder.kind != KIND:
             name = folder.source or "that name"
             raise HalluError(f"{name} holds a model of kind '{folder.kind}', which is not a follower")
-        kind = folder.settings_as(ObservationSettings).observations
+        settings = folder.settings_as(ObservationSettings)
         model, seen = open_model(folder, NETWORK, FollowerConfig, observations)
-        return cls(model, Buildings(connectivity), seen, kind)
+        return cls(model, Buildings(connectivity), seen, settings)
 
     def follow(
         self,

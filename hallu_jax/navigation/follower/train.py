@@ -11,8 +11,9 @@ from jaxtyping import Array, Float
 from ml_collections import ConfigDict
 
 from hallu_jax.errors import HalluError
-from hallu_jax.io.model_folder import Component, ModelFolder
+from hallu_jax.io.model_folder import Component
 from hallu_jax.io.model_names import pretrained
+from hallu_jax.models.airbert import text_stream_params
 from hallu_jax.models.base import Batch, Params, network_class
 from hallu_jax.models.encoder_config import EncoderConfig
 from hallu_jax.models.follower import TURNS, FollowerConfig, options_taken
@@ -23,18 +24,12 @@ from hallu_jax.navigation.candidates import mirror_text
 from hallu_jax.navigation.follower.inputs import ChoiceEncoder, FollowerTextEncoder, pad_texts
 from hallu_jax.navigation.follower.model import KIND, NETWORK
 from hallu_jax.navigation.settings import ObservationSettings
-from hallu_jax.navigation.synthesis.pair_rows import naming_row, read_correct
-from hallu_jax.navigation.training.scene import (
-    TrainingScene,
-    projected_words,
-    whitening_layer,
-)
+from hallu_jax.navigation.synthesis.pair_rows import read_correct
+from hallu_jax.navigation.training.scene import TrainingScene, projected_words, whitening_layer
 from hallu_jax.navigation.training.task import NavigationTask, route_fields, route_of
-from hallu_jax.training.cache import cached_examples
 from hallu_jax.training.sources import Source
-from hallu_jax.training.task import Example, Examples
+from hallu_jax.training.task import Example
 
-CACHE_VERSION = 1
 _TYPICAL_STEPS = 6  # Losses are sums over steps, divided by this.
 
 _RESNET_WIDTH = 2048  # For a network that is built with no observations named.
@@ -49,16 +44,11 @@ class FollowerTask(NavigationTask):
     def __init__(self, config: ConfigDict) -> None:
         super().__init__(config)
         self.start = starting_point(self.scene)
-        self.network = network_class(self.start.architecture)(
-            self.start.config, self.dtype, self.remat, attention_kernel=self.attention_kernel
-        )
+        self.network = self.new_network(network_class(self.start.architecture), self.start.config)
 
     @cached_property
     def paths(self) -> ChoiceEncoder:
-        scene = self.scene
-        return ChoiceEncoder(
-            scene.buildings, scene.observations, scene.observations.kind, self.network.config
-        )
+        return self.path_encoder(ChoiceEncoder, self.network.config)
 
     @cached_property
     def texts(self) -> FollowerTextEncoder:
@@ -98,28 +88,22 @@ class FollowerTask(NavigationTask):
             "exact_walks": float(np.mean(right == steps)),
         }
 
-    def calibrated(self, folder: ModelFolder) -> ModelFolder:
-        return folder  # A follower flags nothing, so it has no threshold.
-
     @cached_property
     def _most_options(self) -> int:
         """Returns the number of options that every batch is padded to, so that they share one compilation."""
         graph = self.scene.buildings.graph
         return 1 + max(graph(route.scan).degree[each] for route in self.routes for each in route.path)
 
-    def encode_source(self, source: Source) -> Examples:
-        mirroring = self.config.data.mirror and source.name in self.config.data.train
+    def encode_source(self, source: Source) -> Iterator[Example]:
+        mirroring, _ = self.recipe(source)
+        for row, route, text in read_correct(source, source.name):
+            for mirrored in (False, True)[: 1 + mirroring]:
+                ids = self.token_ids(mirror_text(text) if mirrored else text, source, row)
+                yield {"ids": ids, "mirrored": mirrored} | route_fields(row, route)
 
-        def encode() -> Iterator[Example]:
-            for row, route, text in read_correct(source, source.name):
-                for mirrored in (False, True)[: 1 + mirroring]:
-                    with naming_row(source.name, row):
-                        ids = self.texts.encode(mirror_text(text) if mirrored else text)
-                    yield {"ids": ids, "mirrored": mirrored} | route_fields(row, route)
-
-        reading = [self.tokenizer, self.texts.max_length, self.network.config.use_instruction, mirroring]
-        key = [KIND, CACHE_VERSION, source.identity, *reading]
-        return cached_examples(key, encode, lambda example: len(example["ids"]))
+    def recipe(self, source: Source) -> list[Any]:
+        data = self.config.data
+        return [data.mirror and source.name in data.train, self.network.config.use_instruction]
 
 
 def starting_point(scene: TrainingScene) -> Component:
@@ -152,8 +136,7 @@ def starting_point(scene: TrainingScene) -> Component:
     elif start.architecture == "text" and start.config.encoder.family == "bert":
         layers = min(model.layers, start.config.encoder.layers)
         text = dataclasses.replace(start.config.encoder, layers=layers)
-        kept = ["embeddings", *(f"layer_{index}" for index in range(layers))]
-        params = {"encoder": {name: start.params["encoder"][name] for name in kept}}
+        params = {"encoder": text_stream_params(start.params["encoder"], layers)}
     else:
         raise HalluError(f"init_from must be a follower or a BERT, and {config.init_from} is neither")
     network = _with_dropout(VlnBertConfig(**shared, text=text, cross_layers=model.cross_layers), config)

@@ -5,28 +5,32 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
+import jax
 import numpy as np
 from jaxtyping import Float
 
 from hallu_jax.errors import HalluError, RowError
 from hallu_jax.models.base import Batch
 from hallu_jax.navigation.graph import Buildings, Geometry, Route, wrap_angle
-from hallu_jax.navigation.scene.observations import DESCRIPTIONS, Kind, Observations, Panorama
+from hallu_jax.navigation.scene.observations import DESCRIPTIONS, Observations, Panorama
+from hallu_jax.navigation.settings import ObservationSettings
 
 # Stored models depend on these columns and their order.
 MOTION_SIZE = 16
+_MAX_STEPS = 64  # For networks that set no limit of their own.
+_CPU_BATCH_SIZE, _ACCELERATOR_BATCH_SIZE = 32, 256
 
 
 class PathEncoder(abc.ABC):
     """Turns a route, with what is seen along it, into the arrays that a network reads."""
 
-    max_steps: int
-
-    def __init__(self, buildings: Buildings, observations: Observations, kind: Kind, config: Any) -> None:
-        """Checks the observations against the `kind` and the sizes in `config` that the network expects."""
-        if observations.kind != kind:
+    def __init__(
+        self, buildings: Buildings, observations: Observations, settings: ObservationSettings, config: Any
+    ) -> None:
+        """Checks the observations against the kind in `settings` and the sizes in the network's `config`."""
+        if observations.kind != settings.observations:
             raise HalluError(
-                f"the model reads {DESCRIPTIONS[kind]}, "
+                f"the model reads {DESCRIPTIONS[settings.observations]}, "
                 f"but {observations.path} holds {DESCRIPTIONS[observations.kind]}"
             )
         if observations.feature_size != config.feature_size:
@@ -37,6 +41,7 @@ class PathEncoder(abc.ABC):
         if getattr(config, "motion_size", 0) not in (0, MOTION_SIZE):
             raise HalluError(f"a model's motion_size must be 0 or {MOTION_SIZE}, not {config.motion_size}")
         self.buildings, self.observations, self.config = buildings, observations, config
+        self.settings, self.max_steps = settings, getattr(config, "max_steps", _MAX_STEPS)
         # A batch of one. Neighbouring rows often share a route.
         self.padded = functools.lru_cache(maxsize=4)(lambda route: self.pad([self.encode(route)]))
 
@@ -60,9 +65,9 @@ class PathEncoder(abc.ABC):
         """Returns encoded paths as a batch, padded to `length` or else to one of a few lengths."""
 
     @staticmethod
-    @abc.abstractmethod
     def batch_size(example: Batch) -> int:
         """Returns how many examples of this one's shape to score together, unless the user chooses."""
+        return _CPU_BATCH_SIZE if jax.default_backend() == "cpu" else _ACCELERATOR_BATCH_SIZE
 
 
 def pool_directions(panorama: Panorama, ahead: float, count: int) -> Panorama:

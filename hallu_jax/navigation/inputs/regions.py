@@ -7,12 +7,12 @@ import numpy as np
 from jaxtyping import Float
 
 from hallu_jax.inference.batching import usual_rows
-from hallu_jax.models.airbert import BOX, LOCATION_SIZE, NEXT_ORIENTATION, ORIENTATION, STEP, AirbertConfig
+from hallu_jax.models.airbert import BOX, LOCATION_SIZE, NEXT_ORIENTATION, ORIENTATION, STEP
 from hallu_jax.models.base import Batch
-from hallu_jax.navigation.graph import Buildings, Geometry, Route
+from hallu_jax.navigation.graph import Geometry, Route
 from hallu_jax.navigation.inputs.instructions import bucket, pad_rows, round_up
 from hallu_jax.navigation.inputs.paths import PathEncoder, motion_features, pool_directions
-from hallu_jax.navigation.scene.observations import WHOLE_VIEW, Observations, Panorama
+from hallu_jax.navigation.scene.observations import WHOLE_VIEW, Panorama
 from hallu_jax.navigation.settings import RegionSettings
 
 _MIN_BATCH_SIZE = 4  # Beside hundreds of regions, one instruction would make poor use of the text's weights.
@@ -36,15 +36,7 @@ class EncodedRegions:
 class RegionEncoder(PathEncoder):
     """Gives each region its features, and its box and direction relative to the path."""
 
-    def __init__(
-        self,
-        buildings: Buildings,
-        observations: Observations,
-        settings: RegionSettings,
-        config: AirbertConfig,
-    ) -> None:
-        super().__init__(buildings, observations, settings.observations, config)
-        self.settings, self.max_steps = settings, config.max_steps
+    settings: RegionSettings
 
     def encode(self, route: Route) -> EncodedRegions:
         self.check(route)

@@ -3,18 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import jax
 import numpy as np
 from jaxtyping import Float
 from numpy.typing import ArrayLike
 
-from hallu_jax.models.base import Batch
 from hallu_jax.navigation.graph import Geometry, Route, wrap_angle
 from hallu_jax.navigation.inputs.paths import PathEncoder, motion_features, pool_directions
 from hallu_jax.navigation.scene.observations import TEXT_KINDS, Panorama
 
 _MIN_PADDED_STEPS = 7  # R2R's longest path, and so what the authors' batches are padded to.
-_CPU_BATCH_SIZE, _ACCELERATOR_BATCH_SIZE = 32, 256
 # Stored models depend on these three.
 _DIRECTIONS = 8
 _CAPTION_SCALE = 3.0  # Next to angles of size 1, the entries of a unit vector would go unnoticed.
@@ -35,8 +32,6 @@ class EncodedSteps:
 
 class StepEncoder(PathEncoder):
     """Encodes view features as the authors do, and pools captions or regions into 8 views."""
-
-    max_steps = 64
 
     def encode(self, route: Route) -> EncodedSteps:
         self.check(route)
@@ -59,10 +54,6 @@ class StepEncoder(PathEncoder):
             actions[row, : len(path)] = path.actions
         lengths = np.array([len(path) for path in paths], np.int32)
         return {"view_inputs": views, "action_inputs": actions, "path_lengths": lengths}
-
-    @staticmethod
-    def batch_size(example: Batch) -> int:
-        return _CPU_BATCH_SIZE if jax.default_backend() == "cpu" else _ACCELERATOR_BATCH_SIZE
 
     def _simulated(self, panoramas: Sequence[Panorama], geometry: Geometry) -> tuple[np.ndarray, np.ndarray]:
         """Returns the simulator's views and actions. The walker faces a view, and stopping is zeros."""

@@ -153,9 +153,9 @@ class SpeakerModel:
     def __init__(self, folder: ModelFolder, *, connectivity: str | Path, observations: str | Path) -> None:
         if folder.kind != KIND:
             raise HalluError(f"the model is of kind '{folder.kind}', which is not a speaker")
-        kind = folder.settings_as(NetworkSettings).observations
+        settings = folder.settings_as(NetworkSettings)
         model, seen = open_model(folder, NETWORK, SpeakerConfig, observations)
-        self.paths = StepEncoder(Buildings(connectivity), seen, kind, model.config.steps)
+        self.paths = StepEncoder(Buildings(connectivity), seen, settings, model.config.steps)
         self._model, self.tokenizer = model, SpeakerTokenizer(model.tokenizer, model.config)
         network = cast(Speaker, model.module)
         self._generate = model.jit_on_devices(functools.partial(generate, network), static_argnames="length")

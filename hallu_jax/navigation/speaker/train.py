@@ -24,20 +24,13 @@ from hallu_jax.navigation.inputs.instructions import pad_rows
 from hallu_jax.navigation.inputs.paths import MOTION_SIZE
 from hallu_jax.navigation.inputs.steps import StepEncoder
 from hallu_jax.navigation.settings import NetworkSettings
-from hallu_jax.navigation.speaker.detector import (
-    KIND,
-    NETWORK,
-    SpeakerDetector,
-    SpeakerTokenizer,
-)
-from hallu_jax.navigation.synthesis.pair_rows import naming_row, read_correct
+from hallu_jax.navigation.speaker.detector import KIND, NETWORK, SpeakerDetector, SpeakerTokenizer
+from hallu_jax.navigation.synthesis.pair_rows import read_correct
 from hallu_jax.navigation.training.scene import TrainingScene
 from hallu_jax.navigation.training.task import NavigationTask, route_fields
-from hallu_jax.training.cache import cached_examples
 from hallu_jax.training.sources import Source
-from hallu_jax.training.task import Example, Examples
+from hallu_jax.training.task import Example
 
-CACHE_VERSION = 1
 # Dividing by a constant, not by each instruction's own length, gives every token the same weight.
 _TYPICAL_LENGTH = 32
 
@@ -63,10 +56,7 @@ class SpeakerTask(NavigationTask):
 
     @cached_property
     def paths(self) -> StepEncoder:
-        scene = self.scene
-        return StepEncoder(
-            scene.buildings, scene.observations, scene.observations.kind, self.network.config.steps
-        )
+        return self.path_encoder(StepEncoder, self.network.config.steps)
 
     @cached_property
     def texts(self) -> SpeakerTokenizer:
@@ -89,15 +79,9 @@ class SpeakerTask(NavigationTask):
         nats, tokens = (sum(float(output[name]) for output in outputs) for name in ("nats", "tokens"))
         return {"perplexity": math.exp(min(nats / tokens, 700))}
 
-    def encode_source(self, source: Source) -> Examples:
-        def encode() -> Iterator[Example]:
-            for row, route, text in read_correct(source, source.name):
-                with naming_row(source.name, row):
-                    ids = self.texts.encode(text)
-                yield {"ids": ids} | route_fields(row, route)
-
-        key = [KIND, CACHE_VERSION, source.identity, self.tokenizer, self.texts.max_length]
-        return cached_examples(key, encode, lambda example: len(example["ids"]))
+    def encode_source(self, source: Source) -> Iterator[Example]:
+        for row, route, text in read_correct(source, source.name):
+            yield {"ids": self.token_ids(text, source, row)} | route_fields(row, route)
 
 
 def network_fields(config: ConfigDict, feature_size: int | None, token_types: int = 0) -> dict[str, Any]:

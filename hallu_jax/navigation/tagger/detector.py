@@ -38,8 +38,6 @@ from hallu_jax.results import Span
 FEATURES = (
     "tagger", "word_fit", "clause_fit", "instruction_fit", "surprise", "repeated_run", "repeated_clause",
 )  # fmt: skip
-
-# Model folders store the weights under these names.
 OMISSION_FEATURES = ("without_span", "without_clause")
 
 KIND, NETWORK = "navigation_one_pass", "tagger"
@@ -71,7 +69,7 @@ class TaggerDetector(NetworkDetector):
         self.paths = RegionEncoder(self.buildings, seen, self.settings, model.config.airbert)
         self.texts = TaggerEncoder(model.tokenizer, model.config.airbert.text.max_length)
         self._followers = [
-            FollowerModel(Model(each), self.buildings, seen, self.settings.observations)
+            FollowerModel(Model(each), self.buildings, seen, self.settings)
             for name, each in folder.components.items()
             if name.startswith(FOLLOWER) and isinstance(each.config, FollowerConfig)
         ]

@@ -53,11 +53,9 @@ from hallu_jax.navigation.training.task import (
     route_fields,
     route_of,
 )
-from hallu_jax.training.cache import cached_examples
 from hallu_jax.training.sources import Source
 from hallu_jax.training.task import Example, Examples
 
-CACHE_VERSION = 1
 _TYPICAL_LENGTH = 30  # Losses are sums over tokens, divided by this.
 _PRIOR_WEIGHT = 1.3  # Above 1, the language model must stand alone, so that ratios to it mean something.
 _EDIT_WEIGHT = 3.0
@@ -80,14 +78,12 @@ class TaggerTask(NavigationTask):
         super().__init__(config)
         if config.data.copies < 1:
             raise HalluError(f"data.copies must be at least 1, not {config.data.copies}")
-        self.start = start = starting_point(self.scene)
-        model = tagger_config(start.config, config)
-        self.network = Tagger(model, self.dtype, self.remat, attention_kernel=self.attention_kernel)
+        self.start = starting_point(self.scene)
+        self.network = self.new_network(Tagger, tagger_config(self.start.config, config))
 
     @cached_property
     def paths(self) -> RegionEncoder:
-        scene, airbert = self.scene, self.network.config.airbert
-        return RegionEncoder(scene.buildings, scene.observations, scene.settings(TaggerSettings), airbert)
+        return self.path_encoder(RegionEncoder, self.network.config.airbert)
 
     @cached_property
     def texts(self) -> TaggerEncoder:
@@ -181,20 +177,17 @@ class TaggerTask(NavigationTask):
             folder = with_row_odds(self.detector(folder), correct)
         return folder
 
-    def encode_source(self, source: Source) -> Examples:
-        data, nouns = self.config.data, self.scene.nouns
+    def encode_source(self, source: Source) -> Iterator[Example]:
+        copies, seed, nouns, *_ = self.recipe(source)
+        for variant in make_variants(read_correct(source, source.name), copies, seed=seed, nouns=nouns):
+            with naming_row(source.name, variant.source.row):
+                example = encode_variant(variant, self.texts)
+            yield example | route_fields(variant.source.row, variant.source.route)
+
+    def recipe(self, source: Source) -> list[Any]:
+        data = self.config.data
         copies = data.copies if source.name in data.train else 1
-
-        def encode() -> Iterator[Example]:
-            correct = read_correct(source, source.name)
-            for variant in make_variants(correct, copies, seed=data.synthesis_seed, nouns=nouns):
-                with naming_row(source.name, variant.source.row):
-                    example = encode_variant(variant, self.texts)
-                yield example | route_fields(variant.source.row, variant.source.route)
-
-        recipe = [copies, data.synthesis_seed, nouns, list(MISTAKE_COUNTS.values()), MISTAKE_KINDS]
-        key = [KIND, CACHE_VERSION, source.identity, self.tokenizer, self.texts.max_length, recipe]
-        return cached_examples(key, encode, lambda each: max(len(each["ids"]), len(each["correct_ids"])))
+        return [copies, data.synthesis_seed, self.scene.nouns, list(MISTAKE_COUNTS.values()), MISTAKE_KINDS]
 
     def _phrases(self) -> list[str]:
         """Returns the phrases to suggest. Of two with the same first token, only the commoner stays."""
@@ -215,7 +208,7 @@ def tagger_config(airbert: AirbertConfig, config: ConfigDict) -> TaggerConfig:
         raise HalluError("model.aligner needs positive sizes, a view_width from 2, and a dropout below 1")
     # The aligner reads the motion, so a pre-trained Airbert gains a new layer for it.
     airbert = dataclasses.replace(airbert, motion_size=MOTION_SIZE)
-    return TaggerConfig(airbert, aligner).with_dropout(config.dropout, config.attention_dropout)
+    return TaggerConfig(airbert.with_dropout(config.dropout, config.attention_dropout), aligner)
 
 
 def with_word_threshold(detector: TaggerDetector, files: Sequence[DevelopmentLabels]) -> ModelFolder:

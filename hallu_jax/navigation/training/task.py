@@ -5,14 +5,14 @@ import dataclasses
 import itertools
 import logging
 import random
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 import jax
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
 from ml_collections import ConfigDict
 from tokenizers import Tokenizer
 
@@ -24,19 +24,23 @@ from hallu_jax.inference.embedding import SentenceEncoder
 from hallu_jax.io.fingerprints import fingerprint
 from hallu_jax.io.model_folder import Component, ModelFolder, Threshold, save_model_folder
 from hallu_jax.io.record import Record
-from hallu_jax.models.base import Params
+from hallu_jax.models.base import Network, Params
 from hallu_jax.navigation.base_detector import CAPTION_ENCODER, NavigationDetector
 from hallu_jax.navigation.graph import Route
-from hallu_jax.navigation.inputs.instructions import TextEncoder
+from hallu_jax.navigation.inputs.instructions import InstructionEncoder, TextEncoder
 from hallu_jax.navigation.inputs.paths import PathEncoder
 from hallu_jax.navigation.labels import LabelledInstruction, read_labels
 from hallu_jax.navigation.rows import COLUMNS, MARKED_LIST, list_items, read_instruction, texts_and_paths
 from hallu_jax.navigation.settings import ObservationSettings
 from hallu_jax.navigation.synthesis.pair_rows import naming_row, read_correct, read_pairs
 from hallu_jax.navigation.training.scene import TrainingScene, choose_tokenizer
+from hallu_jax.training.cache import cached_examples
 from hallu_jax.training.sources import Source, file_records
 from hallu_jax.training.task import Example, Examples, Task
 
+Paths = TypeVar("Paths", bound=PathEncoder)
+
+CACHE_VERSION = 1  # Raise it when a task would encode a source differently.
 # R2R's paths with captions fit many times over. Region features take 20 GB, unless they are mapped.
 MEMORY_BYTES = 2 << 30
 _SAMPLE_REGIONS = 20_000
@@ -82,7 +86,8 @@ class NavigationTask(Task):
     kind: ClassVar[str]  # The model folder's kind, and the name of the network in it.
     component: ClassVar[str]
     settings_class: ClassVar[type[ObservationSettings]]
-    detector_class: ClassVar[Callable[..., NavigationDetector]]
+    # It is None for a network that flags nothing, and so has no threshold.
+    detector_class: ClassVar[Any] = None
 
     start: Component | None  # The architecture, weights and vocabulary that training starts from.
 
@@ -99,14 +104,28 @@ class NavigationTask(Task):
     def paths(self) -> PathEncoder:
         """Returns the encoder of paths. It is built on first use, so that the network needs no data."""
 
-    @property
-    @abc.abstractmethod
+    @cached_property
     def texts(self) -> TextEncoder:
-        """Returns the encoder of instructions."""
+        return InstructionEncoder(self.tokenizer, self.network.config.text.max_length)
 
     @abc.abstractmethod
-    def encode_source(self, source: Source) -> Examples:
-        """Returns the source's examples, each with the `route_fields` of its route."""
+    def encode_source(self, source: Source) -> Iterator[Example]:
+        """Yields the source's examples, with their `route_fields`. An example is as long as its longest array."""
+
+    def recipe(self, source: Source) -> list[Any]:
+        """Returns what the examples depend on besides the source and the tokenizer, to cache them under."""
+        return []
+
+    def new_network(self, network_class: type[Network], model: Any) -> Network:
+        return network_class(model, self.dtype, self.remat, attention_kernel=self.attention_kernel)
+
+    def path_encoder(self, encoder_class: type[Paths], model: Any) -> Paths:
+        scene = self.scene
+        return encoder_class(scene.buildings, scene.observations, scene.settings(self.settings_class), model)
+
+    def token_ids(self, text: str, source: Source, row: int) -> Int[np.ndarray, "T"]:
+        with naming_row(source.name, row):
+            return self.texts.encode(text)
 
     def training_texts(self) -> Iterator[str]:
         """Yields the instructions that a new vocabulary is learnt from."""
@@ -171,7 +190,8 @@ class NavigationTask(Task):
         return {"data.connectivity": fingerprint(positions), "data.observations": fingerprint(seen)}
 
     def export(self, params: Params, path: Path) -> None:
-        save_model_folder(self.calibrated(self.model_folder(params)), path, replace=True)
+        folder = self.model_folder(params)
+        save_model_folder(self.calibrated(folder) if self.detector_class else folder, path, replace=True)
 
     def model_folder(self, params: Params, **values: Any) -> ModelFolder:
         """Returns the network and any caption encoder as a model folder. `values` override its settings."""
@@ -183,7 +203,7 @@ class NavigationTask(Task):
 
     def detector(self, folder: ModelFolder) -> Any:
         graphs, observations = self.scene.buildings.folder, self.scene.observations.path
-        return type(self).detector_class(folder, connectivity=graphs, observations=observations)
+        return self.detector_class(folder, connectivity=graphs, observations=observations)
 
     def calibrated(self, folder: ModelFolder) -> ModelFolder:
         """Returns the folder with the best threshold for `data.labels` or, without any, for `data.dev`."""
@@ -198,11 +218,20 @@ class NavigationTask(Task):
             threshold = _unfitted("trained without data.labels or data.dev")
         return dataclasses.replace(folder, threshold=threshold)
 
+    def _cached(self, source: Source) -> Examples:
+        # Tasks that inherit one way of encoding share its examples.
+        encoding = [self.encode_source.__qualname__, CACHE_VERSION, self.tokenizer, self.texts.max_length]
+        return cached_examples(
+            [*encoding, source.identity, self.recipe(source)],
+            lambda: self.encode_source(source),
+            lambda example: max(len(each) for each in example.values() if isinstance(each, np.ndarray)),
+        )
+
     def _open(self, source: str) -> tuple[Examples, dict[Route, None]]:
         """Returns the examples and routes. It reads every path and label, so that a bad one fails now."""
         if source not in self._sources:
             _ = self.labels
-            examples, routes = self.encode_source(self.scene.open(source)), dict[Route, None]()
+            examples, routes = self._cached(self.scene.open(source)), dict[Route, None]()
             # Not cached with the text: the graphs and observations may have changed since.
             logger.info("Checking the paths and observations of %s", source)
             for example in map(examples.__getitem__, range(len(examples))):
