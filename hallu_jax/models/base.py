@@ -57,6 +57,11 @@ class Network(nn.Module):
         return self.apply({"params": params}, batch, train=rngs is not None, rngs=rngs, **options)
 
     @nn.nowrap
+    def submodule(self, module_class: Any, config: Any, name: str) -> Any:
+        """Returns an encoder or a network within this one, with its dtype, `remat` and attention kernel."""
+        return module_class(config, self.dtype, self.remat, attention_kernel=self.attention_kernel, name=name)
+
+    @nn.nowrap
     def init_params(self, key: jax.Array) -> Params:
         return self.init(key, self.example_batch())["params"]
 

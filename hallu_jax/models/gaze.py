@@ -62,9 +62,7 @@ class SaliencyModel(Network):
     @nn.compact
     def __call__(self, batch: Batch, *, train: bool = False) -> SaliencyOutput:
         config: SaliencyConfig = self.config
-        encoder = Encoder(
-            config.encoder, self.dtype, self.remat, attention_kernel=self.attention_kernel, name="encoder"
-        )
+        encoder = self.submodule(Encoder, config.encoder, "encoder")
         hidden = encoder(batch, train=train)[-1].astype(jnp.float32)
         inner = nn.relu(dense(config.head_width, name="head_in")(hidden))
         return SaliencyOutput(saliency=nn.sigmoid(dense(1, name="head_out")(inner))[..., 0], hidden=hidden)
@@ -99,18 +97,10 @@ class GazeClassifier(Network):
 
         saliency = saliency_hidden = None
         if config.saliency:
-            gaze = SaliencyModel(
-                config.saliency,
-                self.dtype,
-                self.remat,
-                attention_kernel=self.attention_kernel,
-                name="saliency",
-            )(batch, train=train)
+            gaze = self.submodule(SaliencyModel, config.saliency, "saliency")(batch, train=train)
             saliency, saliency_hidden = gaze.saliency, gaze.hidden
 
-        encoder = Encoder(
-            config.encoder, self.dtype, self.remat, attention_kernel=self.attention_kernel, name="encoder"
-        )
+        encoder = self.submodule(Encoder, config.encoder, "encoder")
         first_only = logit_only and config.head == "first_token"
         bias = self.attention_bias(batch, saliency)
         states = encoder(batch, train=train, added=added, attention_bias=bias, first_only=first_only)

@@ -52,9 +52,8 @@ class Lstm(nn.Module):
 
         def step(state: tuple[Array, Array], given: tuple[Array, Array]) -> tuple[tuple[Array, Array], Array]:
             (hidden, cell), (projected, real) = state, given
-            i, f, g, o = jnp.split(
-                projected + hidden @ kernel, 4, axis=-1
-            )  # The gates, as PyTorch names them.
+            # The gates, as PyTorch names them.
+            i, f, g, o = jnp.split(projected + hidden @ kernel, 4, axis=-1)
             cell = jnp.where(real, nn.sigmoid(f) * cell + nn.sigmoid(i) * jnp.tanh(g), cell)
             hidden = jnp.where(real, nn.sigmoid(o) * jnp.tanh(cell), hidden)
             return (hidden, cell), hidden

@@ -262,13 +262,7 @@ class Tagger(Network):
         cues = jnp.stack([*map(jnp.arcsinh, ratios), alignment.progress, clause_steps / 2], axis=-1)
         cues = jnp.concatenate([cues, batch["repetition"]], axis=-1)
 
-        trunk = AirbertTrunk(
-            self.config.airbert,
-            self.dtype,
-            self.remat,
-            attention_kernel=self.attention_kernel,
-            name="airbert",
-        )
+        trunk = self.submodule(AirbertTrunk, self.config.airbert, "airbert")
         states = trunk(batch, dense(text.width, name="cues")(cues), train=train)
         hidden = nn.gelu(
             nn.Dense(text.width, name="head")(states) + nn.Dense(text.width, name="head_cues")(cues)

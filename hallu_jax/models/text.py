@@ -130,9 +130,7 @@ class TextModel(Network):
     @nn.compact
     def __call__(self, batch: Batch, *, train: bool = False) -> TextOutput:
         config: TextConfig = self.config
-        encoder = Encoder(
-            config.encoder, self.dtype, self.remat, attention_kernel=self.attention_kernel, name="encoder"
-        )
+        encoder = self.submodule(Encoder, config.encoder, "encoder")
         layers = tuple(state.astype(jnp.float32) for state in encoder(batch, train=train))
         hidden, mask = layers[-1], batch["attention_mask"].astype(bool)
 

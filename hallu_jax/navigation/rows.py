@@ -145,6 +145,14 @@ def as_list(value: Any) -> list[Any] | None:
     return list(value) if isinstance(value, list | tuple) else None
 
 
+def typed_number(value: Any) -> float:
+    """Returns a heading, a coordinate or a share, or NaN. None has thousands, so a comma is a decimal one."""
+    try:
+        return float(str(value).replace(",", ".").replace("\N{MINUS SIGN}", "-"))
+    except ValueError:
+        return math.nan
+
+
 def _read_text(item: Item) -> str:
     if item.field is None and item.record.name_of(*TEXT_NAMES) is None:
         raise RowError("the row has no instruction")
@@ -169,12 +177,7 @@ def _read_path(value: Any) -> tuple[str, ...]:
 
 
 def _read_heading(value: Any) -> float:
-    try:
-        # No heading has thousands, so a comma can only be a decimal one.
-        heading = float(str(value).replace(",", ".").replace("\N{MINUS SIGN}", "-"))
-    except ValueError:
-        heading = math.nan
-    if not math.isfinite(heading):
+    if not math.isfinite(heading := typed_number(value)):
         raise RowError(f"the heading must be a number of radians, not {str(value)[:40]!r}")
     if abs(heading) > 4 * math.pi:
         raise RowError(f"the heading {heading:g} looks like degrees; give it in radians")

@@ -22,6 +22,7 @@ from hallu_jax.navigation.airbert.train import initial_params, starting_point
 from hallu_jax.navigation.graph import Route, wrong_routes
 from hallu_jax.navigation.inputs.instructions import pad_rows
 from hallu_jax.navigation.inputs.regions import EncodedRegions, RegionEncoder
+from hallu_jax.navigation.scene.formats import DetectedRegions
 from hallu_jax.navigation.synthesis.pair_rows import read_correct
 from hallu_jax.navigation.training.task import NavigationTask, route_fields, route_of
 from hallu_jax.training.sources import Source
@@ -54,10 +55,10 @@ class PretrainingTask(NavigationTask):
             raise HalluError("with nothing masked and no wrong or shuffled paths, there is nothing to learn")
         start = starting_point(self.scene, with_heads=True)
         # The regions' classes are predicted if they have any, and otherwise their features.
-        reads_regions = data.observations and not config.inputs.directions
-        self._classes = self.scene.observations.class_count if reads_regions else 0
-        targets, known = self._classes or start.config.feature_size, start.config.region_targets
-        if known not in (0, targets):
+        seen = self.scene.observations if data.observations and not config.inputs.directions else None
+        self._detected = seen if isinstance(seen, DetectedRegions) and seen.class_count else None
+        targets = self._detected.class_count if self._detected else start.config.feature_size
+        if (known := start.config.region_targets) not in (0, targets):
             logger.warning(
                 "init_from predicts %d numbers for a region, and these observations give %d, "
                 "so that head starts at random",
@@ -100,16 +101,15 @@ class PretrainingTask(NavigationTask):
         padded = self.paths.pad(paths, regions)
         batch = {name: rows.reshape(len(examples), -1, *rows.shape[1:]) for name, rows in padded.items()}
         batch["input_ids"], batch["text_mask"] = pad_rows([example["ids"] for example in examples], length)
-        if self._classes:
-            batch["classes"], _ = pad_rows(
-                [self._classes_along(route_of(each)) for each in examples], regions
-            )
+        if self._detected:
+            classes = [self._classes_along(self._detected, route_of(each)) for each in examples]
+            batch["classes"], _ = pad_rows(classes, regions)
         return batch
 
-    def _classes_along(self, route: Route) -> Float[np.ndarray, "V C"]:
+    def _classes_along(self, detected: DetectedRegions, route: Route) -> Float[np.ndarray, "V C"]:
         """Returns the class distribution of each of the path's tokens. [IMG], never masked, has none."""
         kept = self.paths.settings.max_regions - 1
-        steps = (self.scene.observations.classes(route.scan, each)[:kept] for each in route.path)
+        steps = (detected.classes(route.scan, each)[:kept] for each in route.path)
         return np.concatenate([np.pad(step, ((1, 0), (0, 0))) for step in steps])
 
     def loss(
@@ -128,7 +128,7 @@ class PretrainingTask(NavigationTask):
         output = self.network.run(params, inputs, None if dropout_key is None else for_dropout, predict=own)
 
         of_words = optax.softmax_cross_entropy_with_integer_labels(output.word_logits, batch["input_ids"])
-        if self._classes:
+        if self._detected:
             of_regions = optax.kl_divergence(jax.nn.log_softmax(output.region_logits), batch["classes"])
         else:  # By the angle alone, so that the features' scale does not weigh this loss.
             targets = batch["region_features"][:, 0]

@@ -11,7 +11,6 @@ from typing import NamedTuple, Self
 import numpy as np
 from jaxtyping import Float, Int, UInt8
 from py360convert import utils as projection
-from py360convert.utils import xyz2uv
 
 from hallu_jax.navigation.scene.formats import ELEVATIONS, HEADINGS
 
@@ -105,9 +104,7 @@ class Detections(NamedTuple):
     """The objects that a detector's Q queries found in each of V views."""
 
     features: Float[np.ndarray, "V Q F"]
-    boxes: Float[
-        np.ndarray, "V Q 4"
-    ]  # The centre's x and y, the width and the height, as shares of the view.
+    boxes: Float[np.ndarray, "V Q 4"]  # The centre's x and y, the width and the height, as shares of a view.
     probabilities: Float[np.ndarray, "V Q classes"]
 
 
@@ -151,6 +148,6 @@ def choose_regions(found: Detections, camera: Camera) -> Regions:
         left[best] = False
 
     views, queries = np.transpose(kept)
-    headings, elevations = (angles[:, 0] for angles in xyz2uv(directions[views, queries]))
+    headings, elevations = (angles[:, 0] for angles in projection.xyz2uv(directions[views, queries]))
     chosen = (each[views, queries] for each in (found.features, boxes, found.probabilities))
     return Regions(*chosen, views, headings % (2 * np.pi), elevations)  # type: ignore[call-arg]

@@ -212,5 +212,4 @@ def _ahead(function: Callable[[T], object], items: Iterable[T], threads: int) ->
             started.append((item, pool.submit(function, item)))
             if len(started) > threads:
                 yield started.popleft()
-        while started:
-            yield started.popleft()
+        yield from started

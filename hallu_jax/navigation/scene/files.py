@@ -13,6 +13,7 @@ from hallu_jax.errors import HalluError, RowError
 from hallu_jax.io.output import as_text
 from hallu_jax.io.record import Record, spelled_value
 from hallu_jax.io.rows import read_records
+from hallu_jax.navigation.rows import typed_number
 
 COLUMNS = (("viewpoint",), ("x",), ("y",), ("links",))
 
@@ -111,11 +112,6 @@ def _name(value: Any) -> str:
 
 def _metres(record: Record, axis: str) -> float:
     text = as_text(record.get(axis)).strip()
-    try:
-        # No building is a kilometre long, so a comma can only be a decimal one.
-        value = float(text.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
-    except ValueError:
-        value = math.nan
-    if not math.isfinite(value):
+    if not math.isfinite(value := typed_number(text)):
         raise ValueError(f"{axis} must be a number of metres, not {text[:40]!r}")
     return value

@@ -214,9 +214,11 @@ class DetectedRegions(Observations):
 
     @functools.cached_property
     def class_count(self) -> int:
+        """Returns how many classes the detector that found the regions has, or 0 if that is not stored."""
         return self.classes(*self.viewpoints()[0]).shape[1]
 
     def classes(self, scan: str, viewpoint: str) -> Float[np.ndarray, "K C"]:
+        """Returns each region's distribution over the detector's classes."""
         try:
             record = self._columns(scan, viewpoint)
             regions = len(decode_floats(record["featureHeading"]))
@@ -231,7 +233,8 @@ class RegionStore(DetectedRegions):
     """Reads region features in LMDB, as one pickled record for each viewpoint."""
 
     def has(self, scan: str, viewpoint: str) -> bool:
-        return self._record(scan, viewpoint, copy=False) is not None
+        with self._transaction(buffers=True) as transaction:  # So the record's pages are not read.
+            return transaction.get(f"{scan}-{viewpoint}".encode()) is not None
 
     @functools.cached_property
     def feature_size(self) -> int:
@@ -250,12 +253,8 @@ class RegionStore(DetectedRegions):
         return _panorama(self._columns(scan, viewpoint))
 
     def _columns(self, scan: str, viewpoint: str) -> Mapping[str, Any]:
-        return load_plain_pickle(self._record(scan, viewpoint, copy=True))
-
-    def _record(self, scan: str, viewpoint: str, *, copy: bool) -> Any:
-        """Returns a viewpoint's record. Without `copy` its pages are not read, so use only its presence."""
-        with self._transaction(buffers=not copy) as transaction:
-            return transaction.get(f"{scan}-{viewpoint}".encode())
+        with self._transaction() as transaction:
+            return load_plain_pickle(transaction.get(f"{scan}-{viewpoint}".encode()))
 
     @contextlib.contextmanager
     def _transaction(self, *, buffers: bool = False) -> Iterator[Any]:

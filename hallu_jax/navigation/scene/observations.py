@@ -107,15 +107,6 @@ class Observations(abc.ABC):
     @abc.abstractmethod
     def _read(self, scan: str, viewpoint: str) -> Panorama: ...
 
-    @property
-    def class_count(self) -> int:
-        """Returns how many classes the detector that found the regions has, or 0 if that is not stored."""
-        return 0
-
-    def classes(self, scan: str, viewpoint: str) -> Float[np.ndarray, "K C"]:
-        """Returns each region's distribution over those classes."""
-        raise NotImplementedError
-
     def check(self, scan: str, viewpoint: str) -> None:
         if not self.has(scan, viewpoint):
             what = self.kind if self.kind in TEXT_KINDS else "features"

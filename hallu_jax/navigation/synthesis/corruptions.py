@@ -191,51 +191,44 @@ def synthesise(
     """Yields up to `count` pairs with the indices of their instructions, used in shuffled rounds."""
     candidates = find_all_candidates(instructions, nouns)
     originals = [SourceInstruction(*parts) for parts in zip(instructions, candidates, strict=True)]
-    sampler = _Sampler(originals, recipe or Recipe(), random.Random(seed))
+    pairs = _distinct_pairs(originals, recipe or Recipe(), random.Random(seed))
     for made in range(count):
-        drawn = sampler.draw()
-        if drawn is None:
+        if (drawn := next(pairs, None)) is None:
             logger.warning("The instructions gave only %d distinct pairs of the %d asked for", made, count)
             return
         yield drawn
 
 
-class _Sampler:
-    """Draws pairs that it has not drawn before."""
-
-    def __init__(self, originals: Sequence[SourceInstruction], recipe: Recipe, rng: random.Random) -> None:
-        self._originals, self._recipe, self._rng = originals, recipe, rng
-        self._order = self._rounds()
-        self._seen: set[tuple[str, str]] = set()
-        self._written: dict[Setting, list[str]] = defaultdict(list)
-        for setting, word in (each for original in originals for each in original.landmarks):
-            self._written[setting].append(normal_form(word.text))
-
-    def draw(self) -> tuple[int, ContrastivePair] | None:
+def _distinct_pairs(
+    originals: Sequence[SourceInstruction], recipe: Recipe, rng: random.Random
+) -> Iterator[tuple[int, ContrastivePair]]:
+    """Yields pairs that it has not yielded before, until the instructions are used up."""
+    order = (index for _ in itertools.count() for index in rng.sample(range(len(originals)), len(originals)))
+    seen: set[tuple[str, str]] = set()
+    written: dict[Setting, list[str]] = defaultdict(list)
+    for setting, word in (each for original in originals for each in original.landmarks):
+        written[setting].append(normal_form(word.text))
+    while originals:
         # These are decided before any retry. Otherwise the sorts of pair that have more variants,
         # and so fewer duplicates, would exceed their shares.
-        rng = self._rng
-        inserting = rng.random() < self._recipe.insertions
+        inserting = rng.random() < recipe.insertions
         repeating = rng.random() < OWN_SENTENCE
-        in_both = rng.random() < self._recipe.shared_insertions
+        in_both = rng.random() < recipe.shared_insertions
         twice = rng.random() < SECOND_CORRUPTION
         # No draw is spent on a share of 0, which would change the pairs of every seed.
-        likely = self._recipe.landmarks > 0 and rng.random() < self._recipe.landmarks
-        for index in itertools.islice(self._order, _PATIENCE):
-            original = self._originals[index]
-            for _ in range(_ATTEMPTS):
-                if inserting:
-                    donor = original if repeating else rng.choice(self._originals)
-                    pair = insert_sentence(original, donor, rng, in_both=in_both)
-                elif likely:
-                    pair = replace_landmark(original, self._written, rng)
-                else:
-                    pair = replace_word(original, rng, twice=twice)
-                if pair and (texts := (pair.positive, pair.negative)) not in self._seen:
-                    self._seen.add(texts)
-                    return index, pair
-        return None
-
-    def _rounds(self) -> Iterator[int]:
-        while self._originals:
-            yield from self._rng.sample(range(len(self._originals)), len(self._originals))
+        likely = recipe.landmarks > 0 and rng.random() < recipe.landmarks
+        for index in (each for each in itertools.islice(order, _PATIENCE) for _ in range(_ATTEMPTS)):
+            original = originals[index]
+            if inserting:
+                donor = original if repeating else rng.choice(originals)
+                pair = insert_sentence(original, donor, rng, in_both=in_both)
+            elif likely:
+                pair = replace_landmark(original, written, rng)
+            else:
+                pair = replace_word(original, rng, twice=twice)
+            if pair and (texts := (pair.positive, pair.negative)) not in seen:
+                seen.add(texts)
+                yield index, pair
+                break
+        else:
+            return

@@ -18,6 +18,7 @@ from hallu_jax.navigation.rows import (
     marked_span,
     read_instruction,
     read_route,
+    typed_number,
 )
 from hallu_jax.navigation.synthesis.corruptions import ContrastivePair, Recipe, synthesise
 
@@ -115,10 +116,9 @@ def _is_trusted(record: Record) -> bool:
         if is_given(record.get("generated_instr")):
             raise RowError("a model-written instruction needs `follower_success`, a share from 0 to 1")
         return True
-    with contextlib.suppress(OverflowError, TypeError, ValueError):
-        if 0 <= (share := float(str(value).replace(",", "."))) <= 1:
-            return passes_followers(share)
-    raise RowError(f"`follower_success` must be a share from 0 to 1, not {str(value)[:40]!r}")
+    if not 0 <= (share := typed_number(value)) <= 1:
+        raise RowError(f"`follower_success` must be a share from 0 to 1, not {str(value)[:40]!r}")
+    return passes_followers(share)
 
 
 def _stated_pairs(record: Record) -> list[ContrastivePair]:

@@ -110,7 +110,7 @@ class NavigationTask(Task):
 
     @abc.abstractmethod
     def encode_source(self, source: Source) -> Iterator[Example]:
-        """Yields the source's examples, with their `route_fields`. An example is as long as its longest array."""
+        """Yields the source's examples, with their `route_fields`. The longest array gives one's length."""
 
     def recipe(self, source: Source) -> list[Any]:
         """Returns what the examples depend on besides the source and the tokenizer, to cache them under."""
