@@ -66,7 +66,7 @@ def navigation_paper() -> ConfigDict:
     model.vocab_size = 30_522
     model.motion = False  # Spell out each step's turn, climb and length.
     model.guided_init = False  # Without `init_from`: a start that suits small models and short runs.
-    model.whiten_features = False  # Start the feature layer by removing what all observations share.
+    model.whiten_features = False  # Start a new feature layer by removing what all observations share.
     return config
 
 

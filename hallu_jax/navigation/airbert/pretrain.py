@@ -15,7 +15,7 @@ from jaxtyping import Array, Bool, Float, Int
 from ml_collections import ConfigDict
 
 from hallu_jax.errors import HalluError
-from hallu_jax.models.airbert import LOCATION_SIZE, STEP, Airbert
+from hallu_jax.models.airbert import NEXT_ORIENTATION, ORIENTATION, STEP, Airbert
 from hallu_jax.models.base import Batch, Params
 from hallu_jax.navigation.airbert.detector import NETWORK, AirbertSettings
 from hallu_jax.navigation.airbert.train import initial_params, starting_point
@@ -110,7 +110,9 @@ class PretrainingTask(NavigationTask):
         """Returns the class distribution of each of the path's tokens. [IMG], never masked, has none."""
         kept = self.paths.settings.max_regions - 1
         steps = (detected.classes(route.scan, each)[:kept] for each in route.path)
-        return np.concatenate([np.pad(step, ((1, 0), (0, 0))) for step in steps])
+        scores = np.concatenate([np.pad(step, ((1, 0), (0, 0))) for step in steps])
+        # Those of `observe` leave out "no object", or are sigmoids, and so do not add up to 1.
+        return scores / np.maximum(scores.sum(axis=1, keepdims=True), 1e-12)
 
     def loss(
         self, params: Params, batch: Batch, dropout_key: jax.Array | None
@@ -128,20 +130,22 @@ class PretrainingTask(NavigationTask):
         output = self.network.run(params, inputs, None if dropout_key is None else for_dropout, predict=own)
 
         of_words = optax.softmax_cross_entropy_with_integer_labels(output.word_logits, batch["input_ids"])
+        targets = batch["classes"] if self._detected else batch["region_features"][:, 0]
         if self._detected:
-            of_regions = optax.kl_divergence(jax.nn.log_softmax(output.region_logits), batch["classes"])
+            of_regions = optax.kl_divergence(jax.nn.log_softmax(output.region_logits), targets)
         else:  # By the angle alone, so that the features' scale does not weigh this loss.
-            targets = batch["region_features"][:, 0]
             of_regions = optax.cosine_distance(output.region_logits, targets, epsilon=1e-6)
         scores = output.logit.reshape(-1, candidates)
         losses = {
             "words": _masked_mean(of_words, masked_words),
-            "regions": _masked_mean(of_regions, masked_regions[:, 0]),
+            # A region in which nothing is seen has nothing to predict.
+            "regions": _masked_mean(of_regions, masked_regions[:, 0] & targets.any(axis=-1)),
             "ranking": -jax.nn.log_softmax(scores)[:, 0],
         }
-        means = {f"{name}_loss": each.mean() for name, each in losses.items()}
-        ranked_first = (scores[:, :1] > scores[:, 1:]).all(axis=1)
-        return jnp.stack([*losses.values()]).sum(axis=0), {**losses, **means, "ranked_first": ranked_first}
+        outputs = losses | {f"{name}_loss": each.mean() for name, each in losses.items()}
+        if candidates > 1:
+            outputs["ranked_first"] = (scores[:, :1] > scores[:, 1:]).all(axis=1)
+        return jnp.stack([*losses.values()]).sum(axis=0), outputs
 
     def _mask_words(
         self, ids: Int[Array, "B T"], mask: Bool[Array, "B T"], key: jax.Array
@@ -176,18 +180,28 @@ class PretrainingTask(NavigationTask):
 
 
 def shuffled(path: EncodedRegions, order: Sequence[int]) -> EncodedRegions:
-    """Returns the path with its steps' regions in another order.
+    """Returns the same moves, with what is seen at its steps in another order.
 
-    The motion features stay in place, since they would betray the shuffle without the instruction.
+    A region keeps its bearing from the way ahead, and all else follows the move of its new step.
+    Otherwise the geometry would contradict itself, and betray the shuffle without the instruction.
     """
     steps = path.locations[:, STEP]
     tokens = [np.flatnonzero(steps == step) for step in order]
     new_steps = np.repeat(np.arange(len(order)), [len(each) for each in tokens])
     moved = np.concatenate(tokens)
-    locations = path.locations[np.searchsorted(steps, new_steps)]
-    locations[:, :LOCATION_SIZE] = path.locations[moved, :LOCATION_SIZE]
-    locations[:, STEP] = new_steps
+    summaries = path.locations[np.searchsorted(steps, new_steps)]  # The [IMG] of each token's new step.
+    locations = np.hstack([path.locations[moved, :STEP], summaries[:, STEP:]])
+    turns = _angles(summaries[:, ORIENTATION]) - _angles(summaries[:, NEXT_ORIENTATION])
+    headings = _angles(locations[:, NEXT_ORIENTATION]) + turns
+    locations[:, ORIENTATION][:, :2] = np.column_stack([np.sin(headings), np.cos(headings)])
+    is_summary = np.diff(new_steps, prepend=-1) != 0
+    locations[is_summary, ORIENTATION.start :] = summaries[is_summary, ORIENTATION.start :]
     return EncodedRegions([path.features[moved]], locations)
+
+
+def _angles(columns: Float[np.ndarray, "V _"]) -> Float[np.ndarray, "V"]:
+    """Returns the angles whose sines and cosines are the first two columns."""
+    return np.arctan2(columns[:, 0], columns[:, 1])
 
 
 def _other_order(steps: int, rng: random.Random) -> list[int]:

@@ -133,8 +133,9 @@ class AirbertTask(ContrastiveTask):
 def initial_params(task: NavigationTask) -> Params:
     """Returns the weights of `init_from`, or those of `model.guided_init` and `model.whiten_features`."""
     config, model = task.config, task.network.config
-    features = task.feature_sample() if config.model.get("whiten_features") else None
     params = task.start.params if task.start else {}
+    is_trained = "features" in params.get("region_embeddings", {})
+    features = task.feature_sample() if config.model.get("whiten_features") and not is_trained else None
     if config.model.guided_init and not config.init_from:
         params = guided_params(model, config.seed, task.word_vectors, features)
         if task.word_vectors:  # Then it has whitened the features itself.

@@ -9,7 +9,8 @@ import re
 from pathlib import Path
 
 import numpy as np
-from pydantic import BaseModel, FiniteFloat, NonNegativeInt
+from pydantic import BaseModel, Field, FiniteFloat, NonNegativeInt
+from scipy.sparse.csgraph import connected_components
 
 from hallu_jax.errors import RowError
 from hallu_jax.navigation.scene.captions import TextObservations
@@ -20,17 +21,18 @@ from hallu_jax.navigation.scene.observations import Panorama
 ROOMS, ROOM_NAMES = "house_pano_info.json", "region_label.txt"
 _AROUND = (0.0, 90.0, 180.0, 270.0)  # The room is a region in each of these directions.
 _NUMBER = re.compile(r"_\d+$")  # It tells apart a sector's objects of one name.
-_SECTOR_OF_OBJECTS = re.compile(rb":\s*\[\s*\{")
+_SECTOR_OF_OBJECTS = re.compile(rb'":\s*\[\s*\{')
+_HEAD_BYTES = 1 << 16  # Enough to pass over viewpoints that have no sectors.
 
 
 class _Place(BaseModel):
     heading: FiniteFloat
-    distance: FiniteFloat
+    distance: FiniteFloat = Field(ge=0)
 
 
 def holds_objects(file: Path) -> bool:
     with file.open("rb") as opened:
-        return bool(_SECTOR_OF_OBJECTS.search(opened.read(256)))
+        return bool(_SECTOR_OF_OBJECTS.search(opened.read(_HEAD_BYTES)))
 
 
 class Objects(TextObservations):
@@ -45,17 +47,14 @@ class Objects(TextObservations):
     def content(self, scan: str, viewpoint: str) -> list[tuple[str, float, float]]:
         """Returns each region's name, heading and distance. An unknown room's name is empty."""
         room, sectors = self._rooms.get(scan, {}).get(viewpoint, ""), self.stored(scan)[viewpoint]
-        objects = [(name, at.heading, at.distance) for sector in sectors for name, at in sector.items()]
-        # Neighbouring sectors may list one object twice.
-        named = dict.fromkeys((_NUMBER.sub("", name).strip(), *place) for name, *place in objects)
-        return [*((room, heading, 0.0) for heading in _AROUND), *sorted(named, key=lambda each: each[2])]
+        return [*((room, heading, 0.0) for heading in _AROUND), *_distinct_objects(sectors)]
 
     def _texts(self, scan: str, viewpoint: str) -> list[str]:
         return [name for name, _, _ in self.content(scan, viewpoint)]
 
     def _read(self, scan: str, viewpoint: str) -> Panorama:
         headings, distances = np.array([place for _, *place in self.content(scan, viewpoint)]).T
-        side = 1 / (1 + np.abs(distances))
+        side = 1 / (1 + distances)
         low, high = (1 - side) / 2, (1 + side) / 2
         boxes = np.column_stack([low, low, high, high, side**2])
         return Panorama(self._features(scan, viewpoint), np.radians(headings), np.zeros_like(side), boxes)
@@ -67,9 +66,29 @@ class Objects(TextObservations):
         layout, names_file = dict[str, dict[str, NonNegativeInt]], self.path / ROOM_NAMES
         lines = read_json(file, layout, "does not map buildings and viewpoints to the numbers of rooms")
         try:
-            # A line is a letter, a comma, and names that are parted by slashes. "-" is for no label.
-            labels = [line.partition(",") for line in names_file.read_text("utf-8-sig").splitlines()]
-            names = ["" if letter == "-" else name.replace("/", "\n") for letter, _, name in labels]
+            # A line is names parted by slashes, perhaps after a letter and a comma. "-" is for no label.
+            labels = [line.split(",", 1) for line in names_file.read_text("utf-8-sig").splitlines()]
+            names = ["" if label[0] == "-" else label[-1].replace("/", "\n") for label in labels]
             return {scan: {each: names[n] for each, n in rooms.items()} for scan, rooms in lines.items()}
         except (OSError, UnicodeError, IndexError) as error:
             raise RowError(f"{names_file} must have a line for each room of {ROOMS} ({error})") from error
+
+
+def _distinct_objects(sectors: list[dict[str, _Place]]) -> list[tuple[str, float, float]]:
+    """Returns each object's name, mean heading and distance, the nearest first.
+
+    Every sector that an object reaches into lists it, at one distance but with a heading of its own.
+    """
+    listed = [(n, name, at) for n, sector in enumerate(sectors) for name, at in sector.items()]
+    if not listed:
+        return []
+    keys = [(_NUMBER.sub("", name).strip(), at.distance) for _, name, at in listed]
+    numbers, headings = np.array([(n, at.heading) for n, _, at in listed]).T
+    neighbours = (numbers[:, None] + 1) % len(sectors) == numbers
+    count, owners = connected_components(neighbours & [[a == b for b in keys] for a in keys], directed=False)
+    objects = []
+    for places in (np.flatnonzero(owners == each) for each in range(count)):
+        name, distance = keys[places[0]]
+        mean = np.angle(np.exp(1j * np.radians(headings[places])).sum(), deg=True)
+        objects.append((name, round(float(mean), 2), distance))  # Rounded, to be the same on any machine.
+    return sorted(objects, key=lambda each: each[2])

@@ -51,10 +51,11 @@ def first_examples(task, count=64):
     return chosen, task.collate(chosen, int(examples.lengths.max()))
 
 
-def write_regions(folder, classes):
+def write_regions(folder, classes, total=1):
     rng = np.random.default_rng(0)
     records = {
-        name: region_record(name, width=2048) | {"cls_prob": encoded(rng.dirichlet(np.ones(classes), 3))}
+        name: region_record(name, width=2048)
+        | {"cls_prob": encoded(total * rng.dirichlet(np.ones(classes), 3))}
         for name in Buildings(CONNECTIVITY).graph("cottage")
     }
     return write_store(folder / "regions", records)
@@ -78,6 +79,29 @@ def test_a_shuffle_moves_whole_steps_and_leaves_the_motion():
     assert moved.features[:, 0].tolist() == moved.locations[:, 0].tolist() == [3, 4, 5, 0, 1, 2]
     assert moved.locations[:, STEP].tolist() == [0, 0, 0, 1, 2, 2]
     assert moved.locations[:, -1].tolist() == [0, 0, 0, 10, 20, 20]
+
+
+@pytest.mark.parametrize("motion", [False, True])
+@pytest.mark.parametrize("directions", [1, 4])
+def test_the_geometry_does_not_betray_a_shuffle(directions, motion):
+    _, batch = first_examples(make_task(**{"inputs.directions": directions, "model.motion": motion}))
+    own, *_, other = batch["region_locations"].swapaxes(0, 1)
+    np.testing.assert_allclose(other, own, atol=1e-5)
+
+
+def test_class_scores_become_distributions(tmp_path):
+    task = make_task(**{"data.observations": write_regions(tmp_path, 5, total=0.6), "inputs.directions": 0})
+    totals = first_examples(task, 2)[1]["classes"].sum(axis=-1)
+    assert set(totals.round(4).ravel().tolist()) == {0, 1}
+
+
+def test_a_pretrained_layer_on_the_features_is_not_whitened_away(tmp_path):
+    seen = {"data.observations": write_regions(tmp_path, 11), "model.whiten_features": True}
+    task = make_task(init_from=AIRBERT_TINY, **seen)
+    given, used = (
+        each["region_embeddings"]["features"] for each in (task.start.params, task.pretrained_params())
+    )
+    np.testing.assert_array_equal(used["kernel"], given["kernel"])
 
 
 def test_masking_has_the_authors_shares():
@@ -130,8 +154,12 @@ def test_a_head_for_other_classes_starts_anew(tmp_path, caplog):
 def test_without_other_paths_nothing_is_ranked():
     task = make_task(**{"data.wrong_paths": 0, "data.shuffled_paths": 0})
     params = overlaid(randomised(task.network.param_shapes()), task.pretrained_params())
-    _, parts = jax.jit(task.loss)(params, first_examples(task, 8)[1], None)
+    loss, batch = jax.jit(task.loss), first_examples(task, 8)[1]
+    _, parts = loss(params, batch, None)
     assert (parts["ranking_loss"], parts["words_loss"] > 0, parts["regions_loss"] > 0) == (0, True, True)
+    assert "ranked_first" not in parts
+    _, unseen = loss(params, batch | {"region_features": 0 * batch["region_features"]}, None)
+    assert unseen["regions_loss"] == 0
 
 
 @pytest.mark.parametrize(

@@ -32,6 +32,36 @@ def test_each_object_is_one_region_and_the_nearest_comes_first(folder):
     np.testing.assert_allclose(panorama.boxes[4:, 4], [1 / 4, 1 / 16])
 
 
+def read_study(folder, sectors, **earlier):
+    (folder / "cottage.json").write_text(json.dumps({**earlier, "study": sectors}))
+    return open_observations(folder).content("cottage", "study")[4:]
+
+
+def test_an_object_that_spans_sectors_is_one_region_and_one_apart_from_it_is_another(tmp_path):
+    sectors = [{} for _ in range(8)]
+    for sector, heading in {7: 320, 0: -10, 1: 20, 4: 170}.items():
+        sectors[sector]["couch"] = {"heading": heading, "distance": 1.5}
+    sectors[1]["couch_2"] = {"heading": 50, "distance": 2}
+    assert read_study(tmp_path, sectors) == [("couch", -10, 1.5), ("couch", 170, 1.5), ("couch", 50, 2)]
+
+
+def test_objects_are_recognised_after_viewpoints_without_sectors(tmp_path):
+    empty = {f"viewpoint_{number}": [] for number in range(100)}
+    assert read_study(tmp_path, [{"lamp": LAMP}], **empty) == [("lamp", -90, 1)]
+
+
+def test_a_negative_distance_is_named(tmp_path):
+    with pytest.raises(HalluError, match=r"lamp\.distance"):
+        read_study(tmp_path, [{"lamp": {"heading": 0, "distance": -1}}])
+
+
+def test_a_rooms_name_needs_no_letter(folder):
+    add_rooms(folder)
+    (folder / "region_label.txt").write_text("bathroom\noffice\n-\n")
+    seen = open_observations(folder)
+    assert [seen.content("cottage", each)[0][0] for each in ("study", "hall")] == ["office", ""]
+
+
 def test_a_viewpoint_with_no_objects_is_still_seen(folder):
     assert not open_observations(folder).panorama("cottage", "hall").features.any()
     with pytest.raises(RowError, match="no objects for viewpoint 'attic'"):
