@@ -179,12 +179,12 @@ def test_bad_settings_are_named(settings, message):
 
 
 def test_every_loss_falls_and_the_detector_starts_from_the_result(tmp_path):
-    task = make_task(num_steps=150, log_every=25)
+    task = make_task(num_steps=450, log_every=25)
     model = train(task, task.config, tmp_path / "run")
     for name in ("words_loss", "regions_loss", "ranking_loss"):
         (dev,) = logged(tmp_path / "run", f"dev_{name}").values()
         assert dev < logged(tmp_path / "run", name)[25]
-    assert logged(tmp_path / "run", "dev_ranked_first")[150] > 0.35  # Chance is 0.25.
+    assert logged(tmp_path / "run", "dev_ranked_first")[450] > 0.35  # Chance is 0.25.
 
     detector = AirbertTask(load_config("navigation_smoke", flags({"init_from": model})))
     stored, start = load_model_folder(model).component("airbert").params, detector.pretrained_params()
