@@ -8,6 +8,7 @@ import contextlib
 import functools
 import itertools
 import json
+import math
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import PurePath
@@ -104,6 +105,14 @@ def spelled_value(cell: Any) -> Any:
                 if isinstance(value := parse(cell.strip()), list | tuple | dict):
                     return cell if is_too_deep(value) else value
     return cell
+
+
+def typed_number(cell: Any) -> float:
+    """Returns a cell's number, or NaN. It is for numbers without thousands, so a comma is a decimal one."""
+    try:
+        return float(str(cell).replace(",", ".").replace("\N{MINUS SIGN}", "-"))
+    except ValueError:
+        return math.nan
 
 
 def unwrapped(value: Any) -> Any:

@@ -11,7 +11,7 @@ import numpy as np
 
 from hallu_jax.errors import RowError
 from hallu_jax.io.output import as_text
-from hallu_jax.io.record import Record, spelled_value
+from hallu_jax.io.record import Record, spelled_value, typed_number
 from hallu_jax.navigation.graph import Route
 from hallu_jax.results import Span
 
@@ -143,14 +143,6 @@ def as_list(value: Any) -> list[Any] | None:
     """Returns the value as a list, also from a cell that spells one in JSON or Python, or else None."""
     value = value.tolist() if isinstance(value, np.ndarray) else spelled_value(value)
     return list(value) if isinstance(value, list | tuple) else None
-
-
-def typed_number(value: Any) -> float:
-    """Returns a heading, a coordinate or a share, or NaN. None has thousands, so a comma is a decimal one."""
-    try:
-        return float(str(value).replace(",", ".").replace("\N{MINUS SIGN}", "-"))
-    except ValueError:
-        return math.nan
 
 
 def _read_text(item: Item) -> str:

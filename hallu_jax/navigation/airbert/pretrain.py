@@ -156,9 +156,10 @@ class PretrainingTask(NavigationTask):
         places = jnp.arange(ids.shape[1])
         is_word = (places > 0) & (places < mask.sum(axis=1, keepdims=True) - 1)
         chosen = is_word & (choice < self.config.masked_words)
-        # A vocabulary that is learnt from the instructions has no [MASK].
-        hidden = self.tokenizer.token_to_id("[MASK]") or self.tokenizer.token_to_id("[UNK]")
-        others = jax.random.randint(for_words, ids.shape, 0, self.tokenizer.get_vocab_size())
+        vocabulary = self.tokenizer.get_vocab()  # One that is learnt from the instructions has no [MASK].
+        if (hidden := vocabulary.get("[MASK]", vocabulary.get("[UNK]"))) is None:
+            raise HalluError("the vocabulary lacks [MASK]; use one like bert-base-uncased's")
+        others = jax.random.randint(for_words, ids.shape, 0, len(vocabulary))
         changed = chosen & (treatment < _HIDDEN_WORDS + _RANDOM_WORDS)
         return jnp.where(changed, jnp.where(treatment < _HIDDEN_WORDS, hidden, others), ids), chosen
 

@@ -11,9 +11,8 @@ from pydantic import BaseModel, Field, FiniteFloat, TypeAdapter, ValidationError
 
 from hallu_jax.errors import HalluError, RowError
 from hallu_jax.io.output import as_text
-from hallu_jax.io.record import Record, spelled_value
+from hallu_jax.io.record import Record, spelled_value, typed_number
 from hallu_jax.io.rows import read_records
-from hallu_jax.navigation.rows import typed_number
 
 COLUMNS = (("viewpoint",), ("x",), ("y",), ("links",))
 

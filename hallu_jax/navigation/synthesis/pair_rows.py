@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from hallu_jax.errors import HalluError, RowError
-from hallu_jax.io.record import Record
+from hallu_jax.io.record import Record, typed_number
 from hallu_jax.navigation.graph import Route
 from hallu_jax.navigation.labels import read_labels
 from hallu_jax.navigation.rows import (
@@ -18,7 +18,6 @@ from hallu_jax.navigation.rows import (
     marked_span,
     read_instruction,
     read_route,
-    typed_number,
 )
 from hallu_jax.navigation.synthesis.corruptions import ContrastivePair, Recipe, synthesise
 
