@@ -63,7 +63,8 @@ def test_each_gradient_is_summed_once_and_nothing_else_travels(lowered, name):
     assert not re.search(r"stablehlo\.(all_gather|all_to_all|reduce_scatter|collective_)", text)
     summed = [math.prod(map(int, re.findall(r"\d+", shape))) for shape, _ in _REDUCED.findall(text)]
     trainable = [leaf.size for leaf in jax.tree.leaves(without(step.shapes.params, step.frozen))]
-    assert sorted(summed) == sorted([*trainable, 1, 1])  # With the loss, and the request to stop.
+    scalars = 2 + 3 * ("pretraining" in name)  # The loss, the request to stop, and the loss's logged parts.
+    assert sorted(summed) == sorted(trainable + [1] * scalars)
     assert text.count("__cudnn$fmhaSoftmaxBackward") == BY_CUDNN.get(name, 0)
 
 

@@ -96,7 +96,8 @@ def test_a_step_sums_each_gradient_once_donates_its_state_and_never_waits(set_up
     setup, batch = set_up(name, *FAMILIES[name], devices=devices)
     program, step = compiled_step(setup.parallel, batch), setup.parallel.step
     assert_stays_on_the_devices(setup.parallel, program)
-    gradients = size(without(step.shapes.params, step.frozen)) + 8  # With the loss, and the request to stop.
+    scalars = 2 + 3 * ("pretraining" in name)  # The loss, the request to stop, and the loss's logged parts.
+    gradients = size(without(step.shapes.params, step.frozen)) + 4 * scalars
     share = footprint(program, devices).collectives / gradients
     assert (0.9 < share <= 1) if devices > 1 else share == 0  # XLA drops gradients that are always 0.
 

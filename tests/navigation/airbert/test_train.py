@@ -218,7 +218,8 @@ def test_an_airbert_brings_its_architecture_and_all_weights_that_fit(make_task, 
     assert task.network.config.schedule == source.config.schedule
     assert_fits(params, task)
     # The captions are narrower than its region features, so only that kernel and bias are new.
-    assert len(jax.tree.leaves(params)) == len(jax.tree.leaves(source.params)) - 2
+    assert source.params.keys() - params.keys() == {"word_head", "region_head"}
+    assert len(jax.tree.leaves(params)) == len(jax.tree.leaves([source.params[name] for name in params])) - 2
     assert jax.eval_shape(task.loss, task.network.param_shapes(), whole_batch(task), None)[0].shape == (1,)
 
 
