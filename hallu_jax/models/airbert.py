@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from flax import struct
 from jax.typing import DTypeLike
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Int
 
 from hallu_jax.models.base import Batch, Network, Params
 from hallu_jax.models.dropout import Dropout
@@ -150,7 +150,12 @@ class Airbert(Network):
 
     @nn.compact
     def __call__(
-        self, batch: Batch, *, train: bool = False, logit_only: bool = False, predict: slice | None = None
+        self,
+        batch: Batch,
+        *,
+        train: bool = False,
+        logit_only: bool = False,
+        predict: Int[np.ndarray, "rows"] | None = None,
     ) -> AirbertOutput:
         """Returns the scores, and runs the pre-training heads on the rows `predict`.
 
@@ -163,8 +168,10 @@ class Airbert(Network):
         fused = pooled_text * pooled_vision if config.fusion == "mul" else pooled_text + pooled_vision
         fused = Dropout(config.text.block.dropout, deterministic=not train)(fused)
         word_logits = region_logits = None
-        if predict or (config.region_targets and self.is_initializing()):
-            rows, words = predict or slice(None), self.variables["params"]["embeddings"]["words"]["embedding"]
+        if predict is not None or (config.region_targets and self.is_initializing()):
+            # Indices and not a slice, which XLA's GPU compiler crashes on as it fuses it into a product.
+            rows = np.arange(len(text)) if predict is None else predict
+            words = self.variables["params"]["embeddings"]["words"]["embedding"]
             word_logits = PredictionHead(config.text.block, len(words), name="word_head")(text[rows], words)
             region_logits = PredictionHead(config.vision, config.region_targets, name="region_head")(
                 vision[rows]

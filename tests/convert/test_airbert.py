@@ -62,7 +62,7 @@ def test_the_pretraining_heads_compute_what_their_tensors_say(conversion):
 
     golden, component = np.load(AIRBERT_TINY / "io.npz"), conversion.folder.components["airbert"]
     batch = {name: golden[name] for name in INPUTS}
-    run = functools.partial(Airbert(component.config).run, predict=slice(None, None, 2))
+    run = functools.partial(Airbert(component.config).run, predict=np.array([0, 2]))
     found = jax.jit(run)(component.params, batch)
     words = head(golden["sequence_text"][::2], "predictions") + TENSORS["cls.predictions.bias"]
     regions = head(golden["sequence_vision"][::2], "imagePredictions")

@@ -126,7 +126,7 @@ class PretrainingTask(NavigationTask):
         inputs["input_ids"], inputs["text_mask"] = (
             x.repeat(candidates, 0) for x in (ids, batch["text_mask"])
         )
-        own = slice(None, None, candidates)
+        own = np.arange(len(ids)) * candidates
         output = self.network.run(params, inputs, None if dropout_key is None else for_dropout, predict=own)
 
         of_words = optax.softmax_cross_entropy_with_integer_labels(output.word_logits, batch["input_ids"])
@@ -170,9 +170,8 @@ class PretrainingTask(NavigationTask):
         choice, treatment = jax.random.uniform(key, (2, *batch["region_mask"].shape))
         is_summary = jnp.diff(batch["region_locations"][..., STEP], prepend=-1) != 0  # [IMG] opens each step.
         chosen = batch["region_mask"] & ~is_summary & (choice < self.config.masked_regions)
-        return jnp.where(
-            (chosen & (treatment < _ZEROED_REGIONS))[..., None], 0, batch["region_features"]
-        ), chosen
+        zeroed = chosen & (treatment < _ZEROED_REGIONS)
+        return jnp.where(zeroed[..., None], 0, batch["region_features"]), chosen
 
     def metrics(self, outputs: Sequence[Mapping[str, np.ndarray]]) -> dict[str, float]:
         """Returns the mean of each loss, and the share of instructions whose own path is ranked first."""
