@@ -61,11 +61,11 @@ def answers_default() -> ConfigDict:
     config.accumulation_steps = 2
     config.precision = "bfloat16"
     config.dropout = 0.0
-    config.num_steps = 8_000  # One and a half epochs.
+    config.num_steps = 10_000  # Nearly two epochs.
     config.log_every = 25
     config.checkpoint_every = 100
     config.eval_every = 1000
-    config.optimizer.learning_rate = 3e-4
+    config.optimizer.learning_rate = 3e-4  # Short runs at 1.5e-4 and 5e-4 learnt about equally fast.
     config.optimizer.multipliers = {"marks": 5, "line_starts": 5, "classifier": 3}
     config.optimizer.warmup_fraction = 0.04
     return config
