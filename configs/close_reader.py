@@ -24,7 +24,7 @@ def answers_close_reader() -> ConfigDict:
     config.data.buckets = 8
     config.batch_size = 16
     config.precision = "bfloat16"
-    config.dropout = config.attention_dropout = 0.0  # No sentence is seen twice.
+    config.dropout = 0.0  # No sentence is seen twice.
     config.num_steps = 3_200  # One epoch.
     config.log_every = 25
     config.checkpoint_every = 50

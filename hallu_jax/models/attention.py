@@ -314,7 +314,7 @@ def _skew(scores: Float[Array, "*batch T T+S-1"]) -> Float[Array, "*batch T S"]:
 
 
 def _skew_gradient(_: None, skewed: Float[Array, "*batch T S"]) -> tuple[Float[Array, "*batch T T+S-1"]]:
-    """Shifts each row back. JAX's own gradient pads the flat array, which takes a CPU ten times as long."""
+    """Shifts each row back. JAX's own gradient pads the flat array, which a CPU is much slower at."""
     length, others = skewed.shape[-2:]
 
     def shifted(rows: Array) -> Array:

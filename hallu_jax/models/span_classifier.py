@@ -86,9 +86,7 @@ class SpanClassifier(Network):
     @nn.compact
     def __call__(self, batch: Batch, *, train: bool = False) -> SpanClassifierOutput:
         config: SpanClassifierConfig = self.config
-        encoder = Encoder(
-            config.encoder, self.dtype, self.remat, attention_kernel=self.attention_kernel, name="encoder"
-        )
+        encoder = self.submodule(Encoder, config.encoder, "encoder")
         if "frozen_states" in batch:
             states = batch["frozen_states"]
         else:
