@@ -38,7 +38,7 @@ NAVIGATION_DETECTORS = {
 }
 # Detectors that need no folder; each function returns a `ModelFolder`.
 BUILT_IN_MODELS = {
-    "default": "hallu_jax.claims.spans.detector:shipped_folder",
+    "default": "hallu_jax.claims.spans.shipped:shipped_folder",
     "nli-features": "hallu_jax.claims.nli.detector:support_folder",
     "verbatim": "hallu_jax.claims.baselines.lexical:verbatim",
     "word-count": "hallu_jax.claims.baselines.lexical:word_count",

@@ -3,12 +3,10 @@
 import dataclasses
 import importlib
 import json
-import logging
 import shutil
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from filelock import FileLock
 from flax.traverse_util import flatten_dict
 
 from hallu_jax.convert.conversion import Conversion, Options, TorchCheckpoint
@@ -29,7 +27,7 @@ from hallu_jax.convert.text import check_config
 from hallu_jax.convert.tokenizer import find_tokenizer, named_tokenizer
 from hallu_jax.errors import HalluError
 from hallu_jax.io import hub
-from hallu_jax.io.downloads import cache_dir
+from hallu_jax.io.downloads import cache_dir, made_once
 from hallu_jax.io.fingerprints import fingerprint
 from hallu_jax.io.model_folder import (
     MANIFEST,
@@ -38,8 +36,6 @@ from hallu_jax.io.model_folder import (
     load_model_folder,
     save_model_folder,
 )
-
-logger = logging.getLogger(__name__)
 
 # The papers' models first: each contains a plain encoder.
 CONVERTERS = ("airbert", "gaze", "speaker", "text")
@@ -194,21 +190,9 @@ def from_checkpoint(path: Path, complete: Completion) -> ModelFolder:
 
 
 def _converted(source: str | Path, cached: Path, complete: Completion, announcement: str) -> ModelFolder:
-    if (folder := _load_if_intact(cached)) is None:
-        cached.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(f"{cached}.lock"):
-            if (folder := _load_if_intact(cached)) is None:  # Another process may have made it meanwhile.
-                if cached.exists():
-                    logger.warning("The converted model in %s is damaged, and is made again", cached)
-                    shutil.rmtree(cached)
-                logger.info("%s", announcement)
-                save_model_folder(convert_checkpoint(source, complete=complete).folder, cached)
-                folder = load_model_folder(cached)
-    return folder
-
-
-def _load_if_intact(cached: Path) -> ModelFolder | None:
-    try:
-        return load_model_folder(cached)
-    except HalluError:
-        return None
+    return made_once(
+        cached,
+        make=lambda path: save_model_folder(convert_checkpoint(source, complete=complete).folder, path),
+        load=load_model_folder,
+        announcement=announcement,
+    )

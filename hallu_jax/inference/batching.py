@@ -23,7 +23,7 @@ BUCKETS = (
 # Enough to reach a processor's matrix-product rate; an accelerator needs more.
 CPU_BATCH_TOKENS = 1024
 ACCELERATOR_BATCH_TOKENS = 16384
-_FIXED_LENGTHS = (32, 64, 96, *range(128, 1024, 64), *(each for each in BUCKETS if each >= 1024))
+_FIXED_LENGTHS = (*range(64, 512, 64), *(each for each in BUCKETS if each >= 512))
 _FIXED_CPU_BATCH_TOKENS = 256  # A single claim pays for this many.
 _FULL_TO_FEW = 32  # So that on an accelerator a single claim pays for 512 tokens, or its own if it has more.
 _CPU_BATCHES_AT_ONCE = 2  # Attention's small products leave cores waiting, and another batch can use them.
@@ -103,7 +103,7 @@ def run_bucketed(
 class FixedShapes:
     """Runs as `run_bucketed` does, in shapes that no job changes, so that all can be compiled beforehand."""
 
-    def __init__(self, run: Callable[[Batch], Any], *, pad_id: int, max_length: int) -> None:
+    def __init__(self, run: Callable[..., Any], *, pad_id: int, max_length: int) -> None:
         self._run, self._pad_id, self._on_cpu = run, pad_id, jax.default_backend() == "cpu"
         self._lengths = [*(each for each in _FIXED_LENGTHS if each < max_length), max_length]
 
@@ -120,9 +120,10 @@ class FixedShapes:
         return _run_plans(self._run, examples, plans, self._pad_id, at_once)
 
     def warm_up(self, example: Tokens) -> None:
-        """Runs a short example in every shape that is used without a `batch_size`."""
-        plans = [_Planned([0], rows, each) for each in self._lengths for rows in set(self._rows(each))]
-        _run_plans(self._run, [example], plans, self._pad_id)
+        """Compiles every shape that is used without a `batch_size`, for examples like this short one."""
+        for length in self._lengths:
+            for rows in set(self._rows(length)):
+                self._run(pad_batch([example], rows, length, self._pad_id), compile_only=True)
 
     def _rows(self, length: int, batch_size: int | None = None) -> tuple[int, int]:
         """Returns the rows of a full batch, and of one for a small job or a job's end."""

@@ -68,7 +68,7 @@ class Model:
         with scoring_precision():  # On one device, since the caller may combine the arrays of several calls.
             return self._all_outputs(self.params, {name: _as_array(value) for name, value in batch.items()})
 
-    def compiled(self, select: Callable[[Any], Any], **options: Any) -> Callable[[Batch], Any]:
+    def compiled(self, select: Callable[[Any], Any], **options: Any) -> Callable[..., Any]:
         """Compiles the network followed by `select`, so that outputs which are not wanted cost nothing."""
         return self.jit_on_devices(lambda params, batch: select(self.module.run(params, batch, **options)))
 
@@ -76,14 +76,17 @@ class Model:
         """Compiles `function(params, batch, ...)` into a function of `(batch, ...)`, at scoring precision.
 
         Successive batches go to the devices in turn, so dispatch several before reading a result.
+        With `compile_only`, it runs nothing.
         """
         run, devices, calls = jax.jit(function, **jit_options), scoring_devices(), itertools.count()
 
-        def call(batch: Any, *arguments: Any, **options: Any) -> Any:
+        def call(batch: Any, *arguments: Any, compile_only: bool = False, **options: Any) -> Any:
             turn, params = max(next(calls) - BATCHES_ON_ONE_DEVICE, 0) % len(devices), self.params
             if turn:
                 params, batch = self._params_on(devices[turn]), jax.device_put(batch, devices[turn])
             with scoring_precision():
+                if compile_only:
+                    return run.lower(params, batch, *arguments, **options).compile()
                 return run(params, batch, *arguments, **options)
 
         return call

@@ -20,9 +20,11 @@ class TextTokenizer:
     def __init__(self, tokenizer: Tokenizer | None, *, special_tokens: bool = False) -> None:
         if tokenizer is None:
             raise HalluError("the model has no tokenizer; convert it again with --tokenizer")
-        self._tokenizer = Tokenizer.from_str(tokenizer.to_str())
-        self._tokenizer.no_truncation()
-        self._tokenizer.no_padding()
+        # A copy that shares the vocabulary, which takes half a second to build, and neither cuts nor pads.
+        self._tokenizer = Tokenizer(tokenizer.model)
+        for part in ("normalizer", "pre_tokenizer", "post_processor", "decoder"):
+            setattr(self._tokenizer, part, getattr(tokenizer, part))
+        self._tokenizer.add_tokens([each for _, each in sorted(tokenizer.get_added_tokens_decoder().items())])
         self._tokenizer.encode_special_tokens = not special_tokens
         if isinstance(self._tokenizer.model, models.Unigram):
             _break_special_tokens(self._tokenizer)

@@ -3,11 +3,14 @@
 import contextlib
 import logging
 import os
-from collections.abc import Iterator
+import shutil
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import TypeVar
 from urllib.parse import urlsplit
 
 import platformdirs
+from filelock import FileLock
 
 from hallu_jax.errors import HalluError
 from hallu_jax.io.staging import staged_path
@@ -19,11 +22,29 @@ logger = logging.getLogger(__name__)
 TIMEOUT_SECONDS = 60
 _CHUNK_BYTES = 1 << 20
 
+T = TypeVar("T")
+
 
 def cache_dir(name: str) -> Path:
     """Returns a subfolder of `$HALLU_JAX_CACHE`, by default the user's cache folder. It is not created."""
     root = os.environ.get("HALLU_JAX_CACHE") or platformdirs.user_cache_dir("hallu_jax")
     return Path(root).expanduser().absolute() / name
+
+
+def made_once(path: Path, *, make: Callable[[Path], None], load: Callable[[Path], T], announcement: str) -> T:
+    """Loads a folder of the cache, which one process makes first if `load` raises a `HalluError`."""
+    with contextlib.suppress(HalluError):
+        return load(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(f"{path}.lock"):
+        with contextlib.suppress(HalluError):
+            return load(path)  # Another process has made it meanwhile.
+        if path.exists():
+            logger.warning("The converted model in %s is damaged, and is made again", path)
+            shutil.rmtree(path)
+        logger.info("%s", announcement)
+        make(path)
+        return load(path)
 
 
 @contextlib.contextmanager

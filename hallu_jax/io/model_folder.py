@@ -15,11 +15,10 @@ from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import jax
 import numpy as np
-import orbax.checkpoint as ocp
 from jax.typing import DTypeLike
 from pydantic import TypeAdapter, ValidationError
 from tokenizers import Tokenizer
@@ -37,6 +36,9 @@ from hallu_jax.models.base import (
     network_class,
     storage_obstacle,
 )
+
+if TYPE_CHECKING:
+    from orbax.checkpoint import Checkpointer
 
 FORMAT_VERSION = 1
 MANIFEST, CARD, ADAPTER_FILE = "manifest.json", "README.md", "adapter.safetensors"
@@ -305,11 +307,13 @@ def _load_component(path: Path, entry: Mapping[str, Any]) -> Component:
     )
 
 
-def lone_checkpointer() -> ocp.Checkpointer:
+def lone_checkpointer() -> "Checkpointer":
     """Returns a checkpointer that involves only this process.
 
     It does not compress, since float32 weights barely shrink.
     """
+    import orbax.checkpoint as ocp  # The default detector starts without it.
+
     process = jax.process_index()
     alone = ocp.options.MultiprocessingOptions(primary_host=process, active_processes={process})
     handler = ocp.PyTreeCheckpointHandler(use_compression=False, multiprocessing_options=alone)

@@ -53,23 +53,21 @@ def attend(
 
 def attend_disentangled(
     query: Float[Array, "B T N H"],
-    key: Float[Array, "B S N H"],
-    value: Float[Array, "B S N H"],
+    key: Float[Array, "B T N H"],
+    value: Float[Array, "B T N H"],
     *,
-    of_distances: tuple[Float[Array, "R N H"], Float[Array, "R N H"]],
-    key_mask: Bool[Array, "B S"],
+    of_distances: tuple[Float[Array, "2*T-1 N H"], Float[Array, "2*T-1 N H"]],
+    key_mask: Bool[Array, "B T"],
     scale: float,
     dropout: Dropout,
-    bias: Float[Array, "#B #N #T S"] | None = None,
+    bias: Float[Array, "#B #N #T T"] | None = None,
     by_head: bool = False,
 ) -> Float[Array, "B T N*H"]:
     """Computes DeBERTa's attention (He et al. 2021, equation 4), given each distance's query and key.
 
-    The queries are those of the last T positions. `bias` is added to the scaled scores.
-    `by_head` keeps the scores within a processor's cache.
+    `bias` is added to the scaled scores. `by_head` keeps the scores within a processor's cache.
     """
-    reach = query.shape[1] + key.shape[1] - 1
-    distance_query, distance_key = (each[:reach].swapaxes(0, 1) for each in of_distances)
+    distance_query, distance_key = (each.swapaxes(0, 1) for each in of_distances)
     if bias is not None:
         bias = jnp.broadcast_to(bias, (len(bias), query.shape[2], *bias.shape[2:])).swapaxes(0, 1)
     # With the heads first, the three terms have one layout, and so have their gradients.

@@ -70,15 +70,6 @@ class Network(nn.Module):
         return jax.eval_shape(self.init_params, jax.random.key(0))
 
 
-def only_on_cpu(condition: jax.Array) -> jax.Array:
-    """Returns the condition on a CPU, and a constant False elsewhere.
-
-    It is for shortcuts. A GPU makes its host wait at each branch, and at each turn of a loop of unknown
-    length, so one thread could keep only one GPU busy.
-    """
-    return jax.lax.platform_dependent(condition, cpu=lambda x: x, default=jnp.zeros_like)
-
-
 def class_path(cls: type) -> str:
     return f"{cls.__module__}:{cls.__qualname__}"
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from operator import attrgetter, itemgetter
 from typing import Any
 
 import flax.linen as nn
@@ -9,18 +10,17 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.typing import DTypeLike
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Float, Int
 
 from hallu_jax.errors import HalluError
 from hallu_jax.models.attention import AttentionKernel, bias_buckets, distance_rows
-from hallu_jax.models.base import Batch, Params, only_on_cpu
+from hallu_jax.models.base import Batch, Params
 from hallu_jax.models.dropout import Dropout
 from hallu_jax.models.encoder_config import EncoderConfig
 from hallu_jax.models.layers import Distances, Packing, block_class, dense, embed
 from hallu_jax.models.t5 import T5Encoder
 
 STACK = "stack"
-_TRIM_FROM = 256  # Tokens. Below this, trimming the last layer does not repay compiling it.
 
 
 class Embeddings(nn.Module):
@@ -84,7 +84,7 @@ class Encoder(nn.Module):
         first_only: bool = False,
         stop: int | None = None,
         resume: tuple[int, Float[Array, "B T D"]] | None = None,
-        read: Bool[Array, "B T"] | None = None,
+        inserted: tuple[int, Float[Array, "B T D"]] | None = None,
     ) -> list[Float[Array, "B T D"]]:
         """Returns the embeddings, then the states after each layer.
 
@@ -92,7 +92,8 @@ class Encoder(nn.Module):
         logits, just before the softmax; its axes are rows, heads, queries and keys, and padding stays hidden.
         With `first_only`, the last layer need compute only position 0. `stop` runs only that many layers,
         and `resume` carries on from a number of layers and the states after them.
-        With `stacked` parameters only the last states are given, and only where `read`, if that is given.
+        With `stacked` parameters only the last states are given, and `inserted` is summed into the states
+        after a number of layers. That spares compiling one loop to `stop` and another to `resume`.
         """
         config = self.config
         input_ids, mask = batch["input_ids"], batch["attention_mask"].astype(bool)
@@ -119,26 +120,25 @@ class Encoder(nn.Module):
         stack: Params | None = self.get_variable("params", STACK)
         packing = Packing.of(batch["slots"], mask) if "slots" in batch and stack is None else None
 
-        def layer(index: int | Array, x: Array, queries: slice | None = None) -> Array:
-            """Runs one layer, for all positions or only for `queries`. Training and scoring both call this.
+        def layer(index: int | Array, x: Array, first_only: bool = False) -> Array:
+            """Runs one layer, for all positions or only the first. Training and scoring both call this.
 
             With `stacked` parameters `index` is a traced array.
             """
             block = self._block(index, stack, distances, mask.shape[1], train)
-            if queries is None:
-                return block(x, mask, bias=bias, packing=packing)
-            of_queries = bias if bias is None or bias.shape[2] == 1 else bias[:, :, queries]
-            return block(x[:, queries], mask, x, bias=of_queries)
+            if inserted:
+                x = jnp.where(index == inserted[0], x + inserted[1], x).astype(x.dtype)
+            return block(x[:, :1], mask, x) if first_only else block(x, mask, bias=bias, packing=packing)
 
         indices = range(start, config.layers if stop is None else stop)
         if stack is not None:
-            return [_looped(layer, indices, x, read)]
+            return [jax.lax.fori_loop(indices.start, indices.stop, layer, x)]
         states = [x]
         x = packing.pack(x) if packing else x
         by_content = bias is None and distances is None and not config.rotary
         for index in indices:
             if first_only and index == config.layers - 1 and by_content:
-                states.append(layer(index, states[-1], slice(1)))
+                states.append(layer(index, states[-1], first_only=True))
             else:
                 x = layer(index, x)
                 states.append(packing.unpack(x) if packing else x)
@@ -175,7 +175,7 @@ def stacked(params: Params, config: EncoderConfig) -> Params:
         return params
     others = dict(params)
     layers = [others.pop(f"layer_{index}") for index in range(config.layers)]
-    stack = jax.tree.map(lambda *arrays: np.stack(arrays), *layers)
+    stack = jax.tree.map(_stack, *layers)
     if config.family == "deberta":  # Its position projections do not depend on the input.
         table, norm = np.asarray(params["relative"]["embedding"]), params["relative_norm"]
         table = table - table.mean(axis=1, keepdims=True)
@@ -186,20 +186,19 @@ def stacked(params: Params, config: EncoderConfig) -> Params:
     return others | {STACK: stack}
 
 
-def _looped(
-    layer: Callable[..., Array], indices: range, x: Float[Array, "B T D"], read: Bool[Array, "B T"] | None
-) -> Float[Array, "B T D"]:
-    """Returns the states after these layers. A CPU's last layer skips a first half that is not `read`."""
-    if read is None or x.shape[1] < _TRIM_FROM or not indices:
-        return jax.lax.fori_loop(indices.start, indices.stop, layer, x)
-    half, last = x.shape[1] // 2, indices[-1]
+def unstacked(params: Params) -> Params:
+    """Undoes `stacked`. Each layer is a view of the stack, so stacking them again copies nothing."""
+    stack = {name: each for name, each in params[STACK].items() if not name.startswith("distance_")}
+    count = len(jax.tree.leaves(stack)[0])
+    layers = {f"layer_{index}": jax.tree.map(itemgetter(index), stack) for index in range(count)}
+    return {name: each for name, each in params.items() if name != STACK} | layers
 
-    def second_half(x: Array) -> Array:
-        return jnp.concatenate([x[:, :half], layer(last, x, slice(half, None))], axis=1)
 
-    is_whole = ~only_on_cpu(~read[:, :half].any())
-    x = jax.lax.fori_loop(indices.start, last + is_whole, layer, x)
-    return jax.lax.cond(is_whole, lambda x: x, second_half, x)
+def _stack(*arrays: np.ndarray) -> np.ndarray:
+    """Stacks the arrays or, if they are the rows of one array, returns that."""
+    whole, place = getattr(arrays[0], "base", None), attrgetter("__array_interface__")
+    is_like = isinstance(whole, np.ndarray) and whole.shape == (len(arrays), *arrays[0].shape)
+    return whole if is_like and [*map(place, whole)] == [*map(place, arrays)] else np.stack(arrays)
 
 
 def _check_bias(shape: tuple[int, ...], rows: int, length: int, heads: int) -> None:

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, Bool, Float, Int, Key
 
-from hallu_jax.models.base import Batch, Params, only_on_cpu
+from hallu_jax.models.base import Batch, Params
 from hallu_jax.models.encoder import Encoder
 from hallu_jax.models.speaker import Speaker
 from hallu_jax.models.t5 import CACHE, T5Decoder
@@ -113,7 +113,7 @@ def _write(
     _, cache = predict({}, start, first)  # Allocates the cache and projects the input into it.
     state = _State(first, start, ended, blank, cache)
     return jax.lax.while_loop(
-        lambda s: (s.position < length) & ~only_on_cpu(s.ended.all()), step, state
+        lambda s: (s.position < length) & ~_only_on_cpu(s.ended.all()), step, state
     ).written
 
 
@@ -131,3 +131,12 @@ def nucleus(logits: Float[Array, "B W"], top_p: float) -> Float[Array, "B W"]:
     shares = jax.nn.softmax(ordered)
     lowest = jnp.where(shares.cumsum(axis=-1) - shares < top_p, ordered, jnp.inf).min(axis=-1, keepdims=True)
     return jnp.where(logits >= lowest, logits, -jnp.inf)
+
+
+def _only_on_cpu(condition: jax.Array) -> jax.Array:
+    """Returns the condition on a CPU, and a constant False elsewhere.
+
+    A GPU makes its host wait at each turn of a loop of unknown length, so one thread could keep only one
+    GPU busy.
+    """
+    return jax.lax.platform_dependent(condition, cpu=lambda x: x, default=jnp.zeros_like)

@@ -12,12 +12,11 @@ from jaxtyping import Array, Bool, Float
 
 from hallu_jax.models.base import Batch, Network
 from hallu_jax.models.dropout import Dropout
-from hallu_jax.models.encoder import Encoder, example_text_batch
+from hallu_jax.models.encoder import STACK, Encoder, example_text_batch
 from hallu_jax.models.encoder_config import EncoderConfig
 from hallu_jax.models.layers import dense, embed
 
 MARKS = 24  # Eight kinds of overlap, in the context, the question or the answer.
-_FIRST_ANSWER_MARK = 16
 WORD_FEATURES = 10
 WORD_FEATURE_SCALE = 64  # They are stored as bytes, and this is the byte for 1.
 SHARPNESS = 3.0  # Of `smooth_max`.
@@ -87,15 +86,16 @@ class SpanClassifier(Network):
     def __call__(self, batch: Batch, *, train: bool = False) -> SpanClassifierOutput:
         config: SpanClassifierConfig = self.config
         encoder = self.submodule(Encoder, config.encoder, "encoder")
-        if "frozen_states" in batch:
-            states = batch["frozen_states"]
-        else:
-            states = encoder(batch, train=train and not config.frozen_layers, stop=config.frozen_layers)[-1]
         marks = embed(MARKS, config.encoder.width, name="marks")(batch["marks"].astype(jnp.int32))
         marks += embed(2, config.encoder.width, name="line_starts")(batch["line_starts"].astype(jnp.int32))
-        resume = config.frozen_layers, (states + marks).astype(self.dtype)
-        read = batch["marks"] >= _FIRST_ANSWER_MARK
-        hidden = encoder(batch, train=train, resume=resume, read=read)[-1].astype(jnp.float32)
+        frozen = config.frozen_layers
+        if encoder.has_variable("params", STACK):
+            hidden = encoder(batch, inserted=(frozen, marks))[-1]
+        else:
+            if (states := batch.get("frozen_states")) is None:
+                states = encoder(batch, train=train and not frozen, stop=frozen)[-1]
+            hidden = encoder(batch, train=train, resume=(frozen, (states + marks).astype(self.dtype)))[-1]
+        hidden = hidden.astype(jnp.float32)
 
         saliency = aside_logits = None
         if config.asides:  # Until it is taught otherwise, it takes every token for part of a claim.

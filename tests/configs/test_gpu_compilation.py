@@ -136,7 +136,6 @@ def test_the_defaults_scoring_of_a_long_window_never_waits():
     params["encoder"] = stacked(params["encoder"], encoder)
     batch = {name: np.repeat(x, 256, axis=1) for name, x in network.example_batch().items()}
     assert host_waits(compiled(network.run, params, batch)) == []
-    assert host_waits(jax.jit(network.run).lower(params, batch).compile())  # A CPU keeps its shortcut.
 
 
 def test_a_speaker_writes_without_waiting(set_up):
@@ -156,6 +155,7 @@ def test_a_text_model_writes_without_waiting():
     params = network.param_shapes()
     params["outputs"] = params["encoder"]["t5"]["words"]
     assert host_waits(compiled(write, params, network.example_batch())) == []
+    assert host_waits(jax.jit(write).lower(params, network.example_batch()).compile())  # A CPU stops early.
 
 
 def test_the_command_gives_a_plan_for_an_a100(tmp_path, capsys):

@@ -103,7 +103,7 @@ def test_a_full_device_is_explained():
 
 @given(st.lists(st.integers(1, 512), max_size=300))
 def test_on_a_gpu_a_small_job_gets_small_batches_of_shapes_known_beforehand(lengths):
-    def run(batch):
+    def run(batch, compile_only=False):
         ran.append(batch["input_ids"].shape[::-1])
         return total(batch)
 

@@ -23,7 +23,8 @@ from hallu_jax.benchmark.comparisons.contest import (
 from hallu_jax.benchmark.made_up import text
 from hallu_jax.benchmark.plan import Options
 from hallu_jax.benchmark.timing import alternate, timed
-from hallu_jax.claims.spans.detector import CLASSIFIER, CLOSE_READER, SpanDetector, shipped_folder
+from hallu_jax.claims.spans.detector import CLASSIFIER, CLOSE_READER, SpanDetector
+from hallu_jax.claims.spans.shipped import shipped_folder
 from hallu_jax.convert.export import export_component
 from hallu_jax.convert.pytorch import span_classifier
 from hallu_jax.inference.model import at_precision

@@ -1,18 +1,12 @@
 """The default detector skims a whole answer, then reads the doubtful sentences closely."""
 
-import dataclasses
-import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Annotated, Any
 
-import jax
 import numpy as np
-from flax.traverse_util import flatten_dict, unflatten_dict
 from jaxtyping import Bool, Float
 from pydantic import Field
-from safetensors.numpy import load_file
 from scipy.special import expit, logsumexp
 
 from hallu_jax.claims.detector import Assessment, ClaimDetector, Finding, suspects
@@ -25,15 +19,10 @@ from hallu_jax.errors import RowError
 from hallu_jax.evaluation.logistic import Logistic
 from hallu_jax.inference.batching import FixedShapes, usual_rows
 from hallu_jax.inference.model import Model, scoring_devices
-from hallu_jax.io.model_folder import ADAPTER_FILE, Component, ModelFolder, Threshold
-from hallu_jax.io.model_names import pretrained
+from hallu_jax.io.model_folder import ModelFolder
 from hallu_jax.io.record import as_records
-from hallu_jax.models.adapters import merged
 from hallu_jax.models.span_classifier import (
     SHARPNESS,
-    SpanClassifier,
-    SpanClassifierConfig,
-    WordSaliencyConfig,
 )
 
 KIND, CLASSIFIER, CLOSE_READER = "claim_one_pass", "classifier", "close_reader"
@@ -47,7 +36,6 @@ _ANY_ROW: dict[str, Any] = {"claim": "It is red.", "context": "It is blue."}
 # For each token, the log-odds that it is hallucinated and that it asserts nothing.
 Logits = Float[np.ndarray, "T 2"]
 PerSentence = Float[np.ndarray, "sentences"]
-WEIGHTS = Path(__file__).with_name("weights")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -189,25 +177,3 @@ def _reading(encoded: EncodedAnswer, outputs: Iterator[Logits]) -> Reading:
         logits[window.answer_tokens] = next(outputs)
     wide = np.array([logsumexp(SHARPNESS * logits[own, 0]) / SHARPNESS if len(own) else 0 for own in tokens])
     return Reading(encoded, logits, tokens, wide, np.full(len(wide), np.nan))
-
-
-def shipped_folder() -> ModelFolder:
-    recipe = json.loads((WEIGHTS / "recipe.json").read_bytes())
-    base = _aligned(pretrained(recipe["encoder"]))
-    config = SpanClassifierConfig(
-        encoder=base.config.encoder, saliency=WordSaliencyConfig(), **recipe["network"]
-    )
-    params = flatten_dict({"encoder": base.params["encoder"]}, sep="/")
-    params |= {name: array.astype("float32") for name, array in load_file(WEIGHTS / ADAPTER_FILE).items()}
-    classifier = Component.of(SpanClassifier(config), merged(unflatten_dict(params, sep="/")), base.tokenizer)
-    components = {CLASSIFIER: classifier, CLOSE_READER: _aligned(pretrained(recipe["close_reader"]))}
-    return ModelFolder(KIND, components, recipe["settings"], Threshold(**recipe["threshold"]))
-
-
-def _aligned(network: Component) -> Component:
-    """Moves the embeddings, which are most of the weights, to memory that a CPU device need not copy."""
-    encoder = network.params["encoder"]
-    embeddings = jax.device_get(jax.device_put(encoder["embeddings"]))
-    return dataclasses.replace(
-        network, params={**network.params, "encoder": {**encoder, "embeddings": embeddings}}
-    )

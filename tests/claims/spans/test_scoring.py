@@ -33,7 +33,7 @@ def model(tmp_path_factory):
 
 
 @pytest.mark.parametrize(("family", "length"), [("deberta", 400), ("mpnet", 256)])
-def test_stacked_layers_give_the_answers_tokens_the_same_logits(family, length):
+def test_stacked_layers_give_the_same_logits(family, length):
     classifier = tiny_folder(family, length).component("classifier")
     network, params, rng = classifier.network(), classifier.params, np.random.default_rng(0)
     fast = params | {"encoder": stacked(params["encoder"], classifier.config.encoder)}
@@ -45,12 +45,9 @@ def test_stacked_layers_give_the_answers_tokens_the_same_logits(family, length):
         "input_ids": rng.integers(8, 90, (2, length)),
         "attention_mask": places < [[length], [length - 9]],
     }
-    for start in (length // 2, length // 2 - 1):  # Only the first lets the last layer skip a half.
-        read = batch["attention_mask"] & (places >= start)
-        batch["marks"] = np.where(read, 16, 3)
-        plain, looped = (np.asarray(run(each, batch).logits) for each in (params, fast))
-        np.testing.assert_allclose(looped[read], plain[read], atol=1e-4)
-        assert np.allclose(looped[:, 0], plain[:, 0], atol=1e-4) == (start < length // 2)
+    batch["marks"], real = rng.integers(0, 24, (2, length)), batch["attention_mask"]
+    plain, looped = (np.asarray(run(each, batch).logits) for each in (params, fast))
+    np.testing.assert_allclose(looped[real], plain[real], atol=1e-4)
 
 
 def test_after_warming_up_no_row_compiles_anything(caplog):
