@@ -200,9 +200,7 @@ class Block(nn.Module):
             )
         if isinstance(distances, tuple):
             by_head = jax.default_backend() == "cpu" and keys >= _BY_HEAD_FROM
-            dtype = jnp.bfloat16 if self._is_rounded("query") else self.dtype
-            query, key, value = (each.astype(dtype) for each in (query, key, value))
-            of_distances = heads(distances[0].astype(dtype)), heads(distances[1].astype(dtype))
+            of_distances = heads(distances[0].astype(query.dtype)), heads(distances[1].astype(query.dtype))
             kernel = partial(attend_disentangled, of_distances=of_distances, bias=bias, by_head=by_head)
         elif distances is not None:
             distances = Dropout(config.dropout, deterministic=not self.train)(distances)

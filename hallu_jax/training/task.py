@@ -56,11 +56,14 @@ class Task(abc.ABC):
 
     def __init__(self, config: ConfigDict) -> None:
         self.config = config
-        # For the subclass to pass to its network.
         self.dtype = jnp.dtype(config.precision)
         self.remat: bool = config.remat
         self.attention_kernel: AttentionKernel = config.attention_kernel
         self.dropout_rates = {key: config[key] for key in ("dropout", "attention_dropout")}
+
+    def new_network(self, network_class: type[Network], model: Any) -> Network:
+        """Returns the network of this config, with the run's precision, `remat` and attention kernel."""
+        return network_class(model, self.dtype, self.remat, attention_kernel=self.attention_kernel)
 
     def class_weights(self) -> Float[np.ndarray, "classes"]:
         weights = dict.fromkeys(self.classes, 1.0)

@@ -32,7 +32,7 @@ TINY = "init_from="
 FAMILIES = {
     "claims_gaze": [TINY],
     "answers_finetune": [TINY, "adapter_rank=0"],
-    "navigation_smoke": [],
+    "navigation_smoke": ["model.vision.layers=0", "model.co.schedule=1:0"],
     "navigation_pretraining_cpu": [
         *("model.text.layers=0", "model.vision.layers=0", "model.co.schedule=0:0", "inputs.caption_encoder=")
     ],

@@ -69,9 +69,7 @@ class ClassifierTask(ClaimTask):
             max_length=checked_length(model.max_length, encoder, saliency.encoder if saliency else encoder),
             mark_overlap=model.mark_overlap,
         )
-        self.network = GazeClassifier(
-            network_config, self.dtype, self.remat, attention_kernel=self.attention_kernel
-        )
+        self.network = self.new_network(GazeClassifier, network_config)
         self._settings, self._selectors = classifier_parts(model.evidence, split_claims=model.split_claims)
 
     def _saliency(self) -> tuple[SaliencyConfig, Params]:

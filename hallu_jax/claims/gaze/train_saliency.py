@@ -40,7 +40,7 @@ class SaliencyTask(Task):
         super().__init__(config)
         start = starting_point(config.init_from)
         saliency, self._start_params = saliency_start(start, layers=config.model.layers, **self.dropout_rates)
-        self.network = SaliencyModel(saliency, self.dtype, self.remat, attention_kernel=self.attention_kernel)
+        self.network = self.new_network(SaliencyModel, saliency)
         self._tokenizer = start.tokenizer
         self._max_length = checked_length(config.model.max_length, saliency.encoder)
 

@@ -92,9 +92,7 @@ class WideReaderTask(_ReaderTask):
         model, self._start = config.model, starting_folder(config.init_from)
         start = next(iter(self._start.components.values()))
         network_config, params = classifier_start(start, model, **self.dropout_rates)
-        self.network = SpanClassifier(
-            network_config, self.dtype, self.remat, attention_kernel=self.attention_kernel
-        )
+        self.network = self.new_network(SpanClassifier, network_config)
         self._tokenizer, self._pretrained = start.tokenizer, used_by(self.network, params)
         self._evidence, self._selectors = evidence_parts(model.evidence)
         if not 0 <= model.word_threshold <= 1:
@@ -202,12 +200,7 @@ class CloseReaderTask(_ReaderTask):
         self._start = start = starting_point(config.init_from)
         self._unsupported = not_entailed(start)
         encoder = encoder_for_training(start.config.encoder, layers=0, **self.dropout_rates)
-        self.network = TextModel(
-            dataclasses.replace(start.config, encoder=encoder),
-            self.dtype,
-            self.remat,
-            attention_kernel=self.attention_kernel,
-        )
+        self.network = self.new_network(TextModel, dataclasses.replace(start.config, encoder=encoder))
         self._pretrained = start.params
         if not 0 <= config.model.frozen_layers < encoder.layers:
             raise HalluError(f"model.frozen_layers must be from 0 to {encoder.layers - 1}")

@@ -24,7 +24,7 @@ from hallu_jax.inference.embedding import SentenceEncoder
 from hallu_jax.io.fingerprints import fingerprint
 from hallu_jax.io.model_folder import Component, ModelFolder, Threshold, save_model_folder
 from hallu_jax.io.record import Record
-from hallu_jax.models.base import Network, Params
+from hallu_jax.models.base import Params
 from hallu_jax.navigation.base_detector import CAPTION_ENCODER, NavigationDetector
 from hallu_jax.navigation.graph import Route
 from hallu_jax.navigation.inputs.instructions import InstructionEncoder, TextEncoder
@@ -115,9 +115,6 @@ class NavigationTask(Task):
     def recipe(self, source: Source) -> list[Any]:
         """Returns what the examples depend on besides the source and the tokenizer, to cache them under."""
         return []
-
-    def new_network(self, network_class: type[Network], model: Any) -> Network:
-        return network_class(model, self.dtype, self.remat, attention_kernel=self.attention_kernel)
 
     def path_encoder(self, encoder_class: type[Paths], model: Any) -> Paths:
         scene = self.scene
