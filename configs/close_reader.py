@@ -15,7 +15,7 @@ def answers_close_reader() -> ConfigDict:
     config = base_config()
     config.task = "claim_close_reader"
     config.init_from = "MoritzLaurer/deberta-v3-base-zeroshot-v2.0@8e7e5af5983a0ddb1a5b45a38b129ab69e2258e8"
-    config.model = ConfigDict({"frozen_layers": 8})  # With the embeddings. The others get adapters.
+    config.model = ConfigDict({"frozen_layers": 6})  # With the embeddings. The others get adapters.
     config.adapter_rank = 32
     config.data.train = ["answers/train.jsonl"]
     config.data.dev = ["answers/dev.jsonl"]
@@ -24,11 +24,11 @@ def answers_close_reader() -> ConfigDict:
     config.data.buckets = 8
     config.batch_size = 16
     config.precision = "bfloat16"
-    config.dropout = 0.0  # No sentence is seen twice.
-    config.num_steps = 3_200  # One epoch.
+    config.dropout = 0.0  # Hardly a pair is seen twice.
+    config.num_steps = 3_400  # One epoch.
     config.log_every = 25
     config.checkpoint_every = 50
-    config.eval_every = 600
+    config.eval_every = 900
     config.optimizer.learning_rate = 2e-4
     config.optimizer.warmup_fraction = 0.03
     return config

@@ -39,10 +39,17 @@ def new_adapters(params: Params, kernels: Collection[str], rank: int, key: jax.A
     return unflatten_dict(adapters, sep="/")
 
 
-def merged(params: Params) -> Params:
-    """Returns the network's own parameters, with each adapter's update added to its kernel."""
+def merged(params: Params, *, keep_apart: bool = False) -> Params:
+    """Returns the network's own parameters, with each adapter's update added to its kernel.
+
+    With `keep_apart`, such a layer also holds `parts`: the fixed kernel and the two factors. A `Block`
+    multiplies by those in turn, which spares training the gradient of the whole kernel.
+    """
     flat = flatten_dict({name: tree for name, tree in params.items() if name != ADAPTERS})
     factors = flatten_dict(params.get(ADAPTERS, {}))
     for path in {path[:-1] for path in factors}:
-        flat[path] = flat[path] + factors[*path, "down"] @ factors[*path, "up"]
+        fixed, down, up = flat[path], factors[*path, "down"], factors[*path, "up"]
+        flat[path] = fixed + down @ up
+        if keep_apart:
+            flat[*path[:-1], "parts"] = fixed, down, up
     return unflatten_dict(flat)

@@ -1,6 +1,6 @@
 """The Transformer block that the encoders share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple, Self
@@ -50,6 +50,16 @@ ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
 def _product_of_matrices(x: Array, kernel: Array, _: Any, precision: None) -> Array:
     """Multiplies as two matrices. With more axes, XLA copies both operands of the kernel's gradient."""
     return product(x.reshape(-1, len(kernel)), kernel, x.dtype).reshape(*x.shape[:-1], kernel.shape[1])
+
+
+def _adapted_linear(layer: Mapping[str, Any], dtype: DTypeLike, x: Array) -> Array:
+    """Computes a linear layer from the `parts` that `adapters.merged` kept apart."""
+    rows, (fixed, down, up) = (
+        x.reshape(-1, x.shape[-1]).astype(dtype),
+        (p.astype(dtype) for p in layer["parts"]),
+    )
+    sums = product(rows, fixed) + product(product(rows, down, dtype), up) + layer.get("bias", 0)
+    return sums.astype(dtype).reshape(*x.shape[:-1], -1)
 
 
 # The embeddings of relative positions, or a layer's queries and keys for them if those are known already.
@@ -223,13 +233,12 @@ class Block(nn.Module):
 
     @nn.nowrap
     def _linear(self, name: str, width: int) -> Callable[[Array], Array]:
-        if self._is_rounded(name):
-            return partial(rounding.linear, self.get_variable("params", name))
+        layer = self.get_variable("params", name, {})
+        if rounding.is_rounded(layer):
+            return partial(rounding.linear, layer)
+        if "parts" in layer:
+            return partial(_adapted_linear, layer, self.dtype)
         return dense(width, use_bias=self.config.biases, dtype=self.dtype, name=name)
-
-    @nn.nowrap
-    def _is_rounded(self, name: str) -> bool:
-        return rounding.is_rounded(self.get_variable("params", name, {}))
 
     @nn.nowrap
     def _norm(self, name: str) -> nn.LayerNorm:

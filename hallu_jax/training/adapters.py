@@ -56,7 +56,7 @@ class AdaptedTask(Task):
     def loss(
         self, params: Params, batch: Batch, dropout_key: jax.Array | None
     ) -> tuple[Float[Array, "B"], dict[str, Array]]:
-        return self.inner.loss(merged(params), batch, dropout_key)
+        return self.inner.loss(merged(params, keep_apart=self.inner.keeps_adapters_apart), batch, dropout_key)
 
     def metrics(self, outputs: Sequence[Mapping[str, np.ndarray]]) -> dict[str, float]:
         return self.inner.metrics(outputs)

@@ -50,6 +50,8 @@ class Task(abc.ABC):
     # Whether `export` may rest on what `examples` saw, such as a vocabulary. If so, a checkpoint opens only
     # while its training examples are unchanged.
     export_needs_data: ClassVar[bool] = True
+    # Whether `loss` only hands its parameters to the network, so that adapters can take a faster form.
+    keeps_adapters_apart: ClassVar[bool] = False
 
     network: Network
     frozen: Sequence[str] = ()  # Subtrees that the task itself keeps fixed, named as in `config.frozen`.

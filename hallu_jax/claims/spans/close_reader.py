@@ -10,6 +10,8 @@ from hallu_jax.claims.evidence import Search
 from hallu_jax.claims.nli.model import class_names, log_odds, unsupported_classes
 from hallu_jax.claims.spans.windows import SearchedCase
 from hallu_jax.claims.text.lexical import terms, words
+from hallu_jax.claims.text.rewriting import Edit, Rewritten
+from hallu_jax.claims.text.values import mentions
 from hallu_jax.inference.batching import FixedShapes
 from hallu_jax.inference.model import Model
 from hallu_jax.inference.tokens import TextTokenizer, Tokens, token_arrays
@@ -19,7 +21,7 @@ from hallu_jax.models.encoder import stacked
 MAX_LENGTH = 384  # Tokens.
 PREMISE_CHARACTERS = 900  # About 150 words.
 COVERING_PASSAGES = 3
-SHORT_ANSWER_WORDS = 6  # A first sentence of no more, such as "No.", is read after its question.
+SHORT_ANSWER_WORDS = 12  # A first sentence of no more, such as "No, not yet.", is read after its question.
 
 
 class PairEncoder:
@@ -37,7 +39,7 @@ class PairEncoder:
             sentence, overlap = f"{case.question} {sentence}", overlap + searched.for_question.overlap
         if len(self._tokenizer.encode([sentence])[0]) > self.max_length * 2 // 3:
             return None
-        premise = _premise(sentence, case.context, search, overlap)
+        premise = _respelt(_premise(sentence, case.context, search, overlap), sentence)
         return token_arrays(self._tokenizer.windows(premise, self.max_length, second=sentence)[0])
 
 
@@ -86,3 +88,12 @@ def _premise(sentence: str, context: str, search: Search, overlap: Float[np.ndar
         parts += context[max(passage.start, end) : passage.end].split()  # A long sentence's windows overlap.
         end = passage.end
     return " ".join(parts)
+
+
+def _respelt(premise: str, sentence: str) -> str:
+    """Spells the premise's values as the sentence spells equal ones, since this reader has no marks."""
+    spellings = {each.value: sentence[each.start : each.end] for each in mentions(sentence)}
+    edits = (
+        Edit(start, end, spellings[value]) for value, start, end in mentions(premise) if value in spellings
+    )
+    return Rewritten(premise, edits).text

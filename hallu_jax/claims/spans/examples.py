@@ -2,7 +2,7 @@
 
 import logging
 import random
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from hallu_jax.claims.labels import Label
 from hallu_jax.claims.rows import Case, read_case, read_spans
 from hallu_jax.claims.spans.close_reader import PairEncoder
 from hallu_jax.claims.spans.windows import AnswerEncoder, SearchedCase, Window, search_contexts
+from hallu_jax.claims.text.lexical import absent_stems
 from hallu_jax.claims.text.rewriting import Bounds
 from hallu_jax.claims.text.tokens import ABSENT, OVERLAP_KINDS
 from hallu_jax.claims.train import LabelledRows
@@ -22,7 +23,6 @@ from hallu_jax.training.task import Example
 # A token's target for either head. 0 is for tokens that are not the answer's, and for padding.
 OUTSIDE_SPANS, INSIDE_SPAN, UNKNOWN = 1, 2, 3
 CHUNK_ROWS = 256
-SENTENCES_OF_A_CLASS = 2  # The most that one row gives the close reader.
 
 logger = logging.getLogger(__name__)
 
@@ -61,24 +61,36 @@ def labelled_windows(rows: LabelledRows, encoder: AnswerEncoder) -> Iterator[Exa
 
 def labelled_pairs(rows: LabelledRows, encoder: PairEncoder, selector: EvidenceSelector) -> Iterator[Example]:
     """Yields a few of each row's sentences beside their passages, for the close reader. None comes twice."""
-    seen: set[int] = set()
+    seen, taken = set[int](), set[tuple[str, str]]()
     for chunk in rows.chunks(_prepare, CHUNK_ROWS):
         for row, searched in zip(chunk, search_contexts([row.case for row in chunk], selector), strict=True):
-            for index, is_wrong in _sentences(row, searched):
+            for index, is_wrong in _sentences(row, searched, taken):
+                taken.add((row.case.question, searched.statements[index].text))
                 pair = encoder.encode(searched, index)
                 if pair and (key := hash(tuple(pair["input_ids"].tolist()))) not in seen:
                     seen.add(key)
                     yield pair | {"label": int(is_wrong)}
 
 
-def _sentences(row: _Row, searched: SearchedCase) -> list[tuple[int, bool]]:
-    """Returns the wrong sentences of a hallucinated row, or some of a faithful one, with their labels."""
+def _sentences(row: _Row, searched: SearchedCase, taken: Set[tuple[str, str]]) -> list[tuple[int, bool]]:
+    """Returns two of a hallucinated row's wrong sentences, or two of a faithful row's, with their labels.
+
+    Sentences that no row has given yet come first. In `check` the close reader meets the faithful sentences
+    that look wrong, so one of the two is the one with most words that the context lacks.
+    """
     statements, rng = searched.statements, random.Random(row.number)
     if row.spans is None:
         return [(0, True)] if len(statements) == 1 else []
     wrong = [i for i, s in enumerate(statements) if any(a < s.end and s.start < b for a, b in row.spans)]
-    chosen = wrong or range(len(statements))
-    return [(index, bool(wrong)) for index in rng.sample(chosen, min(len(chosen), SENTENCES_OF_A_CLASS))]
+    places = wrong or range(len(statements))
+    is_taken = [(row.case.question, each.text) in taken for each in statements]
+    order = sorted(rng.sample(places, len(places)), key=is_taken.__getitem__)
+    if order and not wrong:
+        known = searched.searches[0].index.stems
+        order.insert(
+            0, min(order, key=lambda i: (is_taken[i], -len(absent_stems(statements[i].text, known))))
+        )
+    return [(index, bool(wrong)) for index in dict.fromkeys(order)][:2]
 
 
 def _prepare(record: Record, label: Label) -> _Row:

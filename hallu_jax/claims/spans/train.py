@@ -5,7 +5,7 @@ import itertools
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -53,7 +53,6 @@ from hallu_jax.models.text import TextModel
 from hallu_jax.training.cache import cached_examples
 from hallu_jax.training.task import Example, Examples
 
-EXAMPLES_VERSION = 3
 _CHUNK_EXAMPLES = 256
 MIN_LENGTH = 32  # Tokens, shared by the context, the question and the answer.
 
@@ -63,6 +62,8 @@ logger = logging.getLogger(__name__)
 class _ReaderTask(ClaimTask):
     """Holds what training either reader needs: cached examples and frozen lower layers."""
 
+    examples_version: ClassVar[int]  # Raise it when the same rows would give other examples.
+    keeps_adapters_apart = True
     _pretrained: Params
 
     def pretrained_params(self) -> Params:
@@ -78,7 +79,7 @@ class _ReaderTask(ClaimTask):
         rows = self.labelled_rows(source)
         reading = [rows.source.identity, rows.hallucinated_label, rows.skip_bad_rows]
         return cached_examples(
-            key=[type(self).__name__, EXAMPLES_VERSION, *reading, *key],
+            key=[type(self).__name__, self.examples_version, *reading, *key],
             generate=lambda: encode(rows),
             length_of=lambda example: len(example["input_ids"]),
         )
@@ -86,6 +87,8 @@ class _ReaderTask(ClaimTask):
 
 class WideReaderTask(_ReaderTask):
     """Trains the wide reader: cross-entropy on each labelled token, and on the window's smooth maximum."""
+
+    examples_version = 3
 
     def __init__(self, config: ConfigDict) -> None:
         super().__init__(config)
@@ -194,6 +197,8 @@ class WideReaderTask(_ReaderTask):
 
 class CloseReaderTask(_ReaderTask):
     """Tunes an inference model, with its own head, to tell whether a sentence's passages support it."""
+
+    examples_version = 4
 
     def __init__(self, config: ConfigDict) -> None:
         super().__init__(config)

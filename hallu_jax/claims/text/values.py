@@ -148,7 +148,8 @@ def _dates(text: str) -> Iterator[Mention]:
         month, day = _month_number(date["month"] or date["month_last"]), int(date["day"] or date["day_first"])
         if date["year"]:
             yield Mention(("date", month, day, date["year"]), *date.span())
-        yield Mention(("date", month, day), date.start(), date.start("year") if date["year"] else date.end())
+        end = date.start() + len(date[0].removesuffix(date["year"] or "").rstrip(", "))
+        yield Mention(("date", month, day), date.start(), end)
 
 
 def _times(text: str) -> Iterator[Mention]:

@@ -6,12 +6,14 @@ import pytest
 from flax.traverse_util import flatten_dict
 
 import hallu_jax
+from hallu_jax.benchmark.sweep import count_flops
 from hallu_jax.claims.gaze.train_saliency import WordSaliencyTask
 from hallu_jax.claims.spans.examples import INSIDE_SPAN, OUTSIDE_SPANS, UNKNOWN
 from hallu_jax.claims.spans.train import CloseReaderTask
 from hallu_jax.claims.text.tokens import word_features
 from hallu_jax.errors import HalluError
 from hallu_jax.io.model_folder import Component, ModelFolder, Threshold, save_model_folder
+from hallu_jax.training.adapters import AdaptedTask
 from hallu_jax.training.config import load_config
 from hallu_jax.training.hosts import accumulation_steps, choose_devices
 from hallu_jax.training.loop import train
@@ -120,6 +122,35 @@ def test_the_close_reader_learns_from_sentences_with_its_own_head(write, tmp_pat
     model = hallu_jax.load_model(train(task, config, tmp_path / "run"))
     wrong, right = jax.nn.softmax(model(task.collate(pairs, 16)).logits)[:, 1]
     assert wrong < 0.2 < 0.8 < right
+
+
+def close_task(tmp_path, *settings):
+    start = tiny_component("deberta", labels=("entailment", "other"), layers=2)
+    save_model_folder(ModelFolder("encoder", {"encoder": start}), tmp_path / "start")
+    settings = [f"init_from={tmp_path / 'start'}", "model.frozen_layers=1", "precision=float32", *settings]
+    return CloseReaderTask(load_config("answers_close_reader", [f"--config.{each}" for each in settings]))
+
+
+def test_a_faithful_row_gives_its_most_suspicious_sentence_and_a_repeat_gives_the_others(write, tmp_path):
+    claim = "The ferry leaves. The ferry. A bridge opened a river. A ferry leaves."
+    rows = [{"claim": claim, "context": "The ferry leaves.", "label": "supported"}] * 2
+    examples = close_task(tmp_path).examples(write(rows))
+    sentences = [tiny_tokenizer().decode(examples[i]["input_ids"][6:].tolist()) for i in range(len(examples))]
+    assert (sentences[0], len(set(sentences))) == ("a bridge opened a river.", 4)
+
+
+def test_adapters_kept_apart_give_the_gradients_of_merged_ones_for_less(write, tmp_path):
+    inner = close_task(tmp_path)
+    task = AdaptedTask(inner, 2, set())
+    params = randomised(task.network.param_shapes())
+    batch = task.collate([task.examples(write([ROW | {"label": "supported"}]))[0]] * 8, 32)
+    found = []
+    for inner.keeps_adapters_apart in (False, True):
+        gradient = jax.grad(lambda each: task.loss(params | {"adapters": each}, batch, None)[0].sum())
+        found.append((jax.jit(gradient)(params["adapters"]), count_flops(gradient, params["adapters"])))
+    (merged, more), (apart, fewer) = found
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, rtol=1e-3, atol=1e-6), apart, merged)
+    assert fewer < more
 
 
 def test_stored_states_stand_in_for_the_frozen_layers(build, write):

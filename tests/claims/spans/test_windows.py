@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from hallu_jax.claims.evidence import EvidenceSelector, evidence_parts
 from hallu_jax.claims.rows import Case
-from hallu_jax.claims.spans.close_reader import PairEncoder
+from hallu_jax.claims.spans.close_reader import PairEncoder, _respelt
 from hallu_jax.claims.spans.windows import AnswerEncoder
 from hallu_jax.claims.text.layout import Layout
 from hallu_jax.claims.text.tokens import ABSENT, OUTSIDE_WINDOW, OVERLAP_KINDS, PUNCTUATION, TRIGRAM
@@ -175,3 +175,23 @@ def test_the_close_reader_gets_a_short_answer_after_its_question():
 
 def test_a_sentence_too_long_for_the_close_reader_is_left_to_the_wide_one():
     assert close_pair("zqzqzqzq " * 40, FILLER) is None
+
+
+@pytest.mark.parametrize(
+    ("context", "sentence", "expected"),
+    [
+        (
+            "Mon: 17:00-22:00; Sun: 16:00-21:00.",
+            "From 5 PM to 9:30 PM.",
+            "Mon: 5 PM-22:00; Sun: 16:00-21:00.",
+        ),
+        ("It costs $2,000,000 for 3 days.", "Three days, $2 million.", "It costs $2 million for Three days."),
+        ("It weighs 1200 g, or 1200 lb.", "It weighs 1.2 kg.", "It weighs 1.2 kg, or 1200 lb."),
+        ("Due on March 4, 2025.", "Due on 4 March.", "Due on 4 March, 2025."),
+        ("Due on March 4.", "Due on 4 March 2026.", "Due on 4 March."),
+        ("It was -5 then.", "It was five.", "It was -5 then."),
+        ("It opens at 5 am.", "It opens at 17:00.", "It opens at 5 am."),
+    ],
+)
+def test_the_close_reader_gets_equal_values_in_the_sentences_spelling(context, sentence, expected):
+    assert _respelt(context, sentence) == expected
