@@ -3,6 +3,7 @@
 import dataclasses
 import importlib
 import json
+import logging
 import shutil
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -36,6 +37,8 @@ from hallu_jax.io.model_folder import (
     load_model_folder,
     save_model_folder,
 )
+
+logger = logging.getLogger(__name__)
 
 # The papers' models first: each contains a plain encoder.
 CONVERTERS = ("airbert", "gaze", "speaker", "text")

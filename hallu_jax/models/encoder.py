@@ -197,8 +197,9 @@ def unstacked(params: Params) -> Params:
 def _stack(*arrays: np.ndarray) -> np.ndarray:
     """Stacks the arrays or, if they are the rows of one array, returns that."""
     whole, place = getattr(arrays[0], "base", None), attrgetter("__array_interface__")
-    is_like = isinstance(whole, np.ndarray) and whole.shape == (len(arrays), *arrays[0].shape)
-    return whole if is_like and [*map(place, whole)] == [*map(place, arrays)] else np.stack(arrays)
+    if not (isinstance(whole, np.ndarray) and whole.shape == (len(arrays), *arrays[0].shape)):
+        return np.stack(arrays)
+    return whole if [*map(place, whole)] == [*map(place, arrays)] else np.stack(arrays)
 
 
 def _check_bias(shape: tuple[int, ...], rows: int, length: int, heads: int) -> None:

@@ -233,7 +233,7 @@ class Block(nn.Module):
 
     @nn.nowrap
     def _linear(self, name: str, width: int) -> Callable[[Array], Array]:
-        layer = self.get_variable("params", name, {})
+        layer: Mapping[str, Any] = self.get_variable("params", name, {})
         if rounding.is_rounded(layer):
             return partial(rounding.linear, layer)
         if "parts" in layer:

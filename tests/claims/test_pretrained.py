@@ -28,7 +28,7 @@ EXAMPLES = {row["id"]: row for name in ("answers.jsonl", "claims.jsonl") for row
 UNTRAINED = pytest.mark.xfail(
     strict=True, reason="the shipped adapter never saw such an answer; see its card"
 )
-MISJUDGED = {"ferry-times", "library-printing"}
+MISJUDGED = {"ferry-times"}
 
 
 @pytest.fixture(scope="module")
