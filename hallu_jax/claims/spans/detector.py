@@ -21,9 +21,7 @@ from hallu_jax.inference.batching import FixedShapes, usual_rows
 from hallu_jax.inference.model import Model, scoring_devices
 from hallu_jax.io.model_folder import ModelFolder
 from hallu_jax.io.record import as_records
-from hallu_jax.models.span_classifier import (
-    SHARPNESS,
-)
+from hallu_jax.models.span_classifier import SHARPNESS
 
 KIND, CLASSIFIER, CLOSE_READER = "claim_one_pass", "classifier", "close_reader"
 
