@@ -1,3 +1,5 @@
+import gc
+import importlib.metadata
 import json
 import os
 import tempfile
@@ -15,10 +17,14 @@ _CACHE = tempfile.TemporaryDirectory(prefix="hallu_jax_tests_")
 os.environ["JAX_PLATFORMS"] = "cpu"
 os.environ["JAX_NUM_CPU_DEVICES"] = "8"
 os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"  # Tiny models spend their time compiling.
+# XLA's older emitters compile a quarter sooner, but are being retired. `--pretrained` tests use the new ones.
+if importlib.metadata.version("jaxlib").startswith("0.10."):
+    os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
 os.environ["HF_HUB_OFFLINE"] = "1"
 os.environ["HALLU_JAX_CACHE"] = _CACHE.name
 os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", f"{_CACHE.name}/compiled")
 os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.2")
+gc.set_threshold(50_000)  # Tracing makes many small objects, and searching them took a tenth of the time.
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")

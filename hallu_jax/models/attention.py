@@ -286,19 +286,18 @@ def rotated(x: Float[Array, "B T N H"], base: float) -> Float[Array, "B T N H"]:
 
 
 def scores_by_distance(
-    x: Float[Array, "N B T H"], of_distances: Float[Array, "N T+S-1 H"]
-) -> Float[Array, "N B T S"]:
+    x: Float[Array, "N B T H"], of_distances: Float[Array, "N 2*T-1 H"]
+) -> Float[Array, "N B T T"]:
     """Returns `x[i] . of_distances[j - i + T - 1]` for each i and j, with distances as in `distance_rows`."""
     heads, rows, length, width = x.shape
-    others = of_distances.shape[1] - length + 1
     # A block of positions reaches only some of the distances.
     count = max(each for each in range(1, length // _DISTANCE_BLOCK + 2) if length % each == 0)
     size = length // count
-    reached = [of_distances[:, start : start + others + size - 1] for start in range(0, length, size)]
+    reached = [of_distances[:, start : start + length + size - 1] for start in range(0, length, size)]
     blocks = x.reshape(heads, rows, count, size, width).swapaxes(1, 2).reshape(heads, count, -1, width)
     scores = product(blocks, jnp.stack(reached[::-1], axis=1).mT)
     skewed = _skew(scores.reshape(heads, count, rows, size, -1))
-    return skewed.swapaxes(1, 2).reshape(heads, rows, length, others)
+    return skewed.swapaxes(1, 2).reshape(heads, rows, length, length)
 
 
 @jax.custom_vjp

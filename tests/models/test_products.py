@@ -29,11 +29,11 @@ def test_a_bfloat16_product_and_its_gradients_are_the_plain_ones(batch):
     jax.tree.map(lambda x, y: np.testing.assert_allclose(np.float32(x), y, atol=0.1), found, expected)
 
 
-@pytest.mark.parametrize(("length", "others"), [(1, 3), (5, 5), (257, 257), (300, 600)])
-def test_scores_by_distance_and_their_gradients_are_those_of_a_lookup(length, others):
+@pytest.mark.parametrize("length", [1, 5, 257, 300, 600])
+def test_scores_by_distance_and_their_gradients_are_those_of_a_lookup(length):
     rng = np.random.default_rng(0)
-    x, table = (rng.standard_normal(s, np.float32) for s in ((2, 2, length, 4), (2, length + others - 1, 4)))
-    distances = np.arange(others) - np.arange(length)[:, None] + length - 1
+    x, table = (rng.standard_normal(s, np.float32) for s in ((2, 2, length, 4), (2, 2 * length - 1, 4)))
+    distances = np.arange(length) - np.arange(length)[:, None] + length - 1
     expected = value_and_gradients(lambda x, t: jnp.einsum("NBTH,NTSH->NBTS", x, t[:, distances]), x, table)
     found = value_and_gradients(scores_by_distance, x, table)
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-3), found, expected)

@@ -46,8 +46,15 @@ class Objects(TextObservations):
 
     def content(self, scan: str, viewpoint: str) -> list[tuple[str, float, float]]:
         """Returns each region's name, heading and distance. An unknown room's name is empty."""
-        room, sectors = self._rooms.get(scan, {}).get(viewpoint, ""), self.stored(scan)[viewpoint]
-        return [*((room, heading, 0.0) for heading in _AROUND), *_distinct_objects(sectors)]
+        if (key := (scan, viewpoint)) not in self._regions:
+            room, sectors = self._rooms.get(scan, {}).get(viewpoint, ""), self.stored(scan)[viewpoint]
+            self._regions[key] = [*((room, heading, 0.0) for heading in _AROUND), *_distinct_objects(sectors)]
+        return self._regions[key]
+
+    @functools.cached_property
+    def _regions(self) -> dict[tuple[str, str], list[tuple[str, float, float]]]:
+        """Holds each viewpoint's regions once they are merged, since embedding and reading both need them."""
+        return {}
 
     def _texts(self, scan: str, viewpoint: str) -> list[str]:
         return [name for name, _, _ in self.content(scan, viewpoint)]
