@@ -12,7 +12,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-_LOCK = "hallu-jax.lock"
+_LOCK, _NEW = "hallu-jax.lock", "hallu-jax.new"
 
 
 @contextlib.contextmanager
@@ -27,19 +27,20 @@ def staged_folder(path: Path) -> Iterator[Path]:
 def staged_path(path: Path) -> Iterator[Path]:
     """Yields an unused path. What is written there replaces `path` if the block ends without an error.
 
-    It lies in `PATH.partial-XXXX`. Only `kill -9` leaves that, and the next write of `path` removes it.
+    It lies in `PATH.partial-XXXX`. The next write of `path` removes one that is left by `kill -9`, or by
+    TensorStore, whose other threads write on after one has failed.
     """
     prefix = f"{path.name}.partial-"
     path.parent.mkdir(parents=True, exist_ok=True)
-    for lock in path.parent.glob(f"{glob.escape(prefix)}*/{_LOCK}"):
+    for left in {each.parent for each in path.parent.glob(f"{glob.escape(prefix)}*/hallu-jax.*")}:
         # The lock of a writer that is still alive times out, which is an `OSError`.
-        with contextlib.suppress(OSError), FileLock(lock, timeout=0):
-            _discard(lock.parent, path)
+        with contextlib.suppress(OSError), FileLock(left / _LOCK, timeout=0):
+            _discard(left, path)
     with _exit_on_sigterm():
         scratch = Path(tempfile.mkdtemp(dir=path.parent, prefix=prefix))
         try:
             with FileLock(scratch / _LOCK):
-                yield (new := scratch / "new")
+                yield (new := scratch / _NEW)
                 if new.is_dir() and path.exists():  # Only a file can replace another in one step.
                     path.rename(scratch / "old")
                 new.replace(path)

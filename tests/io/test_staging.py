@@ -26,7 +26,7 @@ def names(folder):
     return sorted(path.name for path in folder.iterdir())
 
 
-@pytest.mark.parametrize("renamed", ["model [1]", "new"])
+@pytest.mark.parametrize("renamed", ["model [1]", "hallu-jax.new"])
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGKILL])
 def test_a_stopped_writer_loses_nothing_and_leaves_nothing_for_good(tmp_path, number, renamed):
     (path := tmp_path / "model [1]").mkdir()
@@ -39,6 +39,15 @@ def test_a_stopped_writer_loses_nothing_and_leaves_nothing_for_good(tmp_path, nu
             raise ZeroDivisionError
     assert names(tmp_path) == [path.name]
     assert (path / "weights").read_text() == "earlier"
+
+
+def test_what_a_late_thread_writes_after_a_failure_goes_with_the_next_write(tmp_path):
+    with pytest.raises(ZeroDivisionError), staged_folder(tmp_path / "model") as staged:
+        raise ZeroDivisionError
+    (staged / "params").mkdir(parents=True)
+    with staged_folder(tmp_path / "model"):
+        pass
+    assert names(tmp_path) == ["model"]
 
 
 def test_a_live_writer_and_a_users_folder_are_left_alone(tmp_path):

@@ -209,7 +209,9 @@ def test_a_full_disk_during_export_gives_one_line(finished):
             run(finished)
         finally:
             resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-    assert contents(finished) == before
+    assert {path: each for path, each in contents(finished).items() if ".partial-" not in str(path)} == before
+    run(finished)  # It also removes what TensorStore's other threads wrote after the failure.
+    assert {path.name for path in finished.glob("model*")} == {"model"}
 
 
 def test_a_resumed_run_is_one_run_in_weights_and_biases(finished, monkeypatch):
