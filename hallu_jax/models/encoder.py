@@ -173,25 +173,31 @@ def stacked(params: Params, config: EncoderConfig) -> Params:
     """
     if config.family == "t5" or config.block.pre_norm:
         return params
-    others = dict(params)
-    layers = [others.pop(f"layer_{index}") for index in range(config.layers)]
-    stack = jax.tree.map(_stack, *layers)
+    params = stacked_layers(params, config.layers)
     if config.family == "deberta":  # Its position projections do not depend on the input.
+        stack = params[STACK]
         table, norm = np.asarray(params["relative"]["embedding"]), params["relative_norm"]
         table = table - table.mean(axis=1, keepdims=True)
         table /= np.sqrt(table.var(axis=1, keepdims=True) + config.block.epsilon)
         table = table * norm["scale"] + norm["bias"]
         for name in ("query", "key"):
             stack[f"distance_{name}"] = table @ stack[name]["kernel"] + stack[name]["bias"][:, None]
-    return others | {STACK: stack}
+    return params
 
 
-def unstacked(params: Params) -> Params:
-    """Undoes `stacked`. Each layer is a view of the stack, so stacking them again copies nothing."""
-    stack = {name: each for name, each in params[STACK].items() if not name.startswith("distance_")}
+def stacked_layers(params: Params, count: int) -> Params:
+    """Returns the same parameters, with each array of the `count` layers stacked along a first axis."""
+    others = dict(params)
+    layers = [others.pop(f"layer_{index}") for index in range(count)]
+    return others | {STACK: jax.tree.map(_stack, *layers)}
+
+
+def unstacked_layers(params: Params) -> Params:
+    """Undoes `stacked_layers`. Each layer is a view of the stack, so stacking them again copies nothing."""
+    others = dict(params)
+    stack = others.pop(STACK)
     count = len(jax.tree.leaves(stack)[0])
-    layers = {f"layer_{index}": jax.tree.map(itemgetter(index), stack) for index in range(count)}
-    return {name: each for name, each in params.items() if name != STACK} | layers
+    return others | {f"layer_{index}": jax.tree.map(itemgetter(index), stack) for index in range(count)}
 
 
 def _stack(*arrays: np.ndarray) -> np.ndarray:

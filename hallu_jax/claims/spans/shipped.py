@@ -25,7 +25,7 @@ from hallu_jax.io.model_folder import Component, ModelFolder, Threshold
 from hallu_jax.io.staging import staged_folder
 from hallu_jax.models.adapters import merged
 from hallu_jax.models.base import network_class
-from hallu_jax.models.encoder import stacked, unstacked
+from hallu_jax.models.encoder import stacked_layers, unstacked_layers
 from hallu_jax.models.span_classifier import SpanClassifier, SpanClassifierConfig, WordSaliencyConfig
 
 WEIGHTS = Path(__file__).with_name("weights")
@@ -68,7 +68,8 @@ def _save(readers: Iterator[tuple[str, Component]], path: Path) -> None:
         for name, reader in readers:
             assert reader.tokenizer is not None
             (folder := staged / name).mkdir()
-            params = {**reader.params, "encoder": stacked(reader.params["encoder"], reader.config.encoder)}
+            encoder = stacked_layers(reader.params["encoder"], reader.config.encoder.layers)
+            params = {**reader.params, "encoder": encoder}
             for place, array in flatten_dict(params, sep=".").items():
                 np.save(folder / f"{place}.npy", array)  # Its data is aligned as a CPU device needs it.
             config = dataclasses.asdict(reader.config)
@@ -91,6 +92,6 @@ def _load(path: Path) -> dict[str, Component]:
             raise HalluError(f"cannot read {folder} ({one_line(error)})") from error
         if checksum(params := unflatten_dict(arrays, sep=".")) != facts["checksum"]:
             raise HalluError(f"the weights in {folder} do not match their checksum")
-        params["encoder"] = unstacked(params["encoder"])
+        params["encoder"] = unstacked_layers(params["encoder"])
         readers[folder.name] = Component(facts["architecture"], config, params, tokenizer)
     return readers
