@@ -24,7 +24,6 @@ def answers_close_reader() -> ConfigDict:
     config.data.buckets = 8
     config.batch_size = 16
     config.accumulation_steps = 2  # In one part, a run on a CPU took 14 GB.
-    config.precision = "bfloat16"
     config.dropout = 0.0  # Hardly a pair is seen twice.
     config.num_steps = 3_400  # One epoch.
     config.log_every = 25

@@ -59,9 +59,8 @@ def answers_default() -> ConfigDict:
     config.data.buckets = 12
     config.batch_size = 8
     config.accumulation_steps = 2
-    config.precision = "bfloat16"
     config.dropout = 0.0
-    config.num_steps = 10_000  # Nearly two epochs.
+    config.num_steps = 6_000  # A little over one epoch.
     config.log_every = 25
     config.checkpoint_every = 100
     config.eval_every = 1000

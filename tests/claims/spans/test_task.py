@@ -127,7 +127,7 @@ def test_the_close_reader_learns_from_sentences_with_its_own_head(write, tmp_pat
 def close_task(tmp_path, *settings):
     start = tiny_component("deberta", labels=("entailment", "other"), layers=2)
     save_model_folder(ModelFolder("encoder", {"encoder": start}), tmp_path / "start")
-    settings = [f"init_from={tmp_path / 'start'}", "model.frozen_layers=1", "precision=float32", *settings]
+    settings = [f"init_from={tmp_path / 'start'}", "model.frozen_layers=1", *settings]
     return CloseReaderTask(load_config("answers_close_reader", [f"--config.{each}" for each in settings]))
 
 
