@@ -101,11 +101,17 @@ def run_bucketed(
 
 
 class FixedShapes:
-    """Runs as `run_bucketed` does, in shapes that no job changes, so that all can be compiled beforehand."""
+    """Runs as `run_bucketed` does, in shapes that no job changes, so that all can be compiled beforehand.
 
-    def __init__(self, run: Callable[..., Any], *, pad_id: int, max_length: int) -> None:
+    A CPU's time goes with the padded length and it compiles quickly, so it also has the `common_lengths`.
+    """
+
+    def __init__(
+        self, run: Callable[..., Any], *, pad_id: int, max_length: int, common_lengths: Sequence[int] = ()
+    ) -> None:
         self._run, self._pad_id, self._on_cpu = run, pad_id, jax.default_backend() == "cpu"
-        self._lengths = [*(each for each in _FIXED_LENGTHS if each < max_length), max_length]
+        lengths = {*_FIXED_LENGTHS, *(common_lengths if self._on_cpu else ())}
+        self._lengths = [*sorted(each for each in lengths if each < max_length), max_length]
 
     def __call__(self, examples: Sequence[Tokens], batch_size: int | None = None) -> list[Any]:
         batch_size = batch_size and min(batch_size, next_power_of_two(len(examples)))

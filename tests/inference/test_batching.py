@@ -117,3 +117,18 @@ def test_on_a_gpu_a_small_job_gets_small_batches_of_shapes_known_beforehand(leng
     ran.clear()
     runner(examples[:1])
     assert sum(length * rows for length, rows in ran) <= 512
+
+
+@pytest.mark.parametrize(("backend", "padded"), [("cpu", [256, 208, 192]), ("gpu", [256, 192])])
+def test_only_a_cpu_pads_to_the_common_lengths_and_it_compiles_them_beforehand(backend, padded):
+    def run(batch, compile_only=False):
+        (warmed if compile_only else ran).append(batch["input_ids"].shape[1])
+        return total(batch)
+
+    warmed, ran = [], []
+    with mock.patch("jax.default_backend", lambda: backend):
+        runner = FixedShapes(run, pad_id=7, max_length=256, common_lengths=(208, 288))
+    runner.warm_up({"input_ids": np.arange(1)})
+    runner([{"input_ids": np.arange(length)} for length in (192, 200, 209)])
+    assert sorted(set(ran), reverse=True) == padded
+    assert set(warmed) == {64, 128, 192, 256, *padded}

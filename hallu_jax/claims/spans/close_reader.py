@@ -20,6 +20,7 @@ from hallu_jax.models.encoder import stacked
 
 MAX_LENGTH = 384  # Tokens.
 PREMISE_CHARACTERS = 900  # About 150 words.
+COMMON_LENGTHS = (208, 224, 240, 288)  # With a premise of that size, most pairs are near these.
 COVERING_PASSAGES = 3
 SHORT_ANSWER_WORDS = 12  # A first sentence of no more, such as "No, not yet.", is read after its question.
 
@@ -49,7 +50,8 @@ class CloseReader:
     def __init__(self, reader: Component) -> None:
         self.encoder, self._unsupported = PairEncoder(reader), not_entailed(reader)
         run = Model(with_stacked_layers(reader)).compiled(lambda output: output.logits)
-        self.run = FixedShapes(run, pad_id=reader.config.encoder.pad_id, max_length=self.encoder.max_length)
+        pad_id, max_length = reader.config.encoder.pad_id, self.encoder.max_length
+        self.run = FixedShapes(run, pad_id=pad_id, max_length=max_length, common_lengths=COMMON_LENGTHS)
 
     def read(self, pairs: Sequence[Tokens], batch_size: int | None) -> Float[np.ndarray, "pairs"]:
         return log_odds(np.array(self.run(pairs, batch_size)), self._unsupported) if pairs else np.zeros(0)
