@@ -54,9 +54,7 @@ def describe() -> dict[str, Any]:
             "device": devices[0].device_kind,
             "devices": len(devices),
             "processor": _processor_detail("model name") or platform.processor(),
-            "vector_instructions": [
-                each for each in _processor_detail("flags|Features").split() if each in _VECTOR_INSTRUCTIONS
-            ],
+            "vector_instructions": vector_instructions(),
             "cores": cores(),
             "memory_bytes": os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"),
             "system": f"{platform.system()} {platform.machine()}",
@@ -70,6 +68,10 @@ def describe() -> dict[str, Any]:
             **{name: installed[name] for name in _PACKAGES if name in installed},
         },
     }
+
+
+def vector_instructions() -> list[str]:
+    return [each for each in _processor_detail("flags|Features").split() if each in _VECTOR_INSTRUCTIONS]
 
 
 def cores() -> int:

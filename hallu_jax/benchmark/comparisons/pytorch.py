@@ -164,7 +164,10 @@ def quantised_onnx(path: Path) -> Path:
 
     model, output = onnx.load(path), path.with_stem("int8")
     del model.graph.value_info[:]  # The quantiser infers the shapes anew, and refuses the exporter's.
-    quantize_dynamic(model, output, op_types_to_quantize=["MatMul"], per_channel=True)
+    # Without VNNI its x86 kernel's 16-bit sums saturate, so its manual advises weights of 7 bits there.
+    instructions = machine.vector_instructions()
+    saturates = "avx2" in instructions and not any("vnni" in each for each in instructions)
+    quantize_dynamic(model, output, op_types_to_quantize=["MatMul"], per_channel=True, reduce_range=saturates)
     return output
 
 
