@@ -76,18 +76,24 @@ class Model:
         """Compiles `function(params, batch, ...)` into a function of `(batch, ...)`, at scoring precision.
 
         Successive batches go to the devices in turn, so dispatch several before reading a result.
-        With `compile_only`, it runs nothing.
+        With `compile_only`, it compiles for every device and runs nothing.
         """
         run, devices, calls = jax.jit(function, **jit_options), scoring_devices(), itertools.count()
 
+        def placed(turn: int, batch: Any) -> tuple[Params, Any]:
+            if not turn:
+                return self.params, batch
+            return self._params_on(devices[turn]), jax.device_put(batch, devices[turn])
+
         def call(batch: Any, *arguments: Any, compile_only: bool = False, **options: Any) -> Any:
-            turn, params = max(next(calls) - BATCHES_ON_ONE_DEVICE, 0) % len(devices), self.params
-            if turn:
-                params, batch = self._params_on(devices[turn]), jax.device_put(batch, devices[turn])
             with scoring_precision():
                 if compile_only:
-                    return run.lower(params, batch, *arguments, **options).compile()
-                return run(params, batch, *arguments, **options)
+                    turns = range(len(devices))
+                    return [
+                        run.lower(*placed(each, batch), *arguments, **options).compile() for each in turns
+                    ]
+                turn = max(next(calls) - BATCHES_ON_ONE_DEVICE, 0) % len(devices)
+                return run(*placed(turn, batch), *arguments, **options)
 
         return call
 

@@ -25,3 +25,15 @@ def test_a_long_job_takes_the_devices_in_turn_and_gives_the_same_outputs(monkeyp
     assert [devices.index(output.device) for output in outputs] == [0, 0, 0, 1, 2, 0, 1]
     for output in outputs:
         np.testing.assert_array_equal(output, outputs[0])
+
+
+def test_compiling_beforehand_serves_every_device(monkeypatch, caplog):
+    monkeypatch.setattr(models, "scoring_devices", lambda: jax.local_devices()[:3])
+    monkeypatch.setattr(models, "BATCHES_ON_ONE_DEVICE", 0)
+    run = Model(tiny_component()).compiled(lambda outputs: outputs.hidden)
+    with jax.log_compiles():
+        run(BATCH, compile_only=True)
+        assert "Compiling" in caplog.text
+        caplog.clear()
+        assert len({run(BATCH).device for _ in range(3)}) == 3
+    assert "Compiling" not in caplog.text
