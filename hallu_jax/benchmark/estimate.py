@@ -70,6 +70,7 @@ def compiled_step(parallel: Parallel, batch: Batch) -> jax.stages.Compiled:
         return lowered.compile()
     except jax.errors.JaxRuntimeError:
         # With no autotuning, XLA gives each product one Triton tiling, which some of T5's cannot take.
+        logger.warning("warning: XLA refused this step, so the plan is for one without its Triton products")
         return lowered.compile({"xla_gpu_enable_triton_gemm": False})
 
 

@@ -4,10 +4,13 @@ import numpy as np
 import pytest
 
 from hallu_jax.benchmark.made_up import text, weights
+from hallu_jax.benchmark.made_up.configs import make_self_contained
 from hallu_jax.benchmark.report import conclusions
 from hallu_jax.benchmark.runner import best_settings
 from hallu_jax.benchmark.sweep import count_flops
 from hallu_jax.benchmark.timing import alternate, ratio_of_totals
+from hallu_jax.errors import HalluError
+from hallu_jax.training.config import load_config, shipped_configs
 
 
 @pytest.mark.parametrize("rounds", [2, 4, 10])
@@ -60,3 +63,16 @@ def test_the_best_setting_comes_with_those_that_may_be_as_fast(other_cpu_share, 
         "The only setting for training is c: 8 x 16, float32, 1 device(s), at 300 examples a second.",
     ]
     assert ["up to 40% of its cores" in line for line in lines[3:]] == [True] * busy
+
+
+@pytest.mark.parametrize("length", [None, 32])
+@pytest.mark.parametrize("name", shipped_configs())
+def test_every_shipped_config_takes_made_up_data(monkeypatch, tmp_path, name, length):
+    monkeypatch.setattr(weights, "save_random_encoder", lambda encoder, path: path)
+    config = load_config(name, [])
+    if length and name == "summac_conv":
+        with pytest.raises(HalluError, match="leave out --lengths"):
+            make_self_contained(config, tmp_path, length, rows=8)
+        return
+    make_self_contained(config, tmp_path, length, rows=8)
+    assert [*map(str, config.data.train)] == [str(tmp_path / "train.jsonl")]

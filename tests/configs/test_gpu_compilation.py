@@ -1,5 +1,6 @@
 """Shallow networks of each family, compiled for H100s that are not there."""
 
+import dataclasses
 import functools
 import json
 import re
@@ -11,11 +12,13 @@ from jax.experimental.compilation_cache import compilation_cache
 
 from hallu_jax.benchmark import estimate, machine, sweep
 from hallu_jax.benchmark.estimate import compiled_step, footprint
-from hallu_jax.benchmark.made_up import configs
+from hallu_jax.benchmark.made_up import configs, weights
 from hallu_jax.benchmark.plan import Point
+from hallu_jax.claims.spans.close_reader import with_stacked_layers
 from hallu_jax.cli.main import main
 from hallu_jax.inference.model import scoring_precision
-from hallu_jax.models.encoder import stacked
+from hallu_jax.io.model_folder import ModelFolder, save_model_folder
+from hallu_jax.models.encoder import example_text_batch, stacked
 from hallu_jax.models.generation import generate, greedy_ids
 from hallu_jax.models.span_classifier import SpanClassifier, SpanClassifierConfig
 from hallu_jax.models.speaker import example_steps
@@ -32,6 +35,7 @@ TINY = "init_from="
 FAMILIES = {
     "claims_gaze": [TINY],
     "answers_finetune": [TINY, "adapter_rank=0"],
+    "answers_close_reader": ["init_from={deberta}", "model.frozen_layers=1", "adapter_rank=2"],
     "navigation_smoke": ["model.vision.layers=0", "model.co.schedule=1:0"],
     "navigation_pretraining_cpu": [
         *("model.text.layers=0", "model.vision.layers=0", "model.co.schedule=0:0", "inputs.caption_encoder=")
@@ -55,9 +59,12 @@ def without_the_compilation_cache():
 @pytest.fixture
 def set_up(monkeypatch, tmp_path):
     monkeypatch.setattr(sweep, "make_self_contained", functools.partial(configs.make_self_contained, rows=64))
+    start = tiny_component("deberta", labels=("entailment", "other"), layers=2)
+    start = dataclasses.replace(start, tokenizer=weights.tokenizer())  # It has each made-up word whole.
+    save_model_folder(ModelFolder("encoder", {"encoder": start}), tmp_path / "start")
 
     def make(name, *settings, devices=8):
-        flags = tuple(f"--config.{setting}" for setting in settings)
+        flags = tuple(f"--config.{setting.format(deberta=tmp_path / 'start')}" for setting in settings)
         setup = sweep.set_up(Point(name, flags, 16, 32, num_devices=devices, target="h100"), tmp_path)
         return setup, setup.batch(setup.plan_of(0))
 
@@ -109,6 +116,9 @@ def test_fsdp_peaks_below_pmap_with_at_most_three_times_its_traffic(set_up):
         setup, batch = set_up("claims_gab", TINY, f"parallel={mode}", *settings)
         program = compiled_step(setup.parallel, batch)
         assert_stays_on_the_devices(setup.parallel, program)
+        before_entry = program.as_text().partition("\nENTRY ")[0]  # A footprint counts a loop's body once.
+        assert " while(" in program.as_text()
+        assert "all-gather" not in before_entry
         training, step = footprint(program, 8), setup.parallel.step
         scoring = footprint(setup.parallel.trace_evaluation(batch).lower().compile(), 8)
         # The state stays on the devices during a scoring, and only fsdp scores a copy of what it trains.
@@ -136,6 +146,11 @@ def test_the_defaults_scoring_of_a_long_window_never_waits():
     params["encoder"] = stacked(params["encoder"], encoder)
     batch = {name: np.repeat(x, 256, axis=1) for name, x in network.example_batch().items()}
     assert host_waits(compiled(network.run, params, batch)) == []
+
+
+def test_the_close_readers_scoring_never_waits():
+    reader = with_stacked_layers(tiny_component("deberta", labels=("entailment", "other"), layers=2))
+    assert host_waits(compiled(reader.network().run, reader.params, example_text_batch(384))) == []
 
 
 def test_a_speaker_writes_without_waiting(set_up):

@@ -1,4 +1,4 @@
-"""Points a config at made-up data and random weights, which changes none of its network's shapes."""
+"""Points a config at made-up data and random weights, which changes none of its encoders' shapes."""
 
 from pathlib import Path
 
@@ -20,6 +20,8 @@ def make_self_contained(config: ConfigDict, folder: Path, length: int | None, ro
     """
     if length and length < _LEAST_LENGTH:
         raise HalluError(f"a made-up example has at least {_LEAST_LENGTH} tokens, not {length}")
+    if length and config.task == "summac_conv":
+        raise HalluError("SummaC-Conv reads scores of sentences and no tokens, so leave out --lengths")
     rng = np.random.default_rng(0)
     if config.task.startswith("navigation"):
         _navigation(config, folder, length, rows // 4, rng)
@@ -29,11 +31,11 @@ def make_self_contained(config: ConfigDict, folder: Path, length: int | None, ro
             weights.save_random_encoder(weights.PUBLISHED[config.init_from], folder / "encoder")
         )
     if length:
-        config.model.max_length = length
-    # The classifier that reads whole documents fills its window.
-    filled = length or config.model.get("evidence") == "document"
-    lengths = np.full(rows, config.model.max_length) if filled else text.pair_lengths(rows, rng)
-    if config.task == "saliency":
+        _update_known(config.model, max_length=length)
+    elif config.model.get("evidence") == "document":  # That classifier fills its window.
+        length = config.model.max_length
+    lengths = np.full(rows, length) if length else text.pair_lengths(rows, rng)
+    if config.task in ("saliency", "word_saliency"):
         made = text.reading_times(lengths, rng)
     else:
         made = text.labelled_pairs(lengths, rng)

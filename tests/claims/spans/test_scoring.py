@@ -12,6 +12,7 @@ import pytest
 import hallu_jax
 from hallu_jax.benchmark import checks
 from hallu_jax.claims.baselines.summac.detector import summac_folder
+from hallu_jax.claims.spans.close_reader import CloseReader
 from hallu_jax.claims.spans.detector import SpanDetector
 from hallu_jax.cli.main import main
 from hallu_jax.errors import HalluError
@@ -62,6 +63,16 @@ def test_after_warming_up_no_row_compiles_anything(caplog):
     finally:
         jax.config.update("jax_log_compiles", False)
     assert "Compiling" not in caplog.text
+
+
+def test_a_pair_of_the_usual_length_is_padded_little(monkeypatch):
+    lengths = []
+    monkeypatch.setattr(
+        Model, "compiled", lambda *_: lambda batch: lengths.append(batch["input_ids"].shape[1])
+    )
+    reader = CloseReader(tiny_component("deberta", labels=("entailment", "other")))
+    reader.run([{"input_ids": np.ones(215, np.int32)}])
+    assert lengths == [224]
 
 
 def test_another_detector_warms_up_only_on_rows():
