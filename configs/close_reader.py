@@ -23,12 +23,12 @@ def answers_close_reader() -> ConfigDict:
     config.data.skip_bad_rows = True
     config.data.buckets = 8
     config.batch_size = 16
-    config.accumulation_steps = 2  # In one part, a run on a CPU took 14 GB.
+    config.accumulation_steps = 2  # A run on a CPU then takes about 9 GB.
     config.dropout = 0.0  # Hardly a pair is seen twice.
-    config.num_steps = 3_400  # One epoch.
+    config.num_steps = 1_875  # 30,000 of the mix's 54,000 pairs.
     config.log_every = 25
     config.checkpoint_every = 50
-    config.eval_every = 900
+    config.eval_every = 625
     config.optimizer.learning_rate = 2e-4
     config.optimizer.warmup_fraction = 0.03
     return config
