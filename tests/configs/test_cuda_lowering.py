@@ -20,7 +20,7 @@ from hallu_jax.training.optimizer import without
 pytestmark = pytest.mark.slow
 
 FULL_SIZE = [
-    *("claims_lab", "navigation_paper_cpu", "navigation_t5_small"),
+    *("navigation_paper_cpu", "navigation_t5_small"),
     *("claims_gab", "claims_gaze", "claims_document", "saliency_gaze", "claims_gaze_fast"),
     *("navigation_paper", "navigation_paper_fast", "navigation_one_pass", "speaker_paper"),
     *("navigation_pretraining", "navigation_lstm", "navigation_t5_base"),

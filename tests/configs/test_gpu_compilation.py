@@ -97,8 +97,10 @@ def assert_stays_on_the_devices(parallel, program):
     assert program.memory_analysis().alias_size_in_bytes == shards
 
 
-@pytest.mark.parametrize("devices", [1, 8])
-@pytest.mark.parametrize("name", FAMILIES)
+# One GPU runs the same code without the collectives, so the two papers' models stand for the rest there.
+@pytest.mark.parametrize(
+    ("name", "devices"), [*((name, 8) for name in FAMILIES), ("claims_gaze", 1), ("navigation_smoke", 1)]
+)
 def test_a_step_sums_each_gradient_once_donates_its_state_and_never_waits(set_up, name, devices):
     setup, batch = set_up(name, *FAMILIES[name], devices=devices)
     program, step = compiled_step(setup.parallel, batch), setup.parallel.step
