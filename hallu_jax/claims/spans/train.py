@@ -88,7 +88,7 @@ class _ReaderTask(ClaimTask):
 class WideReaderTask(_ReaderTask):
     """Trains the wide reader: cross-entropy on each labelled token, and on the window's smooth maximum."""
 
-    examples_version = 3
+    examples_version = 4
 
     def __init__(self, config: ConfigDict) -> None:
         super().__init__(config)

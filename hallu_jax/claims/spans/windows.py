@@ -18,6 +18,9 @@ from hallu_jax.results import Span
 
 ANSWER_SHARE, QUESTION_SHARE = 3 / 8, 1 / 8  # The most of a window, unless the context leaves more.
 NEIGHBOUR_SHARE = 0.3  # Of a passage's score, which those beside it get: they often name its subject.
+# A short answer and its passages get the larger of these numbers of tokens, not the whole window. A single
+# claim is judged no worse so than beside its whole article, in less than half the time.
+ROOM_PER_SENTENCE, ROOM_PER_TOKEN = 384, 4
 _QUESTION, _ANSWER = OVERLAP_KINDS, 2 * OVERLAP_KINDS  # Added to their tokens' marks.
 
 
@@ -102,7 +105,8 @@ class AnswerEncoder:
         texts = _Texts(context, question, answer, answer.word_features())
         # An over-long question keeps its end, where a prompt asks what it wants.
         asked = np.arange(len(question.ids))[-max(int(self._room * QUESTION_SHARE), 1) :]
-        room, method = self._room - len(asked), self._selector.method
+        enough = max(ROOM_PER_SENTENCE * len(searches), ROOM_PER_TOKEN * len(answer.ids))
+        room, method = min(self._room - len(asked), enough), self._selector.method
         own = [answer.within(statement) for statement in searched.statements]
 
         passages = searches[0].passages

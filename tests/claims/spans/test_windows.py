@@ -55,6 +55,20 @@ def test_the_one_supporting_passage_is_read_wherever_it_lies(before):
     assert "bridge opened at nine" in decoded(encoded.windows[0]).partition("[SEP]")[0]
 
 
+@pytest.mark.parametrize(("count", "length"), [(1, 384 + 6), (2, 768 + 6), (3, 1024)])
+def test_a_short_answer_is_read_beside_part_of_a_long_context(count, length):
+    """The question and the special tokens take six more."""
+    context = FILLER * 300 + "The ferry leaves at noon. " + FILLER * 300
+    (window,) = encode("The ferry leaves. " * count, context, "The river?", 1024).windows
+    assert len(window.inputs["input_ids"]) == length
+    assert "the ferry leaves at noon." in decoded(window)
+
+
+def test_one_long_sentence_is_read_whole_and_with_more_context():
+    (window,) = encode("The ferry leaves, " * 38 + "at noon.", FILLER * 300, max_length=1024).windows
+    assert len(window.inputs["input_ids"]) - 3 == 4 * len(window.positions) == 4 * 155
+
+
 def test_every_sentence_gets_its_best_passage_before_any_gets_a_second():
     context = "The ferry leaves at noon. " * 30 + FILLER * 30 + "The bridge opened."
     (window,) = encode("The ferry leaves at noon. The bridge opened.", context).windows
