@@ -18,8 +18,8 @@ from hallu_jax.results import Span
 
 ANSWER_SHARE, QUESTION_SHARE = 3 / 8, 1 / 8  # The most of a window, unless the context leaves more.
 NEIGHBOUR_SHARE = 0.3  # Of a passage's score, which those beside it get: they often name its subject.
-# A short answer and its passages get the larger of these numbers of tokens, not the whole window. A single
-# claim is judged no worse so than beside its whole article, in less than half the time.
+# A short answer and its passages share the larger of these numbers of tokens, not the whole window. That
+# more than halves the time for one claim on an article, and the mean AUC on development sets did not fall.
 ROOM_PER_SENTENCE, ROOM_PER_TOKEN = 384, 4
 _QUESTION, _ANSWER = OVERLAP_KINDS, 2 * OVERLAP_KINDS  # Added to their tokens' marks.
 
