@@ -9,13 +9,16 @@ import pytest
 import hallu_jax
 from hallu_jax.cli.main import main
 from hallu_jax.errors import HalluError, RunError
-from hallu_jax.io.model_folder import save_model_folder
+from hallu_jax.io.model_folder import Component, save_model_folder
 from hallu_jax.io.rows import read_records
+from hallu_jax.models.airbert import FULL_SIZE, LOCATION_SIZE
+from hallu_jax.navigation.airbert import train as starting_point
 from hallu_jax.navigation.synthesis.pair_rows import read_correct
 from hallu_jax.navigation.tagger.detector import TaggerDetector
 from hallu_jax.navigation.tagger.train import TaggerTask, with_row_odds
 from hallu_jax.training.config import load_config
 from hallu_jax.training.loop import train
+from hallu_jax.training.step import lower_step
 from tests.navigation.followers import tiny_follower
 from tests.navigation.scenes import BUILDING, CAPTIONS, CONNECTIVITY, ROUTE
 
@@ -189,6 +192,24 @@ def test_a_file_with_no_instruction_is_refused(tmp_path):
     config = tiny_run({"data.dev": tmp_path / "empty.json"})
     with pytest.raises(HalluError, match="no examples"):
         train(TaggerTask(config), config, tmp_path / "run")
+
+
+def test_the_full_size_step_lowers(monkeypatch):
+    monkeypatch.setattr(starting_point, "pretrained", lambda _: Component("airbert", FULL_SIZE, {}))
+    config = load_config("navigation_one_pass")
+    task = TaggerTask(config)
+    model, ids, asked = task.network.config.airbert, np.zeros((1, 60), np.int32), np.zeros((1, 3), np.int32)
+    batch = {
+        **dict.fromkeys(("input_ids", "correct_ids", "clauses", "edits"), ids),
+        **{"text_mask": ids > 0, "correct_mask": ids > 0, "repetition": np.zeros((1, 60, 3), np.float32)},
+        **{"asked": asked, "answers": asked, "asked_mask": asked > 0, "step_mask": np.ones((1, 8), bool)},
+        "region_features": np.zeros((1, 808, model.feature_size), np.float32),
+        "region_locations": np.zeros((1, 808, LOCATION_SIZE + model.motion_size), np.float32),
+        "region_mask": np.ones((1, 808), bool),
+    }
+    state, metrics = lower_step(task, config, batch).out_info
+    assert metrics["loss"].shape == ()
+    assert state.params["airbert"]["layer_11"]["mlp_in"]["kernel"].shape == (768, 3072)
 
 
 def test_evaluate_knows_the_rows_of_the_threshold_and_of_the_blend(model, tmp_path, capsys):
