@@ -40,7 +40,8 @@ def write_mix(files: Mapping[str, Path], tests: Iterable[Path], output: Path) ->
     try:
         train, dev = _mix(files, rng)
         tested = [read_case(record).context for path in tests for record in read_records(path)]
-        held_out = NearCopies([*tested, *(_text(row) for rows in dev.values() for row in rows)])
+        untrained = itertools.chain(written.read_items("test"), *dev.values())
+        held_out = NearCopies([*tested, *map(_text, untrained)])
         leaked = {
             text for text in {_text(row) for rows in train.values() for row in rows} if text in held_out
         }

@@ -280,7 +280,8 @@ def written_items(name):
         for n in range(30)
     ]
     spans = [{"digest": written.digest(row), "spans": spans} for row, spans in labels]
-    return {"training": items, "labels": spans}[name]
+    test = [{"claim": "It leaves.", "context": [document("written")]}]
+    return {"training": items, "labels": spans, "test": test}[name]
 
 
 def _write_records(quintd, labels, records, *outputs):

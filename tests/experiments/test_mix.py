@@ -18,13 +18,14 @@ from tests.experiments import made_up
 
 @pytest.fixture(scope="module")
 def files(tmp_path_factory):
-    """The synthetic news also has rows on copies of a test and a development document, in capitals."""
+    """The synthetic news also has rows on copies of test and development documents, in capitals."""
     data, sets = tmp_path_factory.mktemp("data"), MIX_SETS | MIX_TESTS
     made_up.write_claims(data)
     obtain(missing_inputs(sets.values(), data), data)
     files = {name: data / item.path for name, item in sets.items()}
     rows = [labelled(*each) for each in made_up.claims("synthetic_news")]
-    rows += [labelled("It leaves.", made_up.document(each).upper(), False) for each in ("test", "qags")]
+    copied = ("test", "qags", "written")
+    rows += [labelled("It leaves.", made_up.document(each).upper(), False) for each in copied]
     files["synthetic_news"] = data / "synthetic_news.jsonl"
     write_rows(rows, files["synthetic_news"])
     return files
@@ -59,7 +60,7 @@ def piers(rows):
 
 def test_no_training_row_is_on_a_development_or_test_document(mix, files):
     tests = [row for name in MIX_TESTS.keys() - {"factcc_test"} for row in read_rows(files[name])]
-    tests.append({"context": made_up.document("test")})
+    tests += [{"context": made_up.document("test")}, *made_up.written_items("test")]
     dev = [row for name, rows in mix.items() if name != "train" for row in rows]
     planted = piers(read_rows(files["synthetic_news"]))
     assert planted & piers(tests)
