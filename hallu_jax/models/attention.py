@@ -10,7 +10,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from hallu_jax.errors import HalluError
 from hallu_jax.models.dropout import Dropout
-from hallu_jax.models.products import product
+from hallu_jax.models.products import product, transposed
 
 AttentionKernel = Literal["xla", "cudnn"]
 
@@ -295,7 +295,7 @@ def scores_by_distance(
     size = length // count
     reached = [of_distances[:, start : start + length + size - 1] for start in range(0, length, size)]
     blocks = x.reshape(heads, rows, count, size, width).swapaxes(1, 2).reshape(heads, count, -1, width)
-    scores = product(blocks, jnp.stack(reached[::-1], axis=1).mT)
+    scores = product(blocks, transposed(jnp.stack(reached[::-1], axis=1)))
     skewed = _skew(scores.reshape(heads, count, rows, size, -1))
     return skewed.swapaxes(1, 2).reshape(heads, rows, length, length)
 

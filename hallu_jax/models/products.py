@@ -25,6 +25,13 @@ def product(
     return jax.lax.platform_dependent(a, b, cpu=lambda a, b: _on_cpu(a, b).astype(dtype), default=plain)
 
 
+def transposed(x: Float[Array, "*batch N K"]) -> Float[Array, "*batch K N"]:
+    """Transposes an operand of `product`, in a way that keeps the product in bfloat16."""
+    if x.dtype != jnp.bfloat16:
+        return x.mT
+    return jax.lax.platform_dependent(x, cpu=_gathered, default=jnp.matrix_transpose)
+
+
 @jax.custom_vjp
 def _on_cpu(a: Array, b: Array) -> Array:
     return jnp.matmul(a, b, preferred_element_type=jnp.float32)
@@ -33,12 +40,15 @@ def _on_cpu(a: Array, b: Array) -> Array:
 def _gradients(operands: tuple[Array, Array], result: Array) -> tuple[Array, Array]:
     a, b = operands
     result = result.astype(a.dtype)
-    return _on_cpu(result, _transposed(b)).astype(a.dtype), _on_cpu(_transposed(a), result).astype(b.dtype)
+    return _on_cpu(result, _gathered(b)).astype(a.dtype), _on_cpu(_gathered(a), result).astype(b.dtype)
 
 
-def _transposed(x: Array) -> Array:
+@jax.custom_vjp
+def _gathered(x: Array) -> Array:
     """Transposes by a gather, since XLA would fold a plain transposition back into the product."""
     return jnp.take(x.mT, jnp.arange(x.shape[-1]), axis=-2, mode="clip")
 
 
 _on_cpu.defvjp(lambda a, b: (_on_cpu(a, b), (a, b)), _gradients)
+# JAX's own gradient of a gather is a scatter, which is slow.
+_gathered.defvjp(lambda x: (_gathered(x), None), lambda _, result: (result.mT,))

@@ -1,4 +1,5 @@
 import dataclasses
+import re
 
 import jax
 import jax.numpy as jnp
@@ -37,6 +38,16 @@ def test_scores_by_distance_and_their_gradients_are_those_of_a_lookup(length):
     expected = value_and_gradients(lambda x, t: jnp.einsum("NBTH,NTSH->NBTS", x, t[:, distances]), x, table)
     found = value_and_gradients(scores_by_distance, x, table)
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-3), found, expected)
+
+
+@pytest.mark.parametrize("length", [64, 512])
+def test_scores_by_distance_in_bfloat16_compile_to_no_float32_product(length):
+    x, table = (jnp.ones(shape, jnp.bfloat16) for shape in ((2, 2, length, 32), (2, 2 * length - 1, 32)))
+    step = jax.value_and_grad(lambda x, table: (scores_by_distance(x, table) ** 2).sum(), (0, 1))
+    program = jax.jit(step).lower(x, table).compile().as_text()
+    types = dict(re.findall(r"(%\S+) = (\w+)\[", program))
+    operands = re.findall(r" dot\((%\S+), (%\S+)\)", program)
+    assert {types[name] for pair in operands for name in pair} == {"bf16"}
 
 
 @pytest.mark.slow
