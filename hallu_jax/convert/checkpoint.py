@@ -8,6 +8,7 @@ import shutil
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
+import jax
 from flax.traverse_util import flatten_dict
 
 from hallu_jax.convert.conversion import Conversion, Options, TorchCheckpoint
@@ -186,13 +187,18 @@ def from_checkpoint(path: Path, complete: Completion) -> ModelFolder:
     copies = cache_dir(f"checkpoints-v{CACHE_VERSION}") / fingerprint(weights)
     cached = copies / fingerprint(state)
     folder = _converted(path, cached, complete, f"Converting {path.name}, once.")
-    for outdated in copies.iterdir():
+    for outdated in copies.glob("*"):
         if outdated != cached and not outdated.suffix:  # One with a suffix is a lock, or is being written.
             shutil.rmtree(outdated, ignore_errors=True)
     return folder
 
 
 def _converted(source: str | Path, cached: Path, complete: Completion, announcement: str) -> ModelFolder:
+    if jax.process_index():  # Only the first host can write a model folder.
+        try:
+            return load_model_folder(cached)
+        except HalluError:
+            return convert_checkpoint(source, complete=complete).folder
     return made_once(
         cached,
         make=lambda path: save_model_folder(convert_checkpoint(source, complete=complete).folder, path),

@@ -161,10 +161,12 @@ def check_destination(path: str | Path) -> None:
 
 
 def save_model_folder(folder: ModelFolder, path: str | Path, *, replace: bool = False) -> None:
-    """Writes the folder whole or not at all. With several hosts, only one calls this.
+    """Writes the folder whole or not at all. With several hosts, only the first can.
 
     `replace` keeps the files that were added to the earlier folder, and its card if that was edited.
     """
+    if host := jax.process_index():  # There Orbax would write no NumPy array, and report success.
+        raise HalluError(f"host {host} cannot write the model folder {path}; only host 0 can")
     path = Path(path).expanduser().resolve()  # A folder cannot be renamed over a link to one.
     if not (replace and is_model_folder(path)):
         check_destination(path)

@@ -75,6 +75,14 @@ def test_only_a_model_folder_is_ever_replaced(tmp_path):
     assert sorted(path.name for path in tmp_path.iterdir()) == ["model", "notes.txt"]
 
 
+def test_a_later_host_refuses_to_write_a_folder(saved, tmp_path, monkeypatch):
+    folder = load_model_folder(saved)
+    monkeypatch.setattr(jax, "process_index", lambda: 1)
+    with pytest.raises(HalluError, match="only host 0"):
+        save_model_folder(folder, tmp_path / "model")
+    assert not list(tmp_path.iterdir())
+
+
 def test_replacing_keeps_what_the_user_added_and_nothing_of_the_old_model(saved, tmp_path):
     model = shutil.copytree(saved, tmp_path / "model")
     (model / "adapter.safetensors").touch()

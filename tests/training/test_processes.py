@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -62,7 +63,7 @@ def two_hosts(workdir, mode, second_only=None, devices=2, **variables):
     flags = [f"--config.{setting}" for setting in settings]
     return [
         start(workdir, *flags, HALLU_JAX_HOST="0", **variables),
-        start(workdir, *flags, HALLU_JAX_HOST="1", **variables, **(second_only or {})),
+        start(workdir, *flags, HALLU_JAX_HOST="1", **variables | (second_only or {})),
     ]
 
 
@@ -91,8 +92,11 @@ def test_two_hosts_stop_together_resume_and_match_one_device(tmp_path, undropped
     workdir, rows = tmp_path / "run", tmp_path / "rows"
     outputs = finish(*two_hosts(workdir, mode, {"TOY_SIGNAL": "SIGTERM@6"}), status=128 + signal.SIGTERM)
     assert all("4 x cpu on 2 host(s)" in output and "saved at step" in output for output in outputs)
-    hosts = two_hosts(workdir, mode, TOY_ROWS_READ=str(rows), TOY_SAVE_ALONE=str(tmp_path / "converted"))
-    finish(*hosts, status=0)
+    converting = {"TOY_CONVERT": "tests/fixtures/airbert_tiny", "HALLU_JAX_CACHE": str(tmp_path / "first")}
+    own_cache = {"HALLU_JAX_CACHE": str(tmp_path / "second")}
+    outputs = finish(*two_hosts(workdir, mode, own_cache, TOY_ROWS_READ=str(rows), **converting), status=0)
+    first, second = (re.findall("Converted to .+", output) for output in outputs)
+    assert first == second != []
     assert set(rows.read_text().split()) == {"4"}  # Half of each batch.
     for name in ("loss", "gradient_norm", "dev_loss", "dev_rows", "dev_in_order"):
         assert logged(workdir, name) == pytest.approx(logged(undropped, name), abs=1e-5)

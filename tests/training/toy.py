@@ -15,7 +15,14 @@ import numpy as np
 import optax
 
 from hallu_jax.configs.common import base_config
-from hallu_jax.io.model_folder import Component, ModelFolder, load_model_folder, save_model_folder
+from hallu_jax.io.model_folder import (
+    Component,
+    ModelFolder,
+    load_model_folder,
+    model_checksum,
+    save_model_folder,
+)
+from hallu_jax.io.model_names import named_model
 from hallu_jax.models.base import ARCHITECTURES, Network
 from hallu_jax.training.loop import train
 from hallu_jax.training.task import Task
@@ -103,9 +110,8 @@ class HazardTask(ToyTask):
         self.batches = itertools.count(1)
         if os.environ.get("TOY_KILL"):
             sys.addaudithook(_kill_at_file_operation)
-        if (path := os.environ.get("TOY_SAVE_ALONE")) and jax.process_index() == 0:
-            self.export(self.network.init_params(jax.random.key(0)), Path(path))  # As a conversion would.
-            load_model_folder(path)
+        if source := os.environ.get("TOY_CONVERT"):
+            print("Converted to", model_checksum(named_model(source)), flush=True)
 
     def collate(self, examples, length):
         if path := os.environ.get("TOY_ROWS_READ"):
