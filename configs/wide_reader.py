@@ -60,10 +60,10 @@ def answers_default() -> ConfigDict:
     config.batch_size = 8
     config.accumulation_steps = 2
     config.dropout = 0.0
-    config.num_steps = 6_000  # A little over one epoch.
+    config.num_steps = 5_320  # One epoch.
     config.log_every = 25
     config.checkpoint_every = 100
-    config.eval_every = 1000
+    config.eval_every = 665
     config.optimizer.learning_rate = 3e-4  # Short runs at 1.5e-4 and 5e-4 learnt about equally fast.
     config.optimizer.multipliers = {"marks": 5, "line_starts": 5, "classifier": 3}
     config.optimizer.warmup_fraction = 0.04

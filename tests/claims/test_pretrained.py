@@ -25,10 +25,6 @@ def checked(rows, folder, environment, *flags):
 
 
 EXAMPLES = {row["id"]: row for name in ("answers.jsonl", "claims.jsonl") for row in examples(name)}
-UNTRAINED = pytest.mark.xfail(
-    strict=True, reason="the shipped adapter never saw such an answer; see its card"
-)
-MISJUDGED = {"ferry-times"}
 
 
 @pytest.fixture(scope="module")
@@ -37,7 +33,7 @@ def by_default(online_environment, tmp_path_factory):
     return {result["id"]: result for result in results}
 
 
-@pytest.mark.parametrize("name", [pytest.param(n, marks=[UNTRAINED] * (n in MISJUDGED)) for n in EXAMPLES])
+@pytest.mark.parametrize("name", EXAMPLES)
 def test_the_default_gets_each_example_right(by_default, name):
     assert by_default[name]["hallucinated"] == (EXAMPLES[name]["label"] == "hallucinated")
 
