@@ -25,10 +25,10 @@ def answers_close_reader() -> ConfigDict:
     config.batch_size = 16
     config.accumulation_steps = 2  # A run on a CPU then takes about 9 GB.
     config.dropout = 0.0  # Hardly a pair is seen twice.
-    config.num_steps = 1_875  # 30,000 of the mix's 54,000 pairs.
+    config.num_steps = 3_380  # One epoch.
     config.log_every = 25
     config.checkpoint_every = 50
-    config.eval_every = 625
+    config.eval_every = 845
     config.optimizer.learning_rate = 2e-4
     config.optimizer.warmup_fraction = 0.03
     return config
