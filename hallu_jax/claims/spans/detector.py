@@ -61,10 +61,11 @@ class Reading:
 def layer_inputs(wide: PerSentence, close: PerSentence) -> dict[str, PerSentence]:
     """Returns what the fitted layer weighs, for each sentence of an answer.
 
-    A sentence of a long answer draws on more than a few passages, so its close reading counts for less.
+    A sentence of a long answer draws on more than a few passages, so the last input lets its close
+    reading count for less.
     """
     close = np.nan_to_num(close).clip(-CLOSE_LIMIT, CLOSE_LIMIT)
-    return {"wide": wide, "close_per_sentence": close / len(wide)}
+    return {"wide": wide, "close": close, "close_per_sentence": close / len(wide)}
 
 
 def doubtful(wide: PerSentence, layer: Logistic | None) -> Bool[np.ndarray, "sentences"]:

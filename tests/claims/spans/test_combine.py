@@ -55,7 +55,7 @@ def test_the_layer_weighs_the_reader_that_predicts_the_labels(seed):
         for label in [False, True] * 100
     ]
     weights = fit_layer({"a": answers[:100], "b": answers[100:]}).weights
-    assert weights["close_per_sentence"] > 2 * abs(weights["wide"])
+    assert weights["close"] + weights["close_per_sentence"] > 2 * abs(weights["wide"])
 
 
 @pytest.mark.parametrize(

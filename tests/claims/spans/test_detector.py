@@ -12,7 +12,7 @@ from tests.claims.spans.networks import tiny_folder
 pytestmark = pytest.mark.slow
 
 CONTEXT = "The ferry leaves at nine. The museum is closed."
-LAYER = {"intercept": -0.2, "weights": {"wide": 0.1, "close_per_sentence": 2.0}}
+LAYER = {"intercept": -0.2, "weights": {"wide": 0.1, "close": 0.3, "close_per_sentence": 2.0}}
 logits = st.floats(-9, 9)
 
 
@@ -27,7 +27,7 @@ def test_the_two_worst_sentences_are_read_again_and_the_layer_weighs_both_readin
     detector.read_closely(readings, None, None)
     assert set(np.flatnonzero(~np.isnan(reading.close))) == set(np.argsort(reading.wide)[-2:])
     (result,) = detector.check([{"claim": claim, "context": CONTEXT}])
-    expected = expit(-0.2 + 0.1 * reading.wide + 2 * np.nan_to_num(reading.close) / 4)
+    expected = expit(-0.2 + 0.1 * reading.wide + (0.3 + 2 / 4) * np.nan_to_num(reading.close))
     assert [each.p_hallucinated for each in result.sentences] == pytest.approx(expected)
     assert result.p_hallucinated == pytest.approx(expected.max())
 
