@@ -36,7 +36,7 @@ def answers_finetune() -> ConfigDict:
     model.saliency_from = ""  # The model folder of an `answers_saliency` run.
     model.token_weight = 0.3  # Of the tokens' loss, beside the window's.
     model.asides = False  # Add the head that learns what asserts nothing, if init_from lacks it.
-    model.word_threshold = 0.2  # In `check`, a flagged sentence lists the words that reach it.
+    model.word_threshold = 0.15  # In `check`, a flagged sentence lists the words that reach it.
     return config
 
 
