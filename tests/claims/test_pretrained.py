@@ -25,9 +25,7 @@ def checked(rows, folder, environment, *flags):
 
 
 EXAMPLES = {row["id"]: row for name in ("answers.jsonl", "claims.jsonl") for row in examples(name)}
-UNTRAINED = pytest.mark.xfail(
-    strict=True, reason="the close reader is not yet tuned"
-)
+FALSE_ALARM = pytest.mark.xfail(strict=True, reason="both readers doubt that 6 pm is the last ferry")
 MISJUDGED = {"ferry-times"}
 
 
@@ -37,7 +35,7 @@ def by_default(online_environment, tmp_path_factory):
     return {result["id"]: result for result in results}
 
 
-@pytest.mark.parametrize("name", [pytest.param(n, marks=[UNTRAINED] * (n in MISJUDGED)) for n in EXAMPLES])
+@pytest.mark.parametrize("name", [pytest.param(n, marks=[FALSE_ALARM] * (n in MISJUDGED)) for n in EXAMPLES])
 def test_the_default_gets_each_example_right(by_default, name):
     assert by_default[name]["hallucinated"] == (EXAMPLES[name]["label"] == "hallucinated")
 

@@ -59,7 +59,7 @@ def retrained(size: str) -> Experiment:
     detector = Written("model", _write_detector, settings={"wide": wide, "close": close, "mix": mix})
     return Experiment(
         summary="The default claim detector on RAGTruth, trained again from public data. It has one size.",
-        cost="about 17 core-hours, 300 MB of data besides Quintd's repository, and both readers' weights",
+        cost="about 20 core-hours, 300 MB of data besides Quintd's repository, and both readers' weights",
         needs=[RAGTRUTH_TEST, detector],
         tabulate=lambda workspace: _tabulate("retrained", workspace.path(detector), workspace),
     )
