@@ -58,8 +58,7 @@ def _readers(recipe: Mapping[str, Any], adapters: Mapping[str, Path]) -> Iterato
                 SpanClassifier(config), {"encoder": reader.params["encoder"]}, reader.tokenizer
             )
         params = flatten_dict(reader.params, sep="/")
-        if name in adapters:
-            params |= {path: array.astype("float32") for path, array in load_file(adapters[name]).items()}
+        params |= {path: array.astype("float32") for path, array in load_file(adapters[name]).items()}
         yield name, dataclasses.replace(reader, params=merged(unflatten_dict(params, sep="/")))
 
 
