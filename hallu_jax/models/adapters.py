@@ -27,7 +27,7 @@ class AdaptedNetwork(Network):
 
 
 def new_adapters(params: Params, kernels: Collection[str], rank: int, key: jax.Array) -> Params:
-    """Returns adapters whose updates `down @ up` start at 0, from one draw, since each draw is compiled."""
+    """Returns adapters whose updates `down @ up` start at 0."""
     flat = flatten_dict(params, sep="/")
     drawn = jax.random.normal(key, (sum(len(flat[path]) for path in kernels), rank))
     adapters, start = {}, 0

@@ -1,12 +1,14 @@
 """The pure functions of training: the first state, one update, and one evaluation."""
 
 import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import optax
 from flax.traverse_util import flatten_dict
+from jax.interpreters import partial_eval
 from jaxtyping import Array, Float, Int
 from ml_collections import ConfigDict
 
@@ -54,15 +56,15 @@ class Step:
         self.frozen = self.task.fixed if isinstance(self.task, AdaptedTask) else frozen
         self._trainable = without(params, self.frozen)
         self.set_pace(None)
-        self.shapes: State = jax.eval_shape(self._state, params)
+        self.shapes: State = jax.eval_shape(self.initial_state, params)
 
     def set_pace(self, pace: Pace | None) -> None:
         """Moves through the schedule as a resumed run must. Call it before `update` is first traced."""
         self.schedule = learning_rate_schedule(self._config, pace)
         self.optimizer = make_optimizer(self._config, self._trainable, pace)
 
-    def initial_state(self, pretrained: Params) -> State:
-        """Returns the state before step 1. Under jit, no value that `pretrained` replaces is drawn."""
+    def initial_params(self, pretrained: Params) -> Params:
+        """Returns the parameters before step 1. No value that `pretrained` replaces is drawn."""
         wanted = flatten_dict(self.shapes.params, sep="/")
         if misfits := [
             path
@@ -70,8 +72,13 @@ class Step:
             if path not in wanted or leaf.shape != wanted[path].shape
         ]:
             raise HalluError(f"these pretrained parameters do not fit the network: {', '.join(misfits)}")
-        params = overlaid(self.task.network.init_params(jax.random.key(self.seed)), pretrained)
-        return self._state(jax.tree.map(lambda param: param.astype(jnp.float32), params))
+        given = flatten_dict(pretrained, sep="/")
+        drawn = _one_by_one(lambda: without(self.task.network.init_params(jax.random.key(self.seed)), given))
+        return overlaid(drawn, pretrained)
+
+    def initial_state(self, params: Params) -> State:
+        params = jax.tree.map(lambda param: param.astype(jnp.float32), params)
+        return State(jnp.zeros((), jnp.int32), params, self.optimizer.init(without(params, self.frozen)))
 
     def update(self, state: State, parts: Batch, axis: str | None = None) -> tuple[State, dict[str, Array]]:
         """Makes one update. `parts` leads with the accumulation steps; with `axis`, it is one device's."""
@@ -123,8 +130,15 @@ class Step:
         losses, outputs = self.task.loss(params, batch, None)
         return losses, {name: x for name, x in outputs.items() if not jnp.isscalar(x)}
 
-    def _state(self, params: Params) -> State:
-        return State(jnp.zeros((), jnp.int32), params, self.optimizer.init(without(params, self.frozen)))
+
+def _one_by_one(make: Callable[[], Params]) -> Params:
+    """Runs only the operations that the result needs, each on its own, so that a shape is compiled once.
+
+    Under one jit, XLA's GPU compiler fuses all the draws of a shape, and never finishes full-size Airbert's.
+    """
+    traced, shapes = jax.make_jaxpr(make, return_shape=True)()
+    live, _ = partial_eval.dce_jaxpr(traced.jaxpr, [True] * len(traced.out_avals))
+    return jax.tree.unflatten(jax.tree.structure(shapes), jax.core.eval_jaxpr(live, traced.consts))
 
 
 def _to_log(outputs: dict[str, Array]) -> Scalars:

@@ -1,6 +1,9 @@
+from functools import partial
+
 import jax
 import numpy as np
 import pytest
+from flax.traverse_util import flatten_dict, unflatten_dict
 
 from hallu_jax.errors import HalluError
 from hallu_jax.models.text import TextModel
@@ -91,7 +94,25 @@ def test_pretrained_parameters_of_another_shape_are_refused():
     config = get_config()
     misfits = {"head": {"bias": np.zeros(2)}, "tail": np.zeros(1)}
     with pytest.raises(HalluError, match="head/bias, tail"):
-        jax.eval_shape(Step(ToyTask(config), config).initial_state, misfits)
+        Step(ToyTask(config), config).initial_params(misfits)
+
+
+def test_new_parameters_are_the_seeds_own_and_each_shape_is_compiled_once(caplog):
+    """One program for all the draws of full-size Airbert did not compile in eight minutes on an H100."""
+    config = get_config(seed=5)
+    task = ToyTask(config)
+    task.network = tiny_component(layers=4).network()
+    expected = flatten_dict(task.network.init_params(jax.random.key(5)), sep="/")
+    given = {"encoder/embeddings/words/embedding": expected["encoder/embeddings/words/embedding"] + 1}
+    step = Step(task, config)
+    jax.clear_caches()
+    with jax.log_compiles():
+        params = step.initial_params(unflatten_dict(given, sep="/"))
+    jax.tree.map(
+        partial(np.testing.assert_allclose, rtol=1e-6), flatten_dict(params, sep="/"), expected | given
+    )
+    shapes = {each.shape for path, each in expected.items() if each.ndim == 2 and path not in given}
+    assert caplog.text.count("Compiling jit(_normal)") == len(shapes)
 
 
 def test_bfloat16_computes_nearly_the_same_with_a_float32_state(tmp_path, undropped):
