@@ -1,4 +1,4 @@
-"""Check that this machine's GPU gives the right numbers, then time it, all within eight minutes.
+"""Check that this machine's GPU gives the right numbers, then time it, all within twenty minutes.
 
     python launch/gpu_check.py FOLDER
 
@@ -25,6 +25,7 @@ import optax
 
 from hallu_jax.benchmark import machine
 from hallu_jax.benchmark.made_up.weights import random_params
+from hallu_jax.cli.process import configure_process
 from hallu_jax.configs.common import base_config
 from hallu_jax.convert.checkpoint import convert_checkpoint
 from hallu_jax.errors import HalluError
@@ -154,10 +155,11 @@ def benchmark(name: str, flags: list[str], folder: Path, deadline: float) -> str
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--minutes", type=float, default=8, help="for everything (default: 8)")
+    parser.add_argument("--minutes", type=float, default=20, help="for everything (default: 20)")
     parser.add_argument("--rehearse", action="store_true", help="on any device, with tiny configs, no cuDNN")
     arguments = parser.parse_args()
     deadline = time.monotonic() + 60 * arguments.minutes - _SPARE_SECONDS
+    configure_process()
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # The benchmarks run beside this process.
     if jax.default_backend() != "gpu" and not arguments.rehearse:
         raise HalluError("JAX sees no GPU; install the extra [cuda13] or [cuda12], or pass --rehearse")

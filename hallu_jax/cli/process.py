@@ -23,6 +23,8 @@ from hallu_jax.io.downloads import CACHE_ADVICE, cache_dir
 # From glibc's malloc.h.
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
 _NVIDIA_DEVICES = ("/dev/nvidia0", "/dev/nvidiactl", "/dev/dxg")  # JAX looks for a GPU only if one exists.
+# Left to itself, XLA builds and times dozens of Triton kernels for every matrix product, in every shape.
+_QUICK_GPU_COMPILATION = "--xla_gpu_enable_triton_gemm=false --xla_gpu_autotune_level=0"
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000
 _CACHE_WARNING = r"Error (reading|writing) persistent compilation cache entry for '([\w.-]+)': (.*)"
 
@@ -33,6 +35,8 @@ def configure_process() -> None:
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.2")
     # By default XLA keeps a GPU's autotuning results there too, and dies if it cannot write them.
     os.environ.setdefault("JAX_PERSISTENT_CACHE_ENABLE_XLA_CACHES", "none")
+    if _has_nvidia_device():
+        os.environ.setdefault("XLA_FLAGS", _QUICK_GPU_COMPILATION)
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     logger = logging.getLogger("hallu_jax")
     logger.handlers = [logging.StreamHandler(sys.stderr)]
@@ -92,12 +96,16 @@ def _unless_abandoned(unraisable: Any) -> None:
         sys.__unraisablehook__(unraisable)
 
 
+def _has_nvidia_device() -> bool:
+    return any(Path(each).exists() for each in _NVIDIA_DEVICES)
+
+
 def _put_off_cuda_plugin() -> bool:
     """Hides the CUDA plugin where it would only log a traceback. Returns whether no plugin is left."""
     spec = importlib.util.find_spec("jax_plugins")
     found = pkgutil.iter_modules(spec.submodule_search_locations or [], "jax_plugins.") if spec else []
     plugins = {each.name for each in found}
-    if CUDA_PLUGIN in plugins and not any(Path(each).exists() for each in _NVIDIA_DEVICES):
+    if CUDA_PLUGIN in plugins and not _has_nvidia_device():
         stand_in: Any = types.ModuleType(CUDA_PLUGIN)
         stand_in.initialize = lambda: None
         sys.modules.setdefault(CUDA_PLUGIN, stand_in)

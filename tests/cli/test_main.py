@@ -111,3 +111,21 @@ print(repr(options.xla_gpu_per_fusion_autotune_cache_dir))
     done = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, text=True)
     assert done.stdout == "''\n"
     assert "Traceback" not in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("device", "given", "searches"), [("/", None, False), ("/", "", True), ("/none", None, True)]
+)
+def test_on_a_gpu_xla_searches_for_no_kernels_unless_the_user_sets_its_flags(device, given, searches):
+    """XLA would also die of a flag that it does not know."""
+    script = f"""
+from hallu_jax.cli import process
+process._NVIDIA_DEVICES = [{device!r}]
+process.configure_process()
+import jax, os
+jax.jit(jax.lax.neg)(2)
+print("autotune_level=0" not in os.environ.get("XLA_FLAGS", ""))
+"""
+    environment = {k: v for k, v in (os.environ | {"XLA_FLAGS": given}).items() if v is not None}
+    done = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, text=True)
+    assert done.stdout == f"{searches}\n", done.stderr
