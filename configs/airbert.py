@@ -6,8 +6,6 @@ from ml_collections import ConfigDict
 
 from hallu_jax.configs.common import base_config
 
-BERT = "google/bert_uncased_L-2_H-128_A-2"
-
 
 def navigation_paper() -> ConfigDict:
     """Fine-tunes Airbert on contrastive pairs, as in the navigation paper's Table 3.
@@ -73,8 +71,7 @@ def navigation_paper() -> ConfigDict:
 def navigation_paper_fast() -> ConfigDict:
     """Trains `navigation_paper`, arranged for speed on an NVIDIA GPU from Ampere on.
 
-    It has not run on one. It takes the same flags, and departs from the paper in that attention has no
-    dropout.
+    It takes the same flags, and departs from the paper in that attention has no dropout.
     """
     config = navigation_paper()
     config.update(precision="bfloat16", attention_kernel="cudnn", attention_dropout=0.0)
@@ -123,11 +120,25 @@ def navigation_pretraining_cpu() -> ConfigDict:
         hallu-jax train navigation_pretraining_cpu --workdir runs/pretrained \
             --config.data.connectivity=connectivity --config.data.observations=captions
 
-    `navigation_paper_cpu` then starts from it, with `--config.init_from=runs/pretrained/model`.
+    It takes about two core-hours. `navigation_paper_cpu` then starts from it, with
+    `--config.init_from=runs/pretrained/model`.
     """
     config = _for_pretraining(navigation_paper_cpu())
-    config.num_steps = 12_000
-    config.data.buckets = 3
+    config.update(num_steps=8_000, batch_size=128)
+    config.data.buckets = 2
+    return config
+
+
+def navigation_pretraining_small() -> ConfigDict:
+    """Pre-trains an Airbert of 2M parameters from captions and geometry, in minutes on one GPU.
+
+    hallu-jax prepare r2r_buildings --source R2R
+    hallu-jax train navigation_pretraining_small --workdir runs/pretrained \
+        --config.data.connectivity=connectivity --config.data.observations=captions
+    """
+    config = _for_pretraining(navigation_small())
+    config.update(init_from="", num_steps=8_000, checkpoint_every=2_000, dropout=0.1)
+    config.optimizer.learning_rate = 1e-3
     return config
 
 
@@ -155,7 +166,7 @@ def navigation_paper_cpu() -> ConfigDict:
     """
     config = navigation_paper()
     config.init_from = ""
-    config.loss = "both"  # From scratch, the pair loss alone leaves scores that no one threshold divides.
+    config.loss = "both"  # The pair loss alone leaves scores that no one threshold divides.
     config.num_steps = 6_000
     config.batch_size = 32
     config.accumulation_steps = 1
@@ -173,44 +184,25 @@ def navigation_paper_cpu() -> ConfigDict:
     return config
 
 
-def navigation_bert_cpu() -> ConfigDict:
-    """Runs the ablations of the paper's Figure 2 on a CPU, with a small BERT for the text.
+def navigation_small() -> ConfigDict:
+    """Tunes the Airbert of `navigation_pretraining_small` on contrastive pairs, for one epoch.
 
-        hallu-jax train navigation_bert_cpu --workdir runs/bert --config.data.connectivity=connectivity \
-            --config.data.observations=captions --config.data.labels=dev.json
-
-    `--config.loss=likelihood` is the maximum-likelihood ablation. `--config.init_from=` starts the same
-    network from random weights. Only the text stream is ever pre-trained here, where the paper pre-trains all
-    of Airbert. docs/results.md has the results.
-    """
-    config = navigation_paper_cpu()
-    config.init_from = config.inputs.tokenizer = BERT
-    config.loss = "contrastive"
-    config.num_steps = config.checkpoint_every = 700
-    config.data.train = ["r2r_pairs:train[:22400]"]  # Once through; the pairs are stored in random order.
-    config.data.buckets = 3
-    config.optimizer.update(learning_rate=5e-4, warmup_fraction=0.1)
-    config.model.text.update(layers=2, width=128, heads=2, mlp_width=512)  # That BERT's.
-    config.model.co.schedule = [[1, 1]]
-    config.model.update(vocab_size=30_522, guided_init=False)
-    return config
-
-
-def navigation_landmarks_cpu() -> ConfigDict:
-    """Trains `navigation_paper_cpu` to check rooms and objects against the captions.
-
-        hallu-jax prepare r2r_pairs --source R2R --set shared_insertions=0.5 landmarks=0.5 pairs=96000
-        hallu-jax train navigation_landmarks_cpu --workdir runs/landmarks --config.data.labels=dev.json \
+        hallu-jax prepare r2r_pairs --source R2R --set shared_insertions=0.5 landmarks=0.5
+        hallu-jax train navigation_small --workdir runs/tuned --config.data.labels=dev.json \
             --config.data.connectivity=connectivity --config.data.observations=captions
 
     docs/results.md has its results.
     """
     config = navigation_paper_cpu()
-    config.num_steps = 3_000
-    config.checkpoint_every = 1_500
-    config.data.update(train=["r2r_pairs:train"], dev=["r2r_pairs:val_landmarks[:1000]"], buckets=2)
-    config.optimizer.learning_rate = 1e-3
-    config.model.whiten_features = True
+    config.init_from = "runs/pretrained/model"
+    config.update(num_steps=2_500, checkpoint_every=2_500, batch_size=128)
+    config.data.update(train=["r2r_pairs:train"], buckets=2)
+    config.optimizer.learning_rate = 5e-4
+
+    model = config.model
+    model.text.update(layers=4, width=128, mlp_width=512)
+    model.vision.update(width=128, mlp_width=256)
+    model.co.update(width=128, schedule=[[2, 1], [3, 1]])
     return config
 
 

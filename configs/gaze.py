@@ -77,13 +77,38 @@ def claims_gaze_fast() -> ConfigDict:
 
         hallu-jax train claims_gaze_fast --workdir runs/gaze_fast
 
-    It has not run on one. It departs from the paper twice: attention has no dropout, and the pooled head lets
-    batches go unpadded.
+    It departs from the paper twice: attention has no dropout, and the pooled head lets batches go unpadded.
     """
     config = claims_gaze()
     config.update(precision="bfloat16", attention_kernel="cudnn", attention_dropout=0.0)
     config.model.head = "pooled"
     config.data.buckets = 6
+    return config
+
+
+def claims_gab_base() -> ConfigDict:
+    """Trains BERT+GAB with all of BERT-base, on synthetic claims and one GPU.
+
+    hallu-jax train claims_gab_base --workdir runs/gab_base
+    """
+    config = claims_gab_cpu()
+    config.init_from = "google-bert/bert-base-uncased"
+    config.data.update(train=["synthetic_claims:train"], buckets=2)
+    config.model.update(layers=0, mark_overlap=False)  # At this depth, the marks lowered the AUC on val.
+    config.update(precision="bfloat16", dropout=0.1, batch_size=64)
+    config.num_steps = config.checkpoint_every = 1_320  # Two epochs.
+    config.optimizer.update(learning_rate=5e-5, multipliers={"classifier": 10})
+    return config
+
+
+def claims_gaze_base() -> ConfigDict:
+    """Trains `claims_gab_base` with its tokens weighted by a second BERT that has learnt reading times.
+
+    hallu-jax train saliency_base --workdir runs/saliency_base
+    hallu-jax train claims_gaze_base --workdir runs/gaze_base
+    """
+    config = claims_gab_base()
+    config.model.update(saliency=True, saliency_from="runs/saliency_base/model")
     return config
 
 

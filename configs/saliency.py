@@ -30,6 +30,20 @@ def saliency_gaze() -> ConfigDict:
     return config
 
 
+def saliency_base() -> ConfigDict:
+    """Trains BERT-base on the reading times of Provo and GECO, on one GPU.
+
+    hallu-jax train saliency_base --workdir runs/saliency_base
+    """
+    config = saliency_cpu()
+    config.init_from = "google-bert/bert-base-uncased"
+    config.data.buckets = 1
+    config.model.layers = 0
+    config.update(precision="bfloat16", dropout=0.1, num_steps=600, checkpoint_every=200)
+    config.optimizer.learning_rate = 5e-5
+    return config
+
+
 def saliency_cpu() -> ConfigDict:
     """Trains one layer of MiniLM on the reading times of Provo and GECO, on two CPU cores.
 

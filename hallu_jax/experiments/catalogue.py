@@ -12,7 +12,9 @@ SIZES = ("cpu", "paper")
 # Each is a function from a size to an `Experiment`.
 TABLES = {
     "gaze-table-2": "hallu_jax.experiments.tables.gaze:experiment",
+    "gaze-bert-base": "hallu_jax.experiments.tables.gaze:with_bert_base",
     "navigation-table-1": "hallu_jax.experiments.tables.navigation:experiment",
+    "navigation-figure-2": "hallu_jax.experiments.tables.pretraining:experiment",
     "one-pass": "hallu_jax.experiments.tables.tagger:experiment",
     "follower": "hallu_jax.experiments.tables.follower:experiment",
     "ragtruth": "hallu_jax.experiments.tables.ragtruth:shipped",

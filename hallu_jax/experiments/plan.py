@@ -63,7 +63,7 @@ class Training:
 class FileIn:
     """A setting that stands for the path of one file in a folder that a step writes."""
 
-    folder: Written
+    folder: Written | Training
     name: str
 
 

@@ -32,6 +32,9 @@ SMALL = {
     "claims_gab_cpu": 1,
     "claims_lab_cpu": 2,
     "claims_gaze_cpu": 2,
+    "saliency_base": 1,
+    "claims_gab_base": 1,
+    "claims_gaze_base": 2,
 }
 
 

@@ -21,7 +21,7 @@ from hallu_jax.experiments.plan import Prepared, Training
 from hallu_jax.experiments.recipes import read_rows
 from hallu_jax.experiments.tables import gaze, ragtruth
 from hallu_jax.io.model_folder import ModelFolder, save_model_folder
-from hallu_jax.navigation.baselines.detectors import random_words
+from hallu_jax.navigation.baselines.detectors import every_word, random_words
 from hallu_jax.training.config import load_config
 from tests.claims.spans.networks import tiny_folder
 from tests.claims.synthesis.articles import needs_english
@@ -91,12 +91,33 @@ def test_the_gaze_table_has_every_row_of_the_paper(reproduce, encoder):
 
 
 @needs_english
+def test_the_deep_gaze_models_are_compared_with_each_other_and_a_string_match(reproduce, encoder):
+    assert [*reproduce("gaze-bert-base", word_count(), init_from=encoder)["Paired differences"]] == [
+        "GAB",
+        "verbatim",
+    ]
+
+
+@needs_english
 def test_the_navigation_tables(reproduce):
     tables = reproduce("navigation-table-1", random_words(), **WORDS)
-    assert [title.partition(":")[0] for title in tables] == ["Table 1", "Table 2", "Table 5", "Figure 2"]
+    assert [title.partition(":")[0] for title in tables] == ["Table 1", "Table 2", "Table 5"]
     test = tables["Table 1: test"]
     assert test["T5 (paper: T5-small)"]["Paper F1 / P / R"] == {"f1": 33.9, "precision": 26.5, "recall": 46.7}
     assert test["Flag every word"]["Recall"]["value"] == 100
+
+
+@needs_english
+def test_each_effect_of_figure_2_is_the_difference_of_its_two_rows(reproduce):
+    names = [step.name for step in catalogue.experiment("navigation-figure-2", "cpu").steps]
+    stand_ins = {name: every_word() if "scratch" in name else random_words() for name in names}
+    rows, effects = reproduce("navigation-figure-2", stand_ins, **WORDS).values()
+    first, second = (
+        rows[f"{start}, likelihood"]["AUC"]["value"] for start in ("Pre-trained", "From scratch")
+    )
+    assert first != second
+    assert effects["Pre-training, under likelihood"]["AUC"]["value"] == pytest.approx(first - second)
+    assert rows["Pre-trained, contrastive"]["Paper F1"] == 44.9
 
 
 @needs_english

@@ -1,7 +1,7 @@
 """Reproduces Table 2 of Maharaj et al. (2023): balanced accuracy on FactCC's test set."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from hallu_jax import api
@@ -66,15 +66,25 @@ def experiment(size: str) -> Experiment:
         summary="The gaze paper's Table 2: its three models and its baselines on FactCC.",
         cost=COSTS[size],
         needs=[FACTCC_VAL, FACTCC_TEST, *(run for seeds in runs.values() for run in seeds)],
-        tabulate=lambda workspace: _tabulate(runs, workspace),
+        tabulate=lambda workspace: _tabulate(runs, BASELINES, workspace),
     )
 
 
-def _runs(size: str) -> dict[str, list[Training]]:
+def with_bert_base(size: str) -> Experiment:
+    runs = _runs("base", ("gaze", "gab"))
+    return Experiment(
+        summary="The gaze paper's model with all 12 layers of BERT-base, trained on synthetic claims.",
+        cost="seven runs of a few minutes each on one GPU with 24 GB",
+        needs=[FACTCC_VAL, FACTCC_TEST, *(run for seeds in runs.values() for run in seeds)],
+        tabulate=lambda workspace: _tabulate(runs, ["verbatim"], workspace),
+    )
+
+
+def _runs(size: str, rows: Iterable[str] = TRAINED) -> dict[str, list[Training]]:
     gaze: tuple[Prepared, ...] = (Prepared("provo", (PROVO,)), Prepared("geco", (GECO,)))
-    if size == "cpu":
-        claims, suffix = Prepared("synthetic_claims", (ARTICLES,)), "_cpu"
-        saliency = Training("saliency", "saliency_cpu", gaze)
+    if size != "paper":
+        claims, suffix = Prepared("synthetic_claims", (ARTICLES,)), f"_{size}"
+        saliency = Training("saliency", f"saliency{suffix}", gaze)
     else:
         claims, suffix = Prepared("factcc", (FACTCC_TRAIN, FACTCC_VAL, FACTCC_TEST)), ""
         gaze += (Prepared("iitb_hgc", (IITB_HGC,), {"factcc_val": FACTCC_VAL, "factcc_test": FACTCC_TEST}),)
@@ -87,11 +97,13 @@ def _runs(size: str) -> dict[str, list[Training]]:
             )
             for seed in SEEDS
         ]
-        for row in TRAINED
+        for row in rows
     }
 
 
-def _tabulate(models: Mapping[str, Sequence[Training]], workspace: Workspace) -> list[ResultTable]:
+def _tabulate(
+    models: Mapping[str, Sequence[Training]], baselines: Iterable[str], workspace: Workspace
+) -> list[ResultTable]:
     """Scores each seed of the trained models at its best threshold on val, and the baselines at their own."""
     val, test, store = workspace.path(FACTCC_VAL), workspace.path(FACTCC_TEST), workspace.scores
     tested = list(read_records(test, columns=COLUMNS))
@@ -108,8 +120,8 @@ def _tabulate(models: Mapping[str, Sequence[Training]], workspace: Workspace) ->
             outcomes.append(claim_outcomes(detector, tested, store))
         return Runs(outcomes, thresholds)
 
-    runs = {title: scored([*map(workspace.path, models[row])], fit=True) for row, title in TRAINED.items()}
-    runs, count = on_common_rows(runs | {name: scored([name], fit=False) for name in BASELINES}, len(tested))
+    runs = {TRAINED[row]: scored([*map(workspace.path, seeds)], fit=True) for row, seeds in models.items()}
+    runs, count = on_common_rows(runs | {name: scored([name], fit=False) for name in baselines}, len(tested))
     return [_figures(runs, count), _differences(runs)]
 
 

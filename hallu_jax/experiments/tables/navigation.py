@@ -1,21 +1,24 @@
-"""Reproduces Tables 1, 2 and 5 and Figure 2 of Zhao et al. (2023)."""
+"""Reproduces Tables 1, 2 and 5 of Zhao et al. (2023), and scores models for the other navigation tables."""
 
 import logging
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from hallu_jax import api
 from hallu_jax.evaluation.comparison import compare
 from hallu_jax.evaluation.metrics import Interval
-from hallu_jax.evaluation.summary import Evaluation, summarise
+from hallu_jax.evaluation.summary import Evaluation, Runs, summarise
 from hallu_jax.evaluation.thresholds import best_threshold
 from hallu_jax.experiments import sources
 from hallu_jax.experiments.figures import Cell, ResultTable, percent, score_all
 from hallu_jax.experiments.inputs import Input
 from hallu_jax.experiments.plan import Experiment, Prepared, Training, Workspace
+from hallu_jax.inference.detector import Detector
+from hallu_jax.io.record import Record
 from hallu_jax.io.rows import read_records
-from hallu_jax.navigation.rows import COLUMNS
+from hallu_jax.navigation.graph import wrong_routes
+from hallu_jax.navigation.rows import COLUMNS, read_route
 
 METRICS = ("f1", "precision", "recall")
 LABELS = {"dev": sources.DEV_WORDS, "test": sources.TEST_WORDS}
@@ -39,11 +42,10 @@ PUBLISHED = {
     },
     "type": {"direction": (48.1, 41.9, 56.4), "room": (38.9, 38.9, 38.9), "object": (38.7, 50.0, 31.6)},
 }
-PUBLISHED_ABLATIONS: list[Cell] = [44.9, 40.0, "as its LSTM, 38.7"]
 UNTRAINED = {"Flag every word": "every-word", "Path-blind regression": "path-blind", "Random": "random-words"}
 COSTS = {
-    "cpu": "about 75 core-minutes",
-    "paper": "seven runs on GPUs, each of which took the authors 48 to 72 GPU-hours; never timed",
+    "cpu": "about an hour of one core",
+    "paper": "five runs on GPUs, each of which took the authors 48 to 72 GPU-hours; never timed",
 }
 
 logger = logging.getLogger(__name__)
@@ -53,25 +55,51 @@ Splits = Mapping[str, Evaluation]
 
 
 @dataclass(frozen=True)
-class Rows:
-    """The models of each table, by title."""
+class Scene:
+    """Opens a table's labels, and its models with the buildings and these observations."""
 
-    compared: Mapping[str, Model]
-    ablations: Mapping[str, Training]  # The others are compared with the first.
-    observations: Input  # For the models that are not trained.
+    workspace: Workspace
+    observations: Input
 
-    @property
-    def models(self) -> dict[str, Model]:
-        return {_name(model): model for model in (*self.compared.values(), *self.ablations.values())}
+    def read(self, file: Input) -> list[Record]:
+        return list(read_records(self.workspace.path(file), columns=COLUMNS))
+
+    def load(self, model: Model) -> Detector:
+        path = self.workspace.path
+        return api.load(
+            model if isinstance(model, str) else path(model),
+            connectivity=path(sources.CONNECTIVITY),
+            observations=path(self.observations),
+        )
+
+    def path_blind(self, labels: Input) -> Detector:
+        """Returns that baseline, with weights from these labels and a threshold from the dev words."""
+        detector = self.load("path-blind")
+        detector.learn(self.read(labels))
+        detector.threshold = best_threshold(score_all(detector, self.read(sources.DEV_WORDS)), "f1")
+        return detector
+
+    def on_wrong_paths(self, records: Sequence[Record], others: Input = sources.R2R_TRAIN) -> list[Record]:
+        """Returns the rows, each with another path in its building from among theirs and the `others`."""
+        routes = wrong_routes([*map(read_route, records)], [*map(read_route, self.read(others))])
+        return [
+            replace(record, fields={**record.fields, "path": route.path, "heading": route.heading})
+            for record, route in zip(records, routes, strict=True)
+        ]
+
+
+def at_own_thresholds(detectors: Sequence[Detector], records: Sequence[Record]) -> Runs:
+    outcomes = [score_all(each, records).outcomes for each in detectors]
+    return Runs(outcomes, [each.threshold for each in detectors])
 
 
 def experiment(size: str) -> Experiment:
-    rows = _cpu_rows() if size == "cpu" else _paper_rows()
+    trained, seen = (_cpu_runs(), sources.CAPTIONS) if size == "cpu" else (_paper_runs(), sources.CLIP_VIEWS)
     return Experiment(
-        summary="The navigation paper's Tables 1, 2 and 5, and the ablations of its Figure 2.",
+        summary="The navigation paper's Tables 1, 2 and 5.",
         cost=COSTS[size],
-        needs=[*LABELS.values(), *(each for each in rows.models.values() if isinstance(each, Training))],
-        tabulate=lambda workspace: _tabulate(rows, workspace),
+        needs=[*LABELS.values(), *trained.values()],
+        tabulate=lambda workspace: _tabulate({**UNTRAINED, **trained}, seen, workspace),
     )
 
 
@@ -84,41 +112,27 @@ def _run(name: str, config: str, seen: Input, pairs: Prepared | None, **others: 
     return Training(name, config, (pairs,) if pairs else (), settings)
 
 
-def _cpu_rows() -> Rows:
+def _cpu_runs() -> dict[str, Training]:
     pairs = Prepared("r2r_pairs", (sources.R2R_TRAIN, sources.R2R_VAL_UNSEEN), {"shared_insertions": 0.5})
-    data, bert = (sources.CAPTIONS, pairs), "navigation_bert_cpu"
-    trained = {
+    data = sources.CAPTIONS, pairs
+    return {
         "Speaker probability": _run("speaker", "speaker_cpu", sources.CAPTIONS, None),
         "LSTM": _run("lstm", "navigation_lstm_cpu", *data),
         "T5 (paper: T5-small)": _run("t5", "navigation_t5_cpu", *data),
         "Airbert": _run("navigation", "navigation_paper_cpu", *data),
     }
-    ablations = {
-        "BERT text stream, contrastive": _run("bert", bert, *data),
-        "BERT text stream, maximum likelihood": _run("likelihood", bert, *data, loss="likelihood"),
-        "Random text stream, contrastive": _run("scratch", bert, *data, init_from=""),
-    }
-    return Rows({**UNTRAINED, **trained}, ablations, sources.CAPTIONS)
 
 
-def _paper_rows() -> Rows:
+def _paper_runs() -> dict[str, Training]:
     pairs = Prepared("r2r_pairs", (sources.R2R_TRAIN, sources.R2R_VAL_UNSEEN))
     views, regions = (sources.CLIP_VIEWS, pairs), (sources.REGIONS, pairs)
-    trained = {
+    return {
         "Speaker probability": _run("speaker", "speaker_paper", sources.CLIP_VIEWS, None),
         "LSTM": _run("lstm", "navigation_lstm", *views),
         "T5-small": _run("t5_small", "navigation_t5_small", *views),
         "T5-base": _run("t5_base", "navigation_t5_base", *views),
         "Airbert": _run("navigation", "navigation_paper", *regions, init_from=sources.AIRBERT),
     }
-    ablations = {
-        "Pre-trained, contrastive": trained["Airbert"],
-        "Pre-trained, maximum likelihood": _run(
-            "likelihood", "navigation_paper", *regions, init_from=sources.AIRBERT, loss="likelihood"
-        ),
-        "No pre-training, contrastive": _run("scratch", "navigation_paper_scratch", *regions),
-    }
-    return Rows({**UNTRAINED, **trained}, ablations, sources.CLIP_VIEWS)
 
 
 def _name(model: Model) -> str:
@@ -128,13 +142,8 @@ def _name(model: Model) -> str:
 def _evaluated(model: Model, observations: Input, workspace: Workspace) -> Splits:
     """Evaluates the model on both splits, with the threshold that is best on dev."""
     logger.info("Scoring %s", _name(model))
-    records = {split: [*read_records(workspace.path(it), columns=COLUMNS)] for split, it in LABELS.items()}
-    seen = observations if isinstance(model, str) else model.settings["data.observations"]
-    detector = api.load(
-        model if isinstance(model, str) else workspace.path(model),
-        connectivity=workspace.path(sources.CONNECTIVITY),
-        observations=workspace.path(seen),
-    )
+    scene = Scene(workspace, observations if isinstance(model, str) else model.settings["data.observations"])
+    records, detector = {split: scene.read(file) for split, file in LABELS.items()}, scene.load(model)
     detector.learn(records["dev"])
     judged = {split: score_all(detector, each) for split, each in records.items()}
     threshold = best_threshold(judged["dev"], "f1")
@@ -144,12 +153,10 @@ def _evaluated(model: Model, observations: Input, workspace: Workspace) -> Split
     }
 
 
-def _tabulate(rows: Rows, workspace: Workspace) -> list[ResultTable]:
-    results = {name: _evaluated(model, rows.observations, workspace) for name, model in rows.models.items()}
-    compared = {title: results[_name(model)] for title, model in rows.compared.items()}
-    test, dev = ({title: splits[split] for title, splits in compared.items()} for split in ("test", "dev"))
-    ablations = {title: results[run.name]["test"] for title, run in rows.ablations.items()}
-    blind, full = results["path-blind"]["test"], next(iter(ablations.values()))
+def _tabulate(models: Mapping[str, Model], observations: Input, workspace: Workspace) -> list[ResultTable]:
+    results = {title: _evaluated(model, observations, workspace) for title, model in models.items()}
+    test, dev = ({title: splits[split] for title, splits in results.items()} for split in ("test", "dev"))
+    blind = test["Path-blind regression"]
     ours, paper = ["F1", "Precision", "Recall", "AUC"], "Paper F1 / P / R"
     return [
         ResultTable(
@@ -176,17 +183,6 @@ def _tabulate(rows: Rows, workspace: Workspace) -> list[ResultTable]:
             ["Model", *ours, paper],
             [[title, *_cells(it.overall.metrics), _published("dev", it.model)] for title, it in dev.items()],
         ),
-        ResultTable(
-            "Figure 2: ablations, on test",
-            ["Model", "F1", "AUC", "F1 minus the first row", "AUC minus the first row", "Paper F1"],
-            [
-                [
-                    *(title, *_cells(each.overall.metrics, ("f1", "roc_auc"))),
-                    *(_gain(each, full), _gain(each, full, "roc_auc"), published),
-                ]
-                for (title, each), published in zip(ablations.items(), PUBLISHED_ABLATIONS, strict=True)
-            ],
-        ),
     ]
 
 
@@ -194,8 +190,8 @@ def _cells(metrics: Mapping[str, Interval], names: Sequence[str] = (*METRICS, "r
     return [percent(metrics[name]) for name in names]
 
 
-def _gain(model: Evaluation, against: Evaluation, metric: str = "f1") -> Cell:
-    return None if model is against else percent(compare([model], [against]).difference[metric], "+.1f")
+def _gain(model: Evaluation, against: Evaluation) -> Cell:
+    return None if model is against else percent(compare([model], [against]).difference["f1"], "+.1f")
 
 
 def _published(table: str, row: str) -> Cell:

@@ -1,26 +1,19 @@
 """Measures the navigation tagger, as means over seeds that each keep their stored threshold."""
 
-import dataclasses
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 
 import numpy as np
 
-from hallu_jax import api
 from hallu_jax.errors import HalluError
 from hallu_jax.evaluation.metrics import Outcome, balanced_accuracy, bootstrap_interval
 from hallu_jax.evaluation.summary import Runs
-from hallu_jax.evaluation.thresholds import best_threshold
 from hallu_jax.experiments import sources
-from hallu_jax.experiments.figures import Cell, Figure, ResultTable, require_scored, score_all
+from hallu_jax.experiments.figures import Cell, Figure, ResultTable, require_scored
 from hallu_jax.experiments.inputs import Input
 from hallu_jax.experiments.plan import Experiment, Prepared, Training, Workspace
-from hallu_jax.experiments.tables.navigation import METRICS, PUBLISHED
+from hallu_jax.experiments.tables.navigation import METRICS, PUBLISHED, Scene, at_own_thresholds
 from hallu_jax.inference.detector import Detector
 from hallu_jax.io.record import Record
-from hallu_jax.io.rows import read_records
-from hallu_jax.navigation.graph import wrong_routes
-from hallu_jax.navigation.rows import COLUMNS, read_route
 from hallu_jax.navigation.synthesis.pair_rows import read_correct
 from hallu_jax.navigation.tagger.corrections import (
     Correction,
@@ -67,34 +60,22 @@ def experiment(size: str) -> Experiment:
 
 
 def _tabulate(models: Sequence[Training], seen: Input, workspace: Workspace) -> list[ResultTable]:
-    def load(name: str | Path) -> Detector:
-        graphs = workspace.path(sources.CONNECTIVITY)
-        return api.load(name, connectivity=graphs, observations=workspace.path(seen))
-
-    def read(file: Input) -> list[Record]:
-        return list(read_records(workspace.path(file), columns=COLUMNS))
-
-    def path_blind(labels: Sequence[Record]) -> Detector:
-        detector = load("path-blind")
-        detector.learn(labels)
-        detector.threshold = best_threshold(score_all(detector, dev), "f1")
-        return detector
+    scene = Scene(workspace, seen)
+    words, spans = scene.read(sources.TEST_WORDS), scene.read(sources.TEST_SPANS)
+    detectors = [*map(scene.load, models)]
+    baselines = {
+        "Path-blind regression": scene.path_blind(sources.DEV_WORDS),
+        "Path-blind, on the blend's labels": scene.path_blind(sources.DEV_SPANS),
+        "Flag every word": scene.load("every-word"),
+    }
 
     def runs(records: Sequence[Record]) -> dict[str, Runs]:
         return {
-            "Ours": _scored(detectors, records),
-            "Ours, given a wrong path": _scored(detectors, _on_wrong_paths(records, train)),
-            **{name: _scored([baseline], records) for name, baseline in baselines.items()},
+            "Ours": at_own_thresholds(detectors, records),
+            "Ours, given a wrong path": at_own_thresholds(detectors, scene.on_wrong_paths(records)),
+            **{name: at_own_thresholds([baseline], records) for name, baseline in baselines.items()},
         }
 
-    dev, train = read(sources.DEV_WORDS), read(sources.R2R_TRAIN)  # The wrong paths come from `train`.
-    words, spans = read(sources.TEST_WORDS), read(sources.TEST_SPANS)
-    detectors = [load(workspace.path(model)) for model in models]
-    baselines = {
-        "Path-blind regression": path_blind(dev),
-        "Path-blind, on the blend's labels": path_blind(read(sources.DEV_SPANS)),
-        "Flag every word": load("every-word"),
-    }
     paper = {
         name: round(it / 100, 3) for name, it in zip(METRICS, PUBLISHED["test"]["navigation"], strict=True)
     }
@@ -102,21 +83,8 @@ def _tabulate(models: Sequence[Training], seen: Input, workspace: Workspace) -> 
         _detection("Words", runs(words), {"The paper's Airbert, with image features (quoted)": paper}),
         _detection("Spans", runs(spans), {}),
         _recall(detectors, spans),
-        _whole_rows(detectors, read(sources.R2R_VAL_UNSEEN)),
+        _whole_rows(detectors, scene),
     ]
-
-
-def _on_wrong_paths(records: Sequence[Record], others: Sequence[Record]) -> list[Record]:
-    routes = wrong_routes([*map(read_route, records)], [*map(read_route, others)])
-    return [
-        dataclasses.replace(record, fields={**record.fields, "path": route.path, "heading": route.heading})
-        for record, route in zip(records, routes, strict=True)
-    ]
-
-
-def _scored(detectors: Sequence[Detector], records: Sequence[Record]) -> Runs:
-    outcomes = [score_all(each, records).outcomes for each in detectors]
-    return Runs(outcomes, [each.threshold for each in detectors])
 
 
 def _detection(title: str, runs: dict[str, Runs], quoted: Mapping[str, Mapping[str, float]]) -> ResultTable:
@@ -160,17 +128,19 @@ def _recall(detectors: Sequence[Detector], records: Sequence[Record]) -> ResultT
     return ResultTable("Recall@3", ["Hallucinated spans", "Count", "Ours", "Fixed guesses"], cells, note)
 
 
-def _whole_rows(detectors: Sequence[Detector], records: Sequence[Record]) -> ResultTable:
+def _whole_rows(detectors: Sequence[Detector], scene: Scene) -> ResultTable:
     """Measures row scores on people's own instructions, given their right path and a wrong one."""
+    records = scene.read(sources.R2R_VAL_UNSEEN)
     fitted = {each.row for each in odds_sample(read_correct(records, "val_unseen"))}
     unused = [record for record in records if record.row not in fitted]
+    sides = unused or records, scene.on_wrong_paths(unused or records, sources.R2R_VAL_UNSEEN)
 
     def outcomes(detector: Detector) -> list[Outcome]:
         return [
             Outcome(
                 row=r.row, item=r.item, score=r.p_hallucinated, hallucinated=bool(wrong), group=str(r.row)
             )
-            for wrong, rows in enumerate((unused or records, _on_wrong_paths(unused or records, records)))
+            for wrong, rows in enumerate(sides)
             for r in detector.check(record.fields for record in rows)
             if r.p_hallucinated is not None
         ]

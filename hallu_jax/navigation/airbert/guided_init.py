@@ -14,22 +14,18 @@ from jaxtyping import Float
 from hallu_jax.errors import HalluError
 from hallu_jax.models.airbert import Airbert, AirbertConfig
 from hallu_jax.models.base import Params
-from hallu_jax.navigation.training.scene import projected_words, whitening_layer
 
 _EMBEDDING_SCALE = 0.1  # A norm follows, so this only sets how fast the optimizer moves them.
 _NEIGHBOUR_OFFSETS = (-1.5, 1.5)  # Far enough for the marked word to see past its markers.
 _MIN_HEADS = 4
-_CAPTION_DEVIATION = 0.15
 
 
 def guided_params(
     config: AirbertConfig,
     seed: int,
     word_vectors: dict[int, Float[np.ndarray, "F"]] | None = None,
-    features: Float[np.ndarray, "samples F"] | None = None,
 ) -> Params:
     """Returns the initial parameters. `word_vectors`, by token id, must lie in the space of the features.
-    With a sample of those `features`, words and captions start whitened, and co-attention on their match.
 
     A text vector starts as [word, mark, position]: the position is as wide as a head, the mark is 1 wide.
     """
@@ -61,9 +57,7 @@ def guided_params(
         # The score multiplies two ReLUs. Started near 0, one side dies and its stream stops learning.
         params[name]["kernel"] /= 3
         params[name]["bias"][:] = 1
-    if word_vectors and features is not None:
-        _match_words_and_captions(params, config, word_vectors, features, min(mark, config.vision.width))
-    elif word_vectors:
+    if word_vectors:
         _align_words_and_captions(params, config, word_vectors, min(mark, config.vision.width), rng)
     return params
 
@@ -129,30 +123,3 @@ def _align_words_and_captions(
     params["region_embeddings"]["features"]["kernel"][:, :word_width] = projection
     for index in range(len(config.schedule)):
         _attend_by_similarity(params[f"co_text_{index}"], slice(config.co_width // 2), word_width, rng)
-
-
-def _match_words_and_captions(
-    params: Params,
-    config: AirbertConfig,
-    word_vectors: dict[int, Float[np.ndarray, "F"]],
-    features: Float[np.ndarray, "samples F"],
-    word_width: int,
-) -> None:
-    """Makes a word attend to the captions that resemble it, and add them to itself.
-
-    The sum is long if they agree, so the norm that follows shrinks the mark: the match is then linear.
-    """
-    width = min(word_width, config.co_width)
-    layer = whitening_layer(features, width)
-    words, ids = params["embeddings"]["words"]["embedding"], list(word_vectors)
-    looks = projected_words(word_vectors, layer, len(words))[ids] * width**0.5 * _EMBEDDING_SCALE
-    words[ids, :width] = 0.9 * looks + 0.45 * words[ids, :width]
-    regions = params["region_embeddings"]
-    regions["features"]["kernel"][:] = 0
-    for name, array in layer.items():
-        regions["features"][name][..., :width] = _CAPTION_DEVIATION * array
-    for index in range(len(config.schedule)):
-        block = params[f"co_text_{index}"]
-        for name in ("query", "key", "value", "attention_out"):
-            block[name]["kernel"] /= 4
-            block[name]["kernel"][:width, :width] += np.eye(width)

@@ -135,14 +135,11 @@ def initial_params(task: NavigationTask) -> Params:
     config, model = task.config, task.network.config
     params = task.start.params if task.start else {}
     is_trained = "features" in params.get("region_embeddings", {})
-    features = task.feature_sample() if config.model.get("whiten_features") and not is_trained else None
     if config.model.guided_init and not config.init_from:
-        params = guided_params(model, config.seed, task.word_vectors, features)
-        if task.word_vectors:  # Then it has whitened the features itself.
-            return params
-    if features is None:
+        params = guided_params(model, config.seed, task.word_vectors)
+    if is_trained or not config.model.get("whiten_features"):
         return params
-    layer = whitening_layer(features, model.vision.width)
+    layer = whitening_layer(task.feature_sample(), model.vision.width)
     layer = {name: _WHITENED_DEVIATION * array for name, array in layer.items()}
     return {**params, "region_embeddings": {**params.get("region_embeddings", {}), "features": layer}}
 

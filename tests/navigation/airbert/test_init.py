@@ -45,13 +45,11 @@ def test_the_heads_start_out_on_neighbours_the_same_word_and_the_mark():
     assert mark.argmax() == 30
 
 
-@pytest.mark.parametrize("whitened", [False, True])
-def test_a_word_starts_near_a_caption_that_means_the_same(whitened):
+def test_a_word_starts_near_a_caption_that_means_the_same():
     vectors = np.random.default_rng(0).normal(size=(100, CONFIG.feature_size))
-    features = vectors + 5 * whitened  # Real captions have much in common.
-    params = guided_params(CONFIG, 0, dict(enumerate(vectors)), features if whitened else None)
+    params = guided_params(CONFIG, 0, dict(enumerate(vectors)))
     layer = params["region_embeddings"]["features"]
-    captions = normed(features @ layer["kernel"] + layer["bias"])
+    captions = normed(vectors @ layer["kernel"] + layer["bias"])
     similarity = normed(params["embeddings"]["words"]["embedding"]) @ captions.T
     assert np.mean(similarity.argmax(axis=1) == np.arange(100)) > 0.9
 
