@@ -106,8 +106,9 @@ class Parallel(abc.ABC):
         )
 
     def initial_state(self, pretrained: Params) -> State:
-        """Builds the first state on the devices, so that none holds more than its optimizer's shard."""
-        arrays = flatten_dict(jax.tree.map(np.asarray, self.step.initial_params(pretrained)))
+        """Builds the first state in its shards. New parameters are first drawn whole, on one device."""
+        with jax.default_device(self.mesh.local_devices[0]):
+            arrays = flatten_dict(jax.tree.map(np.asarray, self.step.initial_params(pretrained)))
         placed = {
             path: jax.make_array_from_callback(array.shape, self.sharding(array.shape), array.__getitem__)
             for path, array in arrays.items()

@@ -134,7 +134,7 @@ class Step:
 def _one_by_one(make: Callable[[], Params]) -> Params:
     """Runs only the operations that the result needs, each on its own, so that a shape is compiled once.
 
-    Under one jit, XLA's GPU compiler fuses all the draws of a shape, and never finishes full-size Airbert's.
+    Under one jit, XLA's GPU compiler fuses all draws of a shape, which takes it very long in a deep network.
     """
     traced, shapes = jax.make_jaxpr(make, return_shape=True)()
     live, _ = partial_eval.dce_jaxpr(traced.jaxpr, [True] * len(traced.out_avals))

@@ -74,7 +74,7 @@ def with_bert_base(size: str) -> Experiment:
     runs = _runs("base", ("gaze", "gab"))
     return Experiment(
         summary="The gaze paper's model with all 12 layers of BERT-base, trained on synthetic claims.",
-        cost="seven runs of a few minutes each on one GPU with 24 GB",
+        cost="seven runs of BERT-base at either size, each of a few minutes on one GPU with 24 GB",
         needs=[FACTCC_VAL, FACTCC_TEST, *(run for seeds in runs.values() for run in seeds)],
         tabulate=lambda workspace: _tabulate(runs, ["verbatim"], workspace),
     )
