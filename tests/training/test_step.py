@@ -139,7 +139,7 @@ def test_rematerialisation_recomputes_and_gives_the_same_gradient():
         task = EncoderTask(config)
         batch = task.collate(ToyExamples(8), 16)
         lowered = lower_step(task, config, batch)
-        state = Step(task, config)._state(jax.device_put(tiny_component(labels="ab").params))
+        state = Step(task, config).initial_state(jax.device_put(tiny_component(labels="ab").params))
         results.append(lowered.compile()(state, jax.tree.map(lambda x: x[None], batch))[1])
         products.append(lowered.as_text().count("dot_general"))
     assert_same(*results, 1e-4)
