@@ -120,7 +120,7 @@ def navigation_pretraining_cpu() -> ConfigDict:
         hallu-jax train navigation_pretraining_cpu --workdir runs/pretrained \
             --config.data.connectivity=connectivity --config.data.observations=captions
 
-    It takes about two core-hours. `navigation_paper_cpu` then starts from it, with
+    We estimate two core-hours. `navigation_paper_cpu` then starts from it, with
     `--config.init_from=runs/pretrained/model`.
     """
     config = _for_pretraining(navigation_paper_cpu())
