@@ -36,9 +36,7 @@ class R2rPairs(DatasetBuilder):
         "val_pairs": 5_000,
         "seed": 0,
         "generated": "",
-        "insertions": Recipe.insertions,
-        "shared_insertions": Recipe.shared_insertions,
-        "landmarks": Recipe.landmarks,
+        **vars(Recipe()),
     }
 
     def features(self) -> Mapping[str, Any]:
@@ -46,7 +44,7 @@ class R2rPairs(DatasetBuilder):
 
     def splits(self, source: Path) -> Mapping[str, Iterable[Row]]:
         options = self.options
-        recipe = Recipe(options["insertions"], options["shared_insertions"], options["landmarks"])
+        recipe = Recipe(**{share: options[share] for share in vars(Recipe())})
         train = read_instructions(source / TRAIN_FILE if source.is_dir() else source)
         if options["generated"]:
             train += _on_paths_of(train, Path(options["generated"]).expanduser())

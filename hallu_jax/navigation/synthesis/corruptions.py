@@ -16,15 +16,17 @@ from hallu_jax.navigation.rows import mark
 from hallu_jax.results import Span
 
 # The other kinds are named after the type of the replaced word.
-INSERTION, LANDMARK = "insertion", "landmark"
+INSERTION, LANDMARK, REPETITION = "insertion", "landmark", "repetition"
 
 _SENTENCE = re.compile(r"\S.*?(?:[.!?]+(?=\s)|(?=\s*\Z))", re.DOTALL)
+_CLAUSE_BREAK = re.compile(r"\s*(?:[.,;:!?]|\b(?:and|then)\b|\Z)\s*", re.IGNORECASE)
 
 Edits = dict[Candidate, str]
 Setting = tuple[str, ...]  # The two words before a landmark.
 
 SECOND_CORRUPTION = 0.5  # The paper's probability.
 OWN_SENTENCE = 0.5  # How often an inserted sentence repeats one of the same instruction.
+CLAUSE_WORDS = range(2, 7)  # The length of a clause that a speaker model repeats.
 _ATTEMPTS = 4  # On one instruction, before moving to the next.
 _PATIENCE = 500  # Instructions in a row that give nothing new, after which the corpus counts as used up.
 
@@ -41,6 +43,11 @@ class SourceInstruction:
     @cached_property
     def sentences(self) -> list[Span]:
         return [Span(*match.span(), match.group()) for match in _SENTENCE.finditer(self.text)]
+
+    @cached_property
+    def clauses(self) -> list[Span]:
+        edges = [0, *(edge for match in _CLAUSE_BREAK.finditer(self.text) for edge in match.span())]
+        return [Span(a, b, self.text[a:b]) for a, b in zip(edges[::2], edges[1::2], strict=False) if a < b]
 
     @cached_property
     def landmarks(self) -> list[tuple[Setting, Candidate]]:
@@ -128,6 +135,28 @@ def insert_sentence(
     return ContrastivePair(positive, negative, INSERTION)
 
 
+def repeat_clause(original: SourceInstruction, rng: random.Random) -> ContrastivePair | None:
+    """Says a short clause again, at once or up to two clauses later, as speaker models do.
+
+    Both instructions have the repetition. The positive marks a word of the clause, and the negative its copy.
+    """
+    short = [
+        (index, clause)
+        for index, clause in enumerate(original.clauses)
+        if len(clause.text.split()) in CLAUSE_WORDS and original.candidates_in(clause)
+    ]
+    if not short:
+        return None
+    index, clause = rng.choice(short)
+    word, cut = rng.choice(original.candidates_in(clause)), rng.choice(original.clauses[index:][:3]).end
+    joint = rng.choice((" and ", ". "))
+    first = clause.text[0].upper() if joint == ". " else clause.text[0].lower()
+    longer = original.text[:cut] + joint + first + clause.text[1:] + original.text[cut:]
+    shift = cut + len(joint) - clause.start
+    positive, negative = (mark(longer, word.start + each, word.end + each) for each in (0, shift))
+    return ContrastivePair(positive, negative, REPETITION)
+
+
 def _corruption(words: Sequence[Candidate], rng: random.Random) -> Edits:
     """Returns edits that falsify one of `words`, which comes first. An object trades places with another."""
     if not words:
@@ -173,6 +202,7 @@ class Recipe:
     insertions: float = 0.25  # Of all pairs.
     shared_insertions: float = 0.0  # Of those, the pairs whose positive has the sentence too.
     landmarks: float = 0.0  # Of the other pairs, those with a likely landmark. The paper has none.
+    repetitions: float = 0.0  # The share of all pairs that repeat a clause instead. The paper has none.
 
     def __post_init__(self) -> None:
         for name, share in vars(self).items():
@@ -217,9 +247,12 @@ def _distinct_pairs(
         twice = rng.random() < SECOND_CORRUPTION
         # No draw is spent on a share of 0, which would change the pairs of every seed.
         likely = recipe.landmarks > 0 and rng.random() < recipe.landmarks
+        stuttering = recipe.repetitions > 0 and rng.random() < recipe.repetitions
         for index in (each for each in itertools.islice(order, _PATIENCE) for _ in range(_ATTEMPTS)):
             original = originals[index]
-            if inserting:
+            if stuttering:
+                pair = repeat_clause(original, rng)
+            elif inserting:
                 donor = original if repeating else rng.choice(originals)
                 pair = insert_sentence(original, donor, rng, in_both=in_both)
             elif likely:

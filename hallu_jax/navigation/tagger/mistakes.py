@@ -14,6 +14,7 @@ import numpy as np
 from hallu_jax.errors import RowError
 from hallu_jax.models.tagger import KEEP, REMOVE, REPLACE
 from hallu_jax.navigation.candidates import DIRECTIONS, MIRRORED, Candidate, find_all_candidates, normal_form
+from hallu_jax.navigation.synthesis.corruptions import CLAUSE_WORDS
 from hallu_jax.navigation.synthesis.pair_rows import CorrectInstruction
 from hallu_jax.navigation.tagger.inputs import CLOSERS, OPENERS, SIDES, TaggerEncoder, clause_numbers
 from hallu_jax.results import Span, WordType
@@ -22,7 +23,6 @@ from hallu_jax.results import Span, WordType
 MISTAKE_COUNTS = {0: 0.15, 1: 0.4, 2: 0.3, 3: 0.15}
 MISTAKE_KINDS = {"direction": 0.25, "landmark": 0.25, "repeat": 0.2, "extra": 0.3}
 _ALTERNATIVES = DIRECTIONS | {"to": ("past",), "towards": ("past", "away from"), "into": ("past", "out of")}
-_CLAUSE_WORDS = range(2, 7)  # Of a clause that is repeated or added.
 _ATTEMPTS = 8
 
 MAX_CORRECTIONS = max(MISTAKE_COUNTS)
@@ -165,7 +165,7 @@ def _clause_ends(text: Sequence[Phrase]) -> list[int]:
 def _short_clauses(text: Sequence[Phrase]) -> Iterator[tuple[int, list[Phrase]]]:
     for places in _clause_places(text):
         clause = [text[place] for place in places]
-        if len(clause) in _CLAUSE_WORDS and any(piece.type for piece in clause):
+        if len(clause) in CLAUSE_WORDS and any(piece.type for piece in clause):
             yield places[-1] + 1, clause
 
 

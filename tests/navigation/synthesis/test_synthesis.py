@@ -154,3 +154,18 @@ def test_a_likely_landmark_was_written_after_the_same_words():
     assert {pair.kind for pair in pairs} == {"landmark"}
     swaps = {(marked_span(pair.positive).text, marked_span(pair.negative).text) for pair in pairs}
     assert swaps == {("sofa", "lamp"), ("lamp", "sofa"), ("piano", "kitchen"), ("kitchen", "piano")}
+
+
+def test_a_short_clause_is_repeated_soon_and_only_its_copy_is_wrong():
+    text = "Turn left, and then go on for a very long time to the sofa. Wait. Rest there. Stop"
+    pairs = [pair for _, pair in synthesise([text], 99, recipe=Recipe(repetitions=1), nouns=NOUNS)]
+    assert {pair.kind for pair in pairs} == {"repetition"}
+    assert {marked_span(pair.positive).start for pair in pairs} == {len(f"Turn {BEGIN} ")}
+    marked = f"{BEGIN} left {END}"
+    assert {pair.negative for pair in pairs} == {
+        text.replace(end, f"{end}{joint} {marked}", 1)
+        for end in ("left", "sofa", "Wait")
+        for joint in (" and turn", ". Turn")
+    }
+    for pair in pairs:
+        assert pair.positive.replace(marked, "left") == pair.negative.replace(marked, "left")
