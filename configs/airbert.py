@@ -187,7 +187,7 @@ def navigation_paper_cpu() -> ConfigDict:
 def navigation_small() -> ConfigDict:
     """Tunes the Airbert of `navigation_pretraining_small` on contrastive pairs, for one epoch.
 
-        hallu-jax prepare r2r_pairs --source R2R --set shared_insertions=0.5 landmarks=0.5
+        hallu-jax prepare r2r_pairs --source R2R --set shared_insertions=0.5 landmarks=0.5 repetitions=0.2
         hallu-jax train navigation_small --workdir runs/tuned --config.data.labels=dev.json \
             --config.data.connectivity=connectivity --config.data.observations=captions
 

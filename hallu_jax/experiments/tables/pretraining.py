@@ -47,7 +47,8 @@ def experiment(size: str) -> Experiment:
     if size == "cpu":
         buildings = Prepared("r2r_buildings", (sources.R2R_TRAIN,))
         start = Training("pretraining", "navigation_pretraining_small", (buildings,), scene)
-        pairs = Prepared("r2r_pairs", instructions, {"shared_insertions": 0.5, "landmarks": 0.5})
+        shares = {"shared_insertions": 0.5, "landmarks": 0.5, "repetitions": 0.2}
+        pairs = Prepared("r2r_pairs", instructions, shares)
         config, pretrained = "navigation_small", {"init_from": start}
         scratch["inputs.tokenizer"] = FileIn(start, "airbert/tokenizer.json")
         scratch["optimizer.learning_rate"] = 1e-3  # As in pre-training, which also starts at random.
