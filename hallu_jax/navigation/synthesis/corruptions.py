@@ -4,7 +4,7 @@ import itertools
 import logging
 import random
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -19,7 +19,7 @@ from hallu_jax.results import Span
 INSERTION, LANDMARK, REPETITION = "insertion", "landmark", "repetition"
 
 _SENTENCE = re.compile(r"\S.*?(?:[.!?]+(?=\s)|(?=\s*\Z))", re.DOTALL)
-_CLAUSE_BREAK = re.compile(r"\s*(?:[.,;:!?]|\b(?:and|then)\b|\Z)\s*", re.IGNORECASE)
+_CLAUSE_BREAK = re.compile(r"(?:(?<!\s)\s+)?(?:[.,;:!?](?!\d)|\b(?:and|then)\b(?!-)|\Z)\s*", re.IGNORECASE)
 
 Edits = dict[Candidate, str]
 Setting = tuple[str, ...]  # The two words before a landmark.
@@ -140,17 +140,20 @@ def repeat_clause(original: SourceInstruction, rng: random.Random) -> Contrastiv
 
     Both instructions have the repetition. The positive marks a word of the clause, and the negative its copy.
     """
+    said = Counter(normal_form(clause.text) for clause in original.clauses)
     short = [
         (index, clause)
         for index, clause in enumerate(original.clauses)
         if len(clause.text.split()) in CLAUSE_WORDS and original.candidates_in(clause)
+        if said[normal_form(clause.text)] == 1  # Otherwise it would be unclear which copy is wrong.
     ]
     if not short:
         return None
     index, clause = rng.choice(short)
     word, cut = rng.choice(original.candidates_in(clause)), rng.choice(original.clauses[index:][:3]).end
-    joint = rng.choice((" and ", ". "))
-    first = clause.text[0].upper() if joint == ". " else clause.text[0].lower()
+    joint, first = rng.choice((" and ", ". ")), clause.text[0]
+    if first.isascii() and not clause.text[:2].isupper():  # Other letters may change length with their case.
+        first = first.upper() if joint == ". " else first.lower()
     longer = original.text[:cut] + joint + first + clause.text[1:] + original.text[cut:]
     shift = cut + len(joint) - clause.start
     positive, negative = (mark(longer, word.start + each, word.end + each) for each in (0, shift))
@@ -199,7 +202,7 @@ def _closed(sentence: str) -> str:
 class Recipe:
     """The shares that the paper leaves open."""
 
-    insertions: float = 0.25  # Of all pairs.
+    insertions: float = 0.25  # Of all pairs but the repetitions.
     shared_insertions: float = 0.0  # Of those, the pairs whose positive has the sentence too.
     landmarks: float = 0.0  # Of the other pairs, those with a likely landmark. The paper has none.
     repetitions: float = 0.0  # The share of all pairs that repeat a clause instead. The paper has none.

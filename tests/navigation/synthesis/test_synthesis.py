@@ -169,3 +169,18 @@ def test_a_short_clause_is_repeated_soon_and_only_its_copy_is_wrong():
     }
     for pair in pairs:
         assert pair.positive.replace(marked, "left") == pair.negative.replace(marked, "left")
+
+
+@pytest.mark.parametrize(
+    ("text", "copies"),
+    [
+        ("Turn left. Turn left.", set()),
+        ("TURN LEFT", {"TURN [LEFT]"}),
+        ("İlk turn left.", {"İlk turn [left]"}),
+        ("Veer left 2.5 meters.", {"veer [left] 2.5 meters", "Veer [left] 2.5 meters"}),
+    ],
+)
+def test_a_repeated_clause_is_whole_and_was_said_once(text, copies):
+    pairs = synthesise([text], 9, recipe=Recipe(repetitions=1), nouns=NOUNS)
+    wrong = (pair.negative.replace(f"{BEGIN} ", "[").replace(f" {END}", "]") for _, pair in pairs)
+    assert {re.split(r" and |\. ", each)[-1].rstrip(".") for each in wrong} == copies
