@@ -71,3 +71,24 @@ def navigation_cpu() -> ConfigDict:
     model.co.update(width=64, heads=4, schedule=[[1, 0]])
     model.update(vocab_size=1_000, guided_init=True)
     return config
+
+
+def navigation_one_pass_small() -> ConfigDict:
+    """Trains the tagger from the Airbert of `navigation_pretraining_small`, on one or two CPU cores.
+
+        hallu-jax train navigation_one_pass_small --workdir runs/tagger \
+            --config.data.train=R2R/R2R_train.json --config.data.dev=R2R/R2R_val_unseen.json \
+            --config.data.connectivity=connectivity --config.data.observations=captions \
+            --config.data.labels=labels/dev.json --config.data.blend_followers=runs/follower/model \
+            --config.data.blend_labels=hear/t5_dev40_gold_highlights_corrected.json
+
+    docs/results.md has its results.
+    """
+    config = navigation_cpu()
+    config.update(init_from="runs/pretrained/model", num_steps=7_000)
+    config.data.copies = 16
+    # The new layers keep the rates that they have in `navigation_cpu`.
+    config.optimizer.update(
+        learning_rate=5e-4, multipliers={"aligner": 16, "cues": 4, "head*": 4, "edits": 4, "corrections": 4}
+    )
+    return config
