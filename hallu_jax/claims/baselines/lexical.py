@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from hallu_jax.claims.detector import Assessment, ClaimDetector, Finding
 from hallu_jax.claims.rows import Case
-from hallu_jax.claims.text.lexical import is_content, is_verbatim, match_key, restore_case, word_spans
+from hallu_jax.claims.text.lexical import absent_words, is_verbatim, restore_case
 from hallu_jax.claims.text.sentences import whole
 from hallu_jax.inference.spacy_model import load_english
 from hallu_jax.io.model_folder import ModelFolder, Threshold
@@ -32,11 +32,8 @@ class WordCountDetector(ClaimDetector):
     def assess(self, cases: Sequence[Case], batch_size: int | None) -> list[Assessment]:
         assessments: list[Assessment] = []
         for case in cases:
-            known = {match_key(word.text) for word in word_spans(case.context)}
             absent = tuple(
-                Word(word.start, word.end, word.text, 1.0, True)
-                for word in word_spans(case.claim)
-                if is_content(word.text.casefold()) and match_key(word.text) not in known
+                Word(w.start, w.end, w.text, 1.0, True) for w in absent_words(case.claim, case.context)
             )
             assessments.append([Finding(whole(case.claim), len(absent) / (len(absent) + 10), words=absent)])
         return assessments

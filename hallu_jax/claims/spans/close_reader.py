@@ -10,19 +10,21 @@ from hallu_jax.claims.evidence import Search
 from hallu_jax.claims.nli.model import class_names, log_odds, unsupported_classes
 from hallu_jax.claims.spans.windows import SearchedCase
 from hallu_jax.claims.text.lexical import terms, words
-from hallu_jax.claims.text.rewriting import Edit, Rewritten
-from hallu_jax.claims.text.values import mentions
+from hallu_jax.claims.text.rewriting import Rewritten
+from hallu_jax.claims.text.values import spelling_edits
 from hallu_jax.inference.batching import FixedShapes
 from hallu_jax.inference.model import Model
 from hallu_jax.inference.tokens import TextTokenizer, Tokens, token_arrays
 from hallu_jax.io.model_folder import Component
 from hallu_jax.models.encoder import stacked
+from hallu_jax.results import Span
 
 MAX_LENGTH = 384  # Tokens.
 PREMISE_CHARACTERS = 900  # About 150 words.
 COMMON_LENGTHS = (208, 224, 240, 288)  # With a premise of that size, most pairs are near these.
 COVERING_PASSAGES = 3
 SHORT_ANSWER_WORDS = 12  # A first sentence of no more, such as "No, not yet.", is read after its question.
+QUESTION_SHARE = 1 / 6  # Of the tokens. A longer question keeps its end, where a prompt asks what it wants.
 
 
 class PairEncoder:
@@ -33,15 +35,27 @@ class PairEncoder:
         self.max_length = min(MAX_LENGTH, reader.config.encoder.max_length)
 
     def encode(self, searched: SearchedCase, index: int) -> Tokens | None:
-        """Returns None for a sentence that would leave the passages less than a third of the room."""
+        """Returns None if the sentence takes over two thirds of the room, or its best passage cannot fit."""
         case, search = searched.case, searched.searches[index]
         sentence, overlap = " ".join(searched.statements[index].text.split()), search.overlap
         if searched.for_question and index == 0 and len(words(sentence)) <= SHORT_ANSWER_WORDS:
-            sentence, overlap = f"{case.question} {sentence}", overlap + searched.for_question.overlap
+            sentence = f"{self._end_of(case.question)} {sentence}"
+            overlap = overlap + searched.for_question.overlap
         if len(self._tokenizer.encode([sentence])[0]) > self.max_length * 2 // 3:
             return None
-        premise = _respelt(_premise(sentence, case.context, search, overlap), sentence)
-        return token_arrays(self._tokenizer.windows(premise, self.max_length, second=sentence)[0])
+        passages = _premise_passages(sentence, search, overlap)
+        # Figures take many tokens, so the least wanted passages may have to go.
+        for count in range(len(passages), 0, -1):
+            premise = _joined(passages[:count], case.context)
+            respelt = Rewritten(premise, spelling_edits(premise, sentence)).text
+            (pair,) = self._tokenizer.encode([(respelt, sentence)])
+            if len(pair) <= self.max_length:
+                return token_arrays(pair)
+        return None
+
+    def _end_of(self, question: str) -> str:
+        (encoding,), limit = self._tokenizer.encode([question]), int(self.max_length * QUESTION_SHARE)
+        return question[encoding.offsets[-limit][0] :] if len(encoding) > limit else question
 
 
 class CloseReader:
@@ -70,8 +84,8 @@ def with_stacked_layers(reader: Component) -> Component:
     return dataclasses.replace(reader, params={**reader.params, "encoder": encoder})
 
 
-def _premise(sentence: str, context: str, search: Search, overlap: Float[np.ndarray, "passages"]) -> str:
-    """Returns the passages that cover the sentence, their neighbours and the next best, in order."""
+def _premise_passages(sentence: str, search: Search, overlap: Float[np.ndarray, "passages"]) -> list[Span]:
+    """Returns the passages that cover the sentence, then their neighbours, then the next best."""
     passages, covering = search.passages, [int(overlap.argmax())]
     uncovered = terms(sentence) - terms(passages[covering[0]].text)
     while len(covering) < COVERING_PASSAGES and (added := search.index.count(uncovered)).any():
@@ -85,17 +99,13 @@ def _premise(sentence: str, context: str, search: Search, overlap: Float[np.ndar
         if 0 <= place < len(passages) and (not chosen or len(passages[place].text) <= room):
             chosen.append(place)
             room -= len(passages[place].text)
+    return [passages[place] for place in chosen]
+
+
+def _joined(passages: Sequence[Span], context: str) -> str:
+    """Returns the passages as one text, in the context's order."""
     parts, end = [], 0
-    for passage in (passages[place] for place in sorted(chosen)):
+    for passage in sorted(passages, key=lambda each: each.start):
         parts += context[max(passage.start, end) : passage.end].split()  # A long sentence's windows overlap.
         end = passage.end
     return " ".join(parts)
-
-
-def _respelt(premise: str, sentence: str) -> str:
-    """Spells the premise's values as the sentence spells equal ones, since this reader has no marks."""
-    spellings = {each.value: sentence[each.start : each.end] for each in mentions(sentence)}
-    edits = (
-        Edit(start, end, spellings[value]) for value, start, end in mentions(premise) if value in spellings
-    )
-    return Rewritten(premise, edits).text

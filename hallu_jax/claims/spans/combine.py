@@ -21,7 +21,7 @@ from hallu_jax.claims.spans.detector import (
     doubtful,
     layer_inputs,
 )
-from hallu_jax.claims.text.lexical import absent_stems
+from hallu_jax.claims.text.lexical import absent_words
 from hallu_jax.errors import HalluError, RowError
 from hallu_jax.evaluation.logistic import Logistic, fit_on_worst_parts
 from hallu_jax.evaluation.metrics import Interval, metric_intervals
@@ -96,13 +96,11 @@ def _read(detector: SpanDetector, name: str, sample: Sequence[tuple[Case, bool]]
     if any(np.isnan(reading.wide).any() for reading in readings):
         raise HalluError(f"a reader's score in {name} is not a number, so no layer can be fitted")
     return [
-        ReadAnswer(reading.wide, reading.close, _absent_words(case), label, case.context)
+        ReadAnswer(
+            reading.wide, reading.close, len(absent_words(case.claim, case.context)), label, case.context
+        )
         for (case, label), reading in zip(sample, readings, strict=True)
     ]
-
-
-def _absent_words(case: Case) -> int:
-    return len(absent_stems(case.claim, absent_stems(case.context, set())))
 
 
 def fit_layer(sets: Sets) -> Logistic:

@@ -43,7 +43,9 @@ def labelled_windows(rows: LabelledRows, encoder: AnswerEncoder) -> Iterator[Exa
         for row, encoded in zip(chunk, encoder.encode([row.case for row in chunk]), strict=True):
             windows, places = encoded.windows, encoded.answer.places
             targets = {"targets": _targets(row.spans, places), "asides": _targets(row.asides, places)}
-            if row.spans is None:
+            if row.spans and INSIDE_SPAN not in targets["targets"]:  # They mark a gap, or part of a token.
+                targets["targets"][:] = UNKNOWN
+            if UNKNOWN in targets["targets"]:
                 narrowed += len(windows) > 1
                 windows = [max(windows, key=_absent_tokens)]
             for window in windows:
@@ -79,9 +81,10 @@ def _sentences(row: _Row, searched: SearchedCase, taken: Set[tuple[str, str]]) -
     that look wrong, so one of the two is the one with most words that the context lacks.
     """
     statements, rng = searched.statements, random.Random(row.number)
-    if row.spans is None:
+    spans = row.spans or ()
+    wrong = [i for i, s in enumerate(statements) if any(a < s.end and s.start < b for a, b in spans)]
+    if row.spans != [] and not wrong:
         return [(0, True)] if len(statements) == 1 else []
-    wrong = [i for i, s in enumerate(statements) if any(a < s.end and s.start < b for a, b in row.spans)]
     places = wrong or range(len(statements))
     is_taken = [(row.case.question, each.text) in taken for each in statements]
     order = sorted(rng.sample(places, len(places)), key=is_taken.__getitem__)
@@ -99,7 +102,8 @@ def _prepare(record: Record, label: Label) -> _Row:
     asides = read_spans(Record(record.row, {"spans": record.get("asides")}), prepared.original.claim)
     shift = prepared.offset
     shifted = (
-        None if each is None else [(a - shift, b - shift) for a, b in each] for each in (spans, asides)
+        None if each is None else [(a - shift, b - shift) for a, b in each if b > shift]
+        for each in (spans, asides)
     )
     return _Row(record.row, prepared.case, *shifted)
 

@@ -88,7 +88,7 @@ class _ReaderTask(ClaimTask):
 class WideReaderTask(_ReaderTask):
     """Trains the wide reader: cross-entropy on each labelled token, and on the window's smooth maximum."""
 
-    examples_version = 4
+    examples_version = 5
 
     def __init__(self, config: ConfigDict) -> None:
         super().__init__(config)
@@ -198,7 +198,7 @@ class WideReaderTask(_ReaderTask):
 class CloseReaderTask(_ReaderTask):
     """Tunes an inference model, with its own head, to tell whether a sentence's passages support it."""
 
-    examples_version = 4
+    examples_version = 5
 
     def __init__(self, config: ConfigDict) -> None:
         super().__init__(config)

@@ -3,7 +3,7 @@
 import functools
 import itertools
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from jaxtyping import Float, UInt8
@@ -21,6 +21,7 @@ NEIGHBOUR_SHARE = 0.3  # Of a passage's score, which those beside it get: they o
 # A short answer and its passages share the larger of these numbers of tokens, not the whole window. That
 # more than halves the time for one claim on an article, and the mean AUC on development sets did not fall.
 ROOM_PER_SENTENCE, ROOM_PER_TOKEN = 384, 4
+INFLECTION_WEIGHT = 1e-4  # "Dogs" for "dog" only breaks a tie, which would else go to the first passage.
 _QUESTION, _ANSWER = OVERLAP_KINDS, 2 * OVERLAP_KINDS  # Added to their tokens' marks.
 
 
@@ -77,7 +78,11 @@ def search_contexts(
         for case, group in zip(cases, statements, strict=True)
     ]
     contexts = [case.context for case, group in zip(cases, queries, strict=True) for _ in group]
-    found = iter(selector.search([*itertools.chain(*queries)], contexts, batch_size))
+    texts = [*itertools.chain(*queries)]
+    found = (
+        replace(search, overlap=search.overlap + INFLECTION_WEIGHT * search.index.count_inflections(text))
+        for text, search in zip(texts, selector.search(texts, contexts, batch_size), strict=True)
+    )
     for case, group in zip(cases, statements, strict=True):
         searches = [next(found) for _ in group]
         yield SearchedCase(case, group, searches, next(found) if case.question else None)

@@ -55,6 +55,13 @@ def match_key(word: str) -> str:
     return stem(_SPELLED.get(plain, plain))
 
 
+def absent_words(claim: str, context: str) -> list[Span]:
+    """Returns the claim's content words that the context lacks in any inflection."""
+    known = {match_key(word.text) for word in word_spans(context)}
+    content = (word for word in word_spans(claim) if is_content(word.text.casefold()))
+    return [word for word in content if match_key(word.text) not in known]
+
+
 def terms(text: str) -> set[str]:
     """Returns the content words and all pairs of neighbouring words."""
     tokens = words(text)
@@ -110,6 +117,19 @@ class TermIndex:
     def stems(self) -> set[str]:
         """Returns the stems of the content words of all passages."""
         return {stem(term) for term in self._postings if " " not in term}
+
+    @cached_property
+    def _inflections(self) -> dict[str, list[str]]:
+        groups = defaultdict(list)
+        for word in (term for term in self._postings if " " not in term):
+            groups[stem(word.removesuffix("s"))].append(word)
+        return groups
+
+    def count_inflections(self, text: str) -> Float[np.ndarray, "passages"]:
+        """Returns how many other forms of the text's content words each passage has."""
+        own = set(filter(is_content, words(text)))
+        forms = {form for word in own for form in self._inflections.get(stem(word.removesuffix("s")), [])}
+        return self.count(forms - own)
 
     def count(self, wanted: Collection[str]) -> Float[np.ndarray, "passages"]:
         """Returns how many of the wanted terms each passage has."""

@@ -100,6 +100,8 @@ _QUANTITY = re.compile(
     r"(?P<scale> (?:thousand|million|billion|trillion)|(?(currency)(?i:[kmb]|mn|bn)\b|(?!)))?"
     rf"(?:[ \u00a0-]?(?P<unit>{_UNIT}))?(?![\w/]|[.,:]\d)"
 )
+_LINK = re.compile(r",? ?(?:[-\u2013\u2014,/x\u00d7]|to|and|or|through|until|by) ?")  # In a range or a list.
+_SPARE_ZERO = re.compile(r"0\d.*|.*\.\d*0")
 
 
 class Mention(NamedTuple):
@@ -114,6 +116,26 @@ def mentions(text: str) -> list[Mention]:
     """Returns the values in a text. "$2 million" is both an amount of money and a number."""
     text = text.translate(UNBROKEN)
     return [*_dates(text), *_times(text), *_quantities(text)]
+
+
+def spelling_edits(text: str, other: str) -> Iterator[Edit]:
+    """Yields edits that spell the text's values as `other` spells equal ones, where the meaning is kept."""
+    spellings = {each.value: other[each.start : each.end] for each in mentions(other)}
+    found = mentions(text)
+    with_kind = {
+        at for value, start, end in found if not isinstance(value, Decimal) for at in range(start, end)
+    }
+    # Such a number takes its unit or scale from the next one, as the 2 of "2 to 21 days" does.
+    bare = (each for each in found if each.start not in with_kind)
+    linked = {link.end() for each in bare if (link := _LINK.match(text, each.end))}
+    for value, start, end in found:
+        if (new := spellings.get(value)) is None or start in linked:
+            continue
+        old = text[start:end]
+        # Python 3.10 is not Python 3.1, nor the code 0420 the code 420, nor "no one" "no 1".
+        may_be_name = old.casefold() == "one" or _SPARE_ZERO.fullmatch(old) or _SPARE_ZERO.fullmatch(new)
+        if not (isinstance(value, Decimal) and (may_be_name or text[end : end + 1].isalpha())):
+            yield Edit(start, end, new)
 
 
 def date_edits(text: str) -> Iterator[Edit]:

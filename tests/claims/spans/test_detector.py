@@ -56,6 +56,13 @@ def test_a_short_answer_shows_the_passage_that_answers_its_question(detector):
     assert result.sentences[0].evidence[0].text == "The museum is closed."
 
 
+@pytest.mark.parametrize("question", ["And my dog?", "Is swimming fine?"])
+def test_where_no_word_is_shared_the_evidence_has_another_form_of_one(detector, question):
+    context = f"{CONTEXT} Dogs and swimmers pay."
+    (result,) = detector.check([{"claim": "Yes.", "context": context, "question": question}])
+    assert result.sentences[0].evidence[0].text == "Dogs and swimmers pay."
+
+
 @pytest.mark.parametrize("bias", [-99, 99])
 def test_the_head_for_asides_describes_a_sentence_and_leaves_its_score_alone(detector, bias):
     folder, row = tiny_folder(layer=LAYER), {"claim": "The bridge opened.", "context": CONTEXT}

@@ -46,6 +46,13 @@ def test_spans_and_labels_mix_in_one_file(build, write):
     assert [tokens_marked(examples[i], OUTSIDE_SPANS) for i in (3, 4)] == [whole, whole]
 
 
+def test_spans_that_cover_no_token_still_say_that_the_row_is_hallucinated(build, write):
+    rows = [ROW | {"spans": [span]} for span in ([3, 4], [20, 22])]
+    rows.append(ROW | {"claim": f"<think>Noon?</think>{ROW['claim']}", "spans": [[7, 11]]})
+    examples, whole = build().examples(write(rows)), "the ferry leaves at nine."
+    assert [tokens_marked(examples[i], UNKNOWN) for i in range(3)] == [whole, whole, ""]
+
+
 def test_a_long_answer_is_trained_on_whole(build, write):
     claim = "The ferry leaves at noon. " * 30 + "The museum is closed."
     examples = build().examples(write([ROW | {"claim": claim, "spans": [[len(claim) - 7, len(claim)]]}]))
@@ -107,6 +114,7 @@ def test_the_close_reader_learns_from_sentences_with_its_own_head(write, tmp_pat
         ROW | {"claim": "The ferry leaves.", "label": "supported"},
         ROW | {"claim": "The ferry leaves.", "label": "supported"},
         ROW | {"claim": "The river closed. The bridge opened.", "label": "hallucinated"},  # Which is wrong?
+        ROW | {"claim": "The river closed. The bridge opened.", "spans": [[17, 18]]},
     ]
     settings = [f"init_from={tmp_path / 'start'}", f"data.train={write(rows)}", "data.dev=", "num_steps=300"]
     settings += ["model.frozen_layers=0", "adapter_rank=2", "batch_size=2", "checkpoint_every=300"]

@@ -5,10 +5,12 @@ from hypothesis import strategies as st
 
 from hallu_jax.claims.evidence import EvidenceSelector, evidence_parts
 from hallu_jax.claims.rows import Case
-from hallu_jax.claims.spans.close_reader import PairEncoder, _respelt
+from hallu_jax.claims.spans.close_reader import PairEncoder
 from hallu_jax.claims.spans.windows import AnswerEncoder
 from hallu_jax.claims.text.layout import Layout
+from hallu_jax.claims.text.rewriting import Rewritten
 from hallu_jax.claims.text.tokens import ABSENT, OUTSIDE_WINDOW, OVERLAP_KINDS, PUNCTUATION, TRIGRAM
+from hallu_jax.claims.text.values import spelling_edits
 from tests.tiny import tiny_component, tiny_tokenizer
 
 FILLER = "The museum is closed. "
@@ -187,6 +189,25 @@ def test_the_close_reader_gets_a_short_answer_after_its_question():
     assert "the bridge opened." in premise and sentence.strip() == "the bridge opened? not."
 
 
+@pytest.mark.parametrize("preamble", [0, 40, 400])
+def test_the_close_reader_gets_the_end_of_a_long_question(preamble):
+    premise, sentence, _ = close_pair(
+        "Not.", "The bridge opened.", "A river. " * preamble + "The bridge opened?"
+    )
+    assert "the bridge opened." in premise and sentence.strip().endswith("the bridge opened? not.")
+
+
+@given(st.integers(0, 30))
+def test_the_best_passage_is_never_cut_from_a_premise_of_many_tokens(before):
+    rows = ["Zq9zq9zq9zq9zq9zq9zq9zq9zq9zq9."] * 30
+    rows.insert(before, "The bridge opened.")
+    assert "the bridge opened." in close_pair("A bridge opened.", " ".join(rows))[0]
+
+
+def test_a_best_passage_that_cannot_be_read_whole_is_left_to_the_wide_reader():
+    assert close_pair("The bridge opened.", "Zq9zq9zq9zq9 " * 70 + "the bridge opened.") is None
+
+
 def test_a_sentence_too_long_for_the_close_reader_is_left_to_the_wide_one():
     assert close_pair("zqzqzqzq " * 40, FILLER) is None
 
@@ -205,7 +226,30 @@ def test_a_sentence_too_long_for_the_close_reader_is_left_to_the_wide_one():
         ("Due on March 4.", "Due on 4 March 2026.", "Due on 4 March."),
         ("It was -5 then.", "It was five.", "It was -5 then."),
         ("It opens at 5 am.", "It opens at 17:00.", "It opens at 5 am."),
+        ("Open 17:00-22:00.", "From 5 PM to 10 PM.", "Open 5 PM-10 PM."),
+        ("It takes 14 days to 21 days.", "It takes 3 weeks.", "It takes 14 days to 3 weeks."),
+        ("It costs $12.50.", "It costs $12.5.", "It costs $12.5."),
     ],
 )
 def test_the_close_reader_gets_equal_values_in_the_sentences_spelling(context, sentence, expected):
-    assert _respelt(context, sentence) == expected
+    assert Rewritten(context, spelling_edits(context, sentence)).text == expected
+
+
+@pytest.mark.parametrize(
+    ("context", "sentence"),
+    [
+        ("It needs Python 3.10.", "It needs Python 3.1."),
+        ("See section 3.1.", "See section 3.10."),
+        ("The code is 0420.", "The code is 420."),
+        ("The code is 7.", "The code is 007."),
+        ("No one was hurt.", "Nobody was hurt [1]."),
+        ("It has 8GB.", "It has eight cores."),
+        ("It takes 2 to 21 days.", "It takes 2 to 3 weeks."),
+        ("It takes 6\u201312 months.", "It takes one year."),
+        ("Choose 7, 14, or 21 days.", "Choose 3 weeks."),
+        ("Between two and 3,000,000 came.", "In all, 3 million came."),
+        ("It is open from 6 to 8 pm.", "It shuts at 20:00."),
+    ],
+)
+def test_a_value_is_not_respelt_where_that_would_change_the_evidence(context, sentence):
+    assert Rewritten(context, spelling_edits(context, sentence)).text == context
