@@ -61,11 +61,13 @@ class Reading:
 def layer_inputs(wide: PerSentence, close: PerSentence) -> dict[str, PerSentence]:
     """Returns what the fitted layer weighs, for each sentence of an answer.
 
-    A sentence of a long answer draws on more than a few passages, so the last input lets its close
-    reading count for less.
+    The wide reading stands in for a close one that was not made. The last two inputs depend on the answer's
+    length: each sentence is another chance of a false alarm, and one of a long answer draws on more passages
+    than the close reader sees.
     """
-    close = np.nan_to_num(close).clip(-CLOSE_LIMIT, CLOSE_LIMIT)
-    return {"wide": wide, "close": close, "close_per_sentence": close / len(wide)}
+    close = np.where(np.isnan(close), wide, close).clip(-CLOSE_LIMIT, CLOSE_LIMIT)
+    share = np.ones_like(wide) / len(wide)
+    return {"wide": wide, "close": close, "per_sentence": share, "close_per_sentence": close * share}
 
 
 def doubtful(wide: PerSentence, layer: Logistic | None) -> Bool[np.ndarray, "sentences"]:

@@ -58,6 +58,21 @@ def test_the_layer_weighs_the_reader_that_predicts_the_labels(seed):
     assert weights["close"] + weights["close_per_sentence"] > 2 * abs(weights["wide"])
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_the_layer_flags_long_faithful_answers_about_as_seldom_as_short_ones(seed):
+    rng = np.random.default_rng(seed)
+
+    def answer(sentences, label):
+        wide = rng.normal(-1, size=sentences)
+        wide[0] += 2.5 * label
+        return ReadAnswer(wide, np.full(sentences, np.nan), 3, label, "")
+
+    sets = {str(count): [answer(count, label) for label in [False, True] * 400] for count in (1, 12)}
+    layer = fit_layer(sets)
+    short, long = (np.mean([score(each, layer) >= 0.5 for each in rows[::2]]) for rows in sets.values())
+    assert long - short < 0.2
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [

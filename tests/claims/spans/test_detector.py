@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -5,6 +7,7 @@ from hypothesis import strategies as st
 from scipy.special import expit
 
 from hallu_jax.claims.rows import Case
+from hallu_jax.claims.spans import shipped
 from hallu_jax.claims.spans.detector import SpanDetector, doubtful, layer_inputs
 from hallu_jax.evaluation.logistic import Logistic
 from tests.claims.spans.networks import tiny_folder
@@ -12,7 +15,8 @@ from tests.claims.spans.networks import tiny_folder
 pytestmark = pytest.mark.slow
 
 CONTEXT = "The ferry leaves at nine. The museum is closed."
-LAYER = {"intercept": -0.2, "weights": {"wide": 0.1, "close": 0.3, "close_per_sentence": 2.0}}
+WEIGHTS = {"wide": 0.1, "close": 0.3, "per_sentence": 0.8, "close_per_sentence": 2.0}
+LAYER = {"intercept": -0.2, "weights": WEIGHTS}
 logits = st.floats(-9, 9)
 
 
@@ -27,7 +31,8 @@ def test_the_two_worst_sentences_are_read_again_and_the_layer_weighs_both_readin
     detector.read_closely(readings, None, None)
     assert set(np.flatnonzero(~np.isnan(reading.close))) == set(np.argsort(reading.wide)[-2:])
     (result,) = detector.check([{"claim": claim, "context": CONTEXT}])
-    expected = expit(-0.2 + 0.1 * reading.wide + (0.3 + 2 / 4) * np.nan_to_num(reading.close))
+    close_or_wide = np.where(np.isnan(reading.close), reading.wide, reading.close)
+    expected = expit(-0.2 + 0.8 / 4 + 0.1 * reading.wide + (0.3 + 2 / 4) * close_or_wide)
     assert [each.p_hallucinated for each in result.sentences] == pytest.approx(expected)
     assert result.p_hallucinated == pytest.approx(expected.max())
 
@@ -39,6 +44,14 @@ def test_a_reading_is_skipped_only_where_it_cannot_change_the_verdict(wide, clos
     skipped = ~doubtful(wide, layer)
     assert (unread == read)[skipped].all()
     assert skipped[np.abs(wide) > 4].all() and not skipped[np.abs(wide) < 1].any()
+
+
+@given(st.integers(3, 200), st.floats(1, 9), logits)
+def test_the_shipped_layer_flags_an_unread_sentence_that_the_wide_reader_doubts(sentences, doubt, others):
+    layer = Logistic(**json.loads((shipped.WEIGHTS / "recipe.json").read_bytes())["settings"]["layer"])
+    wide, unread = np.array([doubt, -doubt, *[others] * (sentences - 2)]), np.full(sentences, np.nan)
+    doubted, trusted, *_ = layer.probability(layer_inputs(wide, unread))
+    assert trusted < 0.5 < doubted
 
 
 @pytest.mark.parametrize(
